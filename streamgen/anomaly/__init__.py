@@ -1,0 +1,7 @@
+"""From likelihood to p-value, alert and explanation."""
+
+from streamgen.anomaly.calibrator import Calibrator
+from streamgen.anomaly.detector import Detector
+from streamgen.anomaly.result import Reason, Result
+
+__all__ = ["Calibrator", "Detector", "Reason", "Result"]

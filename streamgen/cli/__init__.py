@@ -1,0 +1,24 @@
+"""The `streamgen` command. Commands import what they need when they run, so help is quick."""
+
+import sys
+
+import typer
+
+from streamgen.core.errors import StreamgenError
+
+app = typer.Typer(
+    help="Calibrated, explained anomaly scores for files and Kafka topics.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Rich tracebacks can show local variables, and so secrets.
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    """Run a command, and turn an error that names its cause into one message."""
+    try:
+        app()
+    except StreamgenError as error:
+        print(f"streamgen: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,52 @@
+"""The decorator that compiles hot loops, and their cache on disk."""
+
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_PACKAGE = Path(__file__).parent.parent
+
+
+def kernel(function: _F) -> _F:
+    """Compile `function` with numba on its first call, and keep the machine code on disk.
+
+    A kernel may use kernels and constants of its own package and of `stats`: an edit to either
+    renews its cache. Division follows IEEE 754 and never raises; indices are not checked.
+    """
+    folder = _cache_folder(function.__module__.split(".")[1])
+    # numba reads this setting once, while decorating; other users of numba keep their own.
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        return cast(_F, numba.njit(cache=folder is not None, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = previous
+
+
+@functools.cache
+def _cache_folder(package: str) -> Path | None:
+    """Name the folder after the sources, as numba alone misses edits to a callee's file."""
+    digest = hashlib.sha256()
+    for name in (package, "stats"):
+        for source in sorted((_PACKAGE / name).rglob("*.py")):
+            digest.update(source.read_bytes())
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    root = os.environ.get("STREAMGEN_CACHE_DIR") or Path(user_cache, "streamgen")
+    folder = Path(root, f"{package}-{digest.hexdigest()[:16]}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder

@@ -1,0 +1,73 @@
+"""Times as epoch seconds: from ISO 8601 or an epoch of any unit, and back to ISO 8601."""
+
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+
+from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.values import read_value
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_EPOCH = datetime(1970, 1, 1)
+# Years 1 to 9999, less a day at the start so that any zone's offset can be added.
+_EARLIEST, _LATEST = -62_135_510_400.0, 253_402_300_799.0
+# 1e11 seconds is the year 5138 and 1e11 milliseconds is 1973, so size tells the unit.
+_UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (float("inf"), 1e9))
+
+
+def find_zone(name: str) -> tzinfo:
+    """Return the IANA time zone called `name`."""
+    try:
+        return UTC if name == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ConfigError(f"unknown time zone {name!r}; use a name such as Europe/Paris") from None
+
+
+def parse_time(value: object, zone: tzinfo = UTC) -> float | None:
+    """Return epoch seconds, or None if the time is missing. A time with no zone is in `zone`.
+
+    >>> parse_time("2025-01-06T01:00:00+01:00"), parse_time(1736121600000)
+    (1736121600.0, 1736121600.0)
+    """
+    if isinstance(value, str) and value[4:5] == "-":
+        try:
+            return _seconds(datetime.fromisoformat(value), zone)
+        except ValueError:
+            pass
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    plain = read_value(value)
+    if plain is None:
+        return None
+    if isinstance(plain, float):
+        seconds = next(plain / unit for size, unit in _UNITS if abs(plain) < size)
+        if _EARLIEST <= seconds <= _LATEST:
+            return seconds
+    elif isinstance(value, str | date):
+        try:
+            moment = value if isinstance(value, datetime) else datetime.fromisoformat(plain.upper())
+            return _seconds(moment, zone)
+        except ValueError:
+            pass
+    raise BadInput(f"{str(value)[:60]!r} is not an ISO 8601 time or an epoch")
+
+
+def _seconds(moment: datetime, zone: tzinfo) -> float:
+    if moment.tzinfo is not None:
+        seconds = (moment - _EPOCH).total_seconds()
+    elif zone is UTC:
+        seconds = (moment - _NAIVE_EPOCH).total_seconds()
+    else:
+        seconds = (moment.replace(tzinfo=zone) - _EPOCH).total_seconds()
+    # Placeholders such as 0001-01-01 and 9999-12-31 must still be scored and written.
+    return seconds if _EARLIEST <= seconds <= _LATEST else min(max(seconds, _EARLIEST), _LATEST)
+
+
+def format_time(seconds: float) -> str:
+    """Return ISO 8601 in UTC, to the microsecond.
+
+    >>> format_time(1736121600.25)
+    '2025-01-06T00:00:00.250000+00:00'
+    """
+    return (_EPOCH + timedelta(0, seconds)).isoformat()

@@ -1,0 +1,79 @@
+"""How the values of an event are read: as numbers, as categories, or as missing."""
+
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from streamgen.core.errors import BadInput
+from streamgen.core.limits import MAX_FIELDS, MAX_NAME_LENGTH, MAX_NESTING
+
+
+class Category(str):
+    """Text that is a category even if it spells a number, such as a status code."""
+
+    __slots__ = ()
+
+
+def read_value(value: object) -> float | str | None:
+    """Return a finite number, a category, or None for a missing value.
+
+    >>> [read_value(v) for v in (3, " 2.5", "idle", True, float("inf"), "", Category("404"))]
+    [3.0, 2.5, 'idle', 'true', None, None, '404']
+    """
+    if value is None or isinstance(value, Category):
+        return value
+    if isinstance(value, str):
+        return _read_text(value)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, Real | Decimal):
+        try:
+            number = float(value)
+        except OverflowError:
+            return None
+        return number if math.isfinite(number) else None
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
+    return str(value)
+
+
+def _read_text(text: str) -> float | str | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return text.strip() or None
+    if "_" in text:  # Python reads 2024_01 as a number; people do not
+        return text.strip()
+    return number if math.isfinite(number) else None
+
+
+def flatten(record: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Give nested objects and arrays dotted names.
+
+    >>> flatten({"m": {"cpu": 0.5}, "axis": [1, 2]})
+    {'m.cpu': 0.5, 'axis.0': 1, 'axis.1': 2}
+    """
+    flat: dict[Any, Any] = {}
+    _flatten_into(flat, record, "", 1)
+    return flat
+
+
+def _flatten_into(flat: dict[Any, Any], node: Any, prefix: str, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise BadInput(f"the event is nested more than {MAX_NESTING} levels deep")
+    for own_name, value in node.items() if isinstance(node, Mapping) else enumerate(node):
+        name = f"{prefix}{own_name}" if prefix else own_name
+        if isinstance(name, str) and len(name) > MAX_NAME_LENGTH:
+            raise BadInput(f"a field's name is longer than {MAX_NAME_LENGTH:,} characters")
+        if isinstance(value, Mapping | list | tuple | np.ndarray):
+            _flatten_into(flat, value, f"{name}.", depth + 1)
+        elif name in flat:
+            raise BadInput(f"the event has two fields named {name!r}")
+        elif len(flat) == MAX_FIELDS:
+            raise BadInput(f"the event has more than {MAX_FIELDS:,} fields")
+        else:
+            flat[name] = value

@@ -1,0 +1,1 @@
+"""Settings, events, one model for each key, and results, with no I/O."""

@@ -1,0 +1,90 @@
+"""From a record's bytes to the event that a model sees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from streamgen.core.errors import BadInput
+from streamgen.core.limits import MAX_EVENT_BYTES, MAX_KEY_LENGTH
+from streamgen.core.times import find_zone, parse_time
+from streamgen.core.values import Category, flatten, read_value
+from streamgen.pipeline.config import PipelineConfig
+
+
+@dataclass(slots=True)
+class Event:
+    """One record, taken apart. `fields` is flat, and holds only what the model may learn."""
+
+    key: str | None
+    time: float | None
+    fields: dict[str, Any]
+    label: Any = None
+    included: dict[str, Any] | None = None
+
+
+def parse_record(data: bytes) -> dict[str, Any]:
+    """Read one JSON object. Bare NaN and Infinity are accepted, as Python producers write them."""
+    if len(data) > MAX_EVENT_BYTES:
+        raise BadInput(f"the event has {len(data):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+    try:
+        record = from_json(data, cache_strings="keys")
+    except ValueError as error:
+        raise BadInput(f"not valid JSON: {error}") from None
+    if not isinstance(record, dict):
+        raise BadInput("an event must be a JSON object")
+    return record
+
+
+class EventDecoder:
+    """Applies the `events` settings to records."""
+
+    def __init__(self, config: PipelineConfig) -> None:
+        self._settings = config.events
+        self._zone = find_zone(config.events.timezone)
+        self._include = config.results.include
+        self._ignored_prefixes = tuple(f"{name}." for name in config.events.ignore)
+
+    def decode(self, record: Mapping[str, Any], key: str | None = None) -> Event:
+        """Take `record` apart. `key`, the transport's own, serves when no key field is set."""
+        settings, fields = self._settings, flatten(record)
+        included = {name: fields.get(name) for name in self._include} if self._include else None
+        if settings.key is not None:
+            key = as_text(fields.pop(settings.key, None))
+        if key is not None and len(key) > MAX_KEY_LENGTH:
+            raise BadInput(f"the key is longer than {MAX_KEY_LENGTH:,} characters")
+        time = None
+        if settings.time is not None:
+            time = parse_time(fields.pop(settings.time, None), self._zone)
+        label = None if settings.label is None else fields.pop(settings.label, None)
+        if settings.ignore:
+            fields = {
+                name: value
+                for name, value in fields.items()
+                if name not in settings.ignore and not name.startswith(self._ignored_prefixes)
+            }
+        for name, kind in settings.fields.items():
+            if name in fields:
+                fields[name] = _as_kind(name, fields[name], kind)
+        return Event(key, time, fields, label, included)
+
+
+def as_text(value: object) -> str | None:
+    """Spell a key or category so that a CSV cell and a JSON value agree; `007` stays `007`."""
+    if isinstance(value, str):
+        return value or None
+    if type(value) is int:
+        return str(value)
+    plain = read_value(value)
+    return repr(plain).removesuffix(".0") if isinstance(plain, float) else plain
+
+
+def _as_kind(name: str, value: object, kind: str) -> float | str | None:
+    if kind == "category":
+        text = as_text(value)
+        return None if text is None else Category(text)
+    number = float(value) if isinstance(value, bool) else read_value(value)
+    if isinstance(number, str):
+        raise BadInput(f"{name} is set to be a number, but is {number[:60]!r}")
+    return number

@@ -1,0 +1,1 @@
+"""Sufficient statistics: add, remove, forget, merge."""
