@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from streamgen.cli.score import score
 from streamgen.core.errors import StreamgenError
 
 app = typer.Typer(
@@ -13,6 +14,12 @@ app = typer.Typer(
     # Rich tracebacks can show local variables, and so secrets.
     pretty_exceptions_enable=False,
 )
+app.command()(score)
+
+
+@app.callback()
+def _group() -> None:
+    pass
 
 
 def main() -> None:
