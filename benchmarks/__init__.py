@@ -1,0 +1,1 @@
+"""Each module measures streamgen beside a peer: `python -m benchmarks.NAME`."""

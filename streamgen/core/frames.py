@@ -1,0 +1,136 @@
+"""pandas, polars and numpy in, and the same kind out. narwhals is imported on first use."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamgen.core.errors import BadInput
+
+
+def read_columns(X: Any) -> dict[Hashable, NDArray[Any]]:
+    """Return each column as float64, with NaN for null, or else as an array of Python objects.
+
+    The columns of a plain numpy array are named 0, 1, 2...
+
+    >>> read_columns(np.array([[1, 2], [3, 4]]))
+    {0: array([1., 3.]), 1: array([2., 4.])}
+    """
+    if isinstance(X, np.ndarray):
+        return {name: _read_array(column) for name, column in _array_columns(X).items()}
+    frame = _as_frame(X)
+    return {name: _read_series(frame.get_column(name)) for name in frame.columns}
+
+
+def read_column(values: Any) -> NDArray[Any]:
+    """Return a series, a list or a frame of one column as `read_columns` would."""
+    if len(getattr(values, "shape", ())) == 2:
+        columns = list(read_columns(values).values())
+        if len(columns) != 1:
+            raise BadInput(f"expected one column, not {len(columns)}")
+        return columns[0]
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return _read_array(values)
+    series = _wrap(values)
+    if hasattr(series, "implementation"):
+        return _read_series(series)
+    return np.fromiter(read_list(values), object)
+
+
+def read_list(values: Any) -> list[Any]:
+    """Return a series, an array or a list as Python values, so that integers stay integers."""
+    if len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1:
+        return [value for row in read_rows(values) for value in row.values()]
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return list(values.tolist())
+    if isinstance(values, list | tuple | range):
+        return list(values)
+    series = _wrap(values)
+    if not hasattr(series, "to_list"):
+        raise BadInput(f"expected a series, an array or a list, not {type(values).__name__}")
+    return list(series.to_list())
+
+
+def read_rows(X: Any) -> list[dict[Any, Any]]:
+    """Return each row as a dict of Python values."""
+    if isinstance(X, np.ndarray):
+        columns = {name: column.tolist() for name, column in _array_columns(X).items()}
+    else:
+        frame = _as_frame(X)
+        columns = {name: frame.get_column(name).to_list() for name in frame.columns}
+    return [{name: column[i] for name, column in columns.items()} for i in range(len(X))]
+
+
+def frame_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
+    """Return `columns` as the kind of frame that `X` is, with its index if it has one.
+
+    For numpy that is a 2-D array if all columns are floats, and otherwise a structured array.
+    """
+    source = _wrap(X)
+    if not hasattr(source, "implementation"):
+        if all(column.dtype == np.float64 for column in columns.values()):
+            return np.array(list(columns.values())).reshape(len(columns), len(X)).T
+        layout = [(str(name), column.dtype) for name, column in columns.items()]
+        return np.rec.fromarrays(list(columns.values()), dtype=layout)
+    library = source.implementation.to_native_namespace()
+    if source.implementation.is_pandas_like():
+        return library.DataFrame(dict(columns), index=X.index)
+    import narwhals
+
+    named = {str(name): _for_arrow(column) for name, column in columns.items()}
+    return narwhals.from_dict(named, backend=library).to_native()
+
+
+def series_like(X: Any, name: str, values: NDArray[Any]) -> Any:
+    """Return `values` as a column of the kind of frame or series that `X` is."""
+    if not hasattr(_wrap(X), "implementation"):
+        return values
+    return frame_like(X, {name: values})[name]
+
+
+def _wrap(native: Any) -> Any:
+    """Return a narwhals frame or series, or `native` itself if it is neither."""
+    if isinstance(native, np.ndarray | list | tuple):
+        return native
+    import narwhals
+
+    try:
+        return narwhals.from_native(native, eager_only=True, allow_series=True, pass_through=True)
+    except narwhals.exceptions.DuplicateError:
+        raise BadInput("two columns of the frame have the same name") from None
+
+
+def _as_frame(X: Any) -> Any:
+    frame = _wrap(X)
+    if not hasattr(frame, "get_column"):
+        raise BadInput(f"expected a dataframe or a 2-D numpy array, not {type(X).__name__}")
+    return frame
+
+
+def _array_columns(X: NDArray[Any]) -> dict[Hashable, NDArray[Any]]:
+    if X.dtype.names and X.ndim == 1:
+        return {name: X[name] for name in X.dtype.names}
+    if X.ndim != 2:
+        raise BadInput(f"expected an array of rows and columns, not one of shape {X.shape}")
+    return dict(enumerate(X.T))
+
+
+def _read_array(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype.kind in "fiu":
+        return np.ma.filled(column.astype(np.float64, copy=False), np.nan)
+    # As objects, nanosecond times would become bare integers.
+    return (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).astype(object)
+
+
+def _read_series(series: Any) -> NDArray[Any]:
+    import narwhals
+
+    if series.dtype.is_numeric():
+        return np.asarray(series.cast(narwhals.Float64).to_numpy(), np.float64)
+    return np.fromiter(series.to_list(), object, len(series))
+
+
+def _for_arrow(column: NDArray[Any]) -> Any:
+    """polars infers a type from a list, but keeps an array of objects opaque."""
+    return column.tolist() if column.dtype == object else column
