@@ -3,6 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.broker.fixtures import broker, topics  # noqa: F401
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

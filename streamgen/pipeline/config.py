@@ -1,18 +1,23 @@
-"""A pipeline's settings, as written in YAML."""
+"""A pipeline's settings. docs/settings.md explains each one."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
 
-import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone
-
-
-class Settings(BaseModel):
-    """A section of the pipeline file. Unknown settings are errors."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+from streamgen.pipeline.config_faults import explain
+from streamgen.pipeline.config_sources import is_secret, read_settings
+from streamgen.pipeline.kafka_settings import KafkaSettings
+from streamgen.pipeline.section import Names, Settings
 
 
 class EventSettings(Settings):
@@ -22,14 +27,21 @@ class EventSettings(Settings):
     time: str | None = None
     label: str | None = None
     timezone: str = "UTC"
-    ignore: tuple[str, ...] = ()
-    fields: dict[str, Literal["number", "category"]] = {}
+    ignore: Names = ()
+    fields: dict[str, Literal["number", "category"]] = Field(default_factory=dict)
 
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
         find_zone(name)
         return name
+
+    @model_validator(mode="after")
+    def _one_role_each(self) -> Self:
+        named = [name for name in (self.key, self.time, self.label) if name is not None]
+        if len(set(named)) < len(named):
+            raise ValueError("key, time and label must name different fields")
+        return self
 
 
 class ModelSettings(Settings):
@@ -39,21 +51,28 @@ class ModelSettings(Settings):
 
     type: str = "detector"
     false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] = 1e-4
+    secret: SecretStr | None = None
+
+
+class KeySettings(Settings):
+    """How many keys have a model, and whether they are watched for silence."""
+
+    limit: Annotated[int, Field(ge=1)] = 200_000
+    silence: bool = True
 
 
 class ResultSettings(Settings):
     """What a result carries besides the judgement."""
 
-    include: tuple[str, ...] = ()
+    include: Names = ()
     ranges: Annotated[int, Field(ge=0)] = 8
 
 
-class KafkaSettings(Settings):
-    """Where events come from and results go."""
+class MetricsSettings(Settings):
+    """Where a worker serves its metrics and health."""
 
-    bootstrap_servers: str
-    input: str
-    output: str
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65_535)] = 9464
 
 
 class PipelineConfig(Settings):
@@ -63,15 +82,24 @@ class PipelineConfig(Settings):
     kafka: KafkaSettings | None = None
     events: EventSettings = EventSettings()
     model: ModelSettings = ModelSettings()
+    keys: KeySettings = KeySettings()
     results: ResultSettings = ResultSettings()
+    metrics: MetricsSettings = MetricsSettings()
+
+    @model_validator(mode="after")
+    def _named_for_kafka(self) -> Self:
+        if self.kafka is not None and "name" not in self.model_fields_set:
+            raise ValueError("name is required: it names the consumer group and the state topic")
+        return self
+
+    def secrets(self) -> list[str]:
+        """Return the text that must never be shown."""
+        return [secret for secret in _secrets_in(self) if secret]
 
 
 def parse_config(text: bytes | str) -> PipelineConfig:
-    """Read the contents of a pipeline file."""
-    try:
-        return build_config(yaml.safe_load(text))
-    except yaml.YAMLError as error:
-        raise ConfigError(f"the pipeline file is not valid YAML: {error}") from None
+    """Read the contents of a pipeline file, with the environment's settings on top."""
+    return build_config(read_settings(text, PipelineConfig))
 
 
 def build_config(settings: Any) -> PipelineConfig:
@@ -79,5 +107,14 @@ def build_config(settings: Any) -> PipelineConfig:
     try:
         return PipelineConfig.model_validate(settings)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise ConfigError("; ".join(faults)) from None
+        raise ConfigError(explain(error, PipelineConfig)) from None
+
+
+def _secrets_in(section: Settings | dict[str, Any]) -> Iterator[str]:
+    for name, value in section.items() if isinstance(section, dict) else section:
+        if isinstance(value, SecretStr):
+            yield value.get_secret_value()
+        elif isinstance(value, Settings | dict):
+            yield from _secrets_in(value)
+        elif isinstance(section, dict) and is_secret(name):
+            yield str(value)

@@ -1,0 +1,74 @@
+"""What both clients need around their calls."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TypeVar
+
+from streamgen.core.errors import ConfigError
+from streamgen.kafka.clients.interface import Interrupted, Refused
+from streamgen.pipeline.config_sources import variable
+from streamgen.pipeline.kafka_settings import KafkaSettings
+
+_T = TypeVar("_T")
+_CLOSING_SECONDS = 3.0
+
+
+def within(seconds: float, call: Callable[[], _T]) -> _T:
+    """The watchdog: give up on a call that has no timeout of its own, and leave it behind."""
+    outcome: Future[_T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not outcome.done():
+        raise Interrupted(f"Kafka did not answer within {seconds:g} s")
+    return outcome.result()
+
+
+def close_quietly(close: Callable[[], object]) -> None:
+    """Close a client that may be broken, or cut off from its broker."""
+    with contextlib.suppress(Exception):
+        within(_CLOSING_SECONDS, close)
+
+
+def security(settings: KafkaSettings) -> dict[str, str]:
+    """Return the security settings that are given, under librdkafka's names."""
+    tls, sasl = settings.encryption, settings.sasl
+    protocol = ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT")
+    given: dict[str, str | None] = {"security.protocol": protocol}
+    if tls:
+        for name in ("ca_file", "cert_file", "key_file"):
+            if (path := getattr(tls, name)) and not Path(path).is_file():
+                raise ConfigError(f"kafka.tls.{name}: there is no file {path}")
+        given["ssl.ca.location"] = tls.ca_file
+        given["ssl.certificate.location"] = tls.cert_file
+        given["ssl.key.location"] = tls.key_file
+        if tls.key_password:
+            given["ssl.key.password"] = tls.key_password.get_secret_value()
+    if sasl:
+        if sasl.password is None:
+            raise ConfigError(f"kafka.sasl needs {variable('kafka', 'sasl', 'password')} to be set")
+        given["sasl.mechanism"] = sasl.mechanism
+        given["sasl.username"] = sasl.username
+        given["sasl.password"] = sasl.password.get_secret_value()
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def unreachable(settings: KafkaSettings, cause: str) -> Interrupted | Refused:
+    """Return the error for a first connection that failed with the client's words `cause`."""
+    place, words = f"Kafka at {settings.bootstrap_servers}", cause.lower()
+    if "authentication" in words and "disconnected" not in words:
+        return Refused(f"{place} refused the account in kafka.sasl: {cause}")
+    if "certificate" in words:
+        return Refused(f"the certificate of {place} is not trusted; see kafka.tls: {cause}")
+    remedy = "check kafka.bootstrap_servers, and whether it expects kafka.tls or kafka.sasl"
+    return Interrupted(f"cannot reach {place} ({cause or 'no answer'}): {remedy}")

@@ -1,0 +1,26 @@
+"""What every section of the pipeline file has in common."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+
+class Settings(BaseModel):
+    """A section of the pipeline file. Unknown settings are errors."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_section(cls, given: Any) -> Any:
+        """A heading with nothing under it means the defaults."""
+        return {} if given is None else given
+
+
+def _listed(given: Any) -> Any:
+    return (given,) if isinstance(given, str) else () if given is None else given
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]

@@ -1,0 +1,1 @@
+"""A real, one-node Apache Kafka broker for the tests, the benchmarks and `make broker`."""

@@ -1,0 +1,169 @@
+"""Fetching Apache's jars, and running the broker on loopback ports."""
+
+import fcntl
+import hashlib
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
+
+from tests.broker.waiting import wait_for
+
+USER, PASSWORD = "scorer", "password-of-the-test-broker"
+
+# Shorter waits than Kafka's own, so that tests of crashes take seconds.
+IMPATIENT = {
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 300,
+    "log.cleaner.backoff.ms": 500,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 6000,
+}
+
+_POM = Path(__file__).with_name("pom.xml")
+_CACHE = Path(__file__).parents[2] / ".cache"
+_QUICK_JVM = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dlog4j2.level=WARN"]
+
+
+def missing_tools():
+    """Say what must be installed before a broker can run, or return None."""
+    needed = ["java"] if _jar_folder().exists() else ["java", "mvn"]
+    missing = [tool for tool in needed if not shutil.which(tool)]
+    if missing:
+        return f"a Kafka broker needs Java 17 and Maven; not on PATH: {', '.join(missing)}"
+    return None
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        servers = (socket.create_server(("127.0.0.1", 0)) for _ in range(count))
+        return [stack.enter_context(server).getsockname()[1] for server in servers]
+
+
+class Broker:
+    """Keeps its data in `folder`, so it can be stopped and started again.
+
+    With `secure`, it also listens at `secure_address`, where it demands SASL over TLS.
+    """
+
+    def __init__(self, folder, port=None, secure=False, settings=IMPATIENT):
+        plain, controller, guarded = free_ports(3)
+        self.address = f"127.0.0.1:{port or plain}"
+        self.secure_address = f"127.0.0.1:{guarded}"
+        self.certificate = folder / "broker.pem"
+        self._folder = folder
+        self._process = None
+        self._java = ["java", *_QUICK_JVM, "-cp", f"{_fetch_jars()}/*"]
+        self._properties = folder / "server.properties"
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller}",
+            "log.dirs": folder / "data",
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "auto.create.topics.enable": "false",
+            "log.cleaner.dedupe.buffer.size": 16 << 20,
+            **settings,
+        }
+        if secure:
+            properties["listeners"] += f",SASL_SSL://{self.secure_address}"
+            properties |= self._security()
+        self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+        account = f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"
+        tool = [*self._java, "kafka.tools.StorageTool", "format", "-c", self._properties]
+        _run([*tool, "-t", "c3RyZWFtZ2VuLWxvY2FsLQ", "--add-scram", account])
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        with (self._folder / "broker.log").open("ab") as log:
+            command = [*self._java, "kafka.Kafka", self._properties]
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
+        try:
+            wait_for(self._answers, "the broker to answer", pause=0.3)
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self):
+        """Stop it dead, as a crash would."""
+        self._process.kill()
+        self._process.wait()
+
+    def wait(self):
+        self._process.wait()
+
+    def _answers(self):
+        if self._process.poll() is not None:
+            raise RuntimeError(f"the broker ended:\n{(self._folder / 'broker.log').read_text()}")
+        host, port = self.address.split(":")
+        try:
+            socket.create_connection((host, port)).close()
+            KafkaAdminClient(bootstrap_servers=self.address, bootstrap_timeout_ms=5000).close()
+        except (OSError, KafkaError):
+            return False
+        return True
+
+    def _security(self):
+        store = self._folder / "broker.p12"
+        keytool = ["keytool", "-keystore", store, "-storepass", PASSWORD, "-alias", "broker"]
+        subject = ["-dname", "CN=broker", "-ext", "san=ip:127.0.0.1", "-ext", "bc=ca:true"]
+        _run([*keytool, "-genkeypair", "-keyalg", "EC", *subject])
+        _run([*keytool, "-exportcert", "-rfc", "-file", self.certificate])
+        modules = "org.apache.kafka.common.security"
+        return {
+            "listener.security.protocol.map": (
+                "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
+            ),
+            "ssl.keystore.location": store,
+            "ssl.keystore.password": PASSWORD,
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+                f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+            ),
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
+                f"{modules}.scram.ScramLoginModule required;"
+            ),
+        }
+
+
+def _jar_folder():
+    return _CACHE / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}"
+
+
+def _fetch_jars():
+    jars = _jar_folder()
+    _CACHE.mkdir(exist_ok=True)
+    with (_CACHE / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # two test processes may both arrive first
+        if not jars.exists():
+            partial = jars.with_suffix(".partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            shutil.copy(_POM, partial)  # Maven writes beside the file that it reads
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            _run(["mvn", "--batch-mode", "--quiet", "--file", partial / _POM.name, *goal])
+            partial.rename(jars)
+    return jars
+
+
+def _run(command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
