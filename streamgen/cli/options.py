@@ -83,6 +83,15 @@ DateOrder = Annotated[
     Literal["dmy", "mdy", "ymd"] | None,
     typer.Option("--date-order", help="How to read 01/02/03.", rich_help_panel=_SPELLING),
 ]
+TimeFormat = Annotated[
+    str | None,
+    typer.Option(
+        "--time-format",
+        metavar="FORMAT",
+        help="epoch, serial (a spreadsheet's days), or a strptime pattern.",
+        rich_help_panel=_SPELLING,
+    ),
+]
 
 
 def configure(

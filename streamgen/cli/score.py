@@ -1,13 +1,11 @@
-"""`streamgen score`."""
+"""`streamgen score`: its options. The work is in `scoring`, which is slow to import."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from streamgen.cli import options
-from streamgen.core.errors import BadInput
 
 
 def score(
@@ -17,27 +15,42 @@ def score(
     ignore: options.Ignore = None,
     timezone: options.Timezone = None,
     pipeline: options.Pipeline = None,
-    state: Annotated[Path | None, typer.Option(help="Carry the models between runs.")] = None,
+    false_alarm_rate: options.FalseAlarmRate = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Start from the models in this file, and save them."),
+    ] = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="PATH", help="A .jsonl, .csv or .parquet file."),
+    ] = Path("-"),
+    alerts_only: Annotated[bool, typer.Option("--alerts-only", help="Write only alerts.")] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="HTML", help="Also write a self-contained page of charts."),
+    ] = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    time_format: options.TimeFormat = None,
 ) -> None:
-    """Score each event of a file or a pipe, then learn it."""
-    from streamgen.files import read_records, replacing
-    from streamgen.pipeline.scorer import Scorer, encode_result
+    """Score each event of a file or a pipe, and write one result for each."""
+    from streamgen.cli.scoring import Outputs, score_file
+    from streamgen.files import ReadOptions, refuse_overwriting
 
-    config = options.configure(pipeline, key=key, time=time, ignore=ignore, timezone=timezone)
-    scorer, failed = Scorer(config), False
-    if state and state.exists():
-        scorer.restore(state.read_bytes())
-    for line, record in read_records(file, config):
-        try:
-            if isinstance(record, BadInput):
-                raise record
-            sys.stdout.buffer.write(encode_result(scorer.score(record, {"line": line})) + b"\n")
-        except BadInput as error:
-            print(f"line {line}: {error}", file=sys.stderr)
-            failed = True
-        if str(file) == "-":
-            sys.stdout.buffer.flush()
-    if state:
-        with replacing(state) as stream:
-            stream.write(scorer.to_bytes())
-    raise typer.Exit(failed)
+    refuse_overwriting(
+        {"the input": file, "the pipeline file": pipeline},
+        {"the results": output, "--state": state, "--report": report},
+    )
+    config = options.configure(
+        pipeline,
+        key=key,
+        time=time,
+        ignore=ignore,
+        timezone=timezone,
+        false_alarm_rate=false_alarm_rate,
+    )
+    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
+    outputs = Outputs(output, alerts_only, state, report)
+    raise typer.Exit(score_file(file, config, reading, ignore or [], outputs))

@@ -1,0 +1,112 @@
+"""One run of `streamgen score`: a file, through the pipeline, to its outputs."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, closing, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from streamgen.cli.terminal import Stop, StopGuard, progress_bar
+from streamgen.core.errors import BadInput, ConfigError, SnapshotError, StreamgenError
+from streamgen.files import EventFile, ReadOptions, open_results, replacing
+from streamgen.files.summary import Summary, field_kinds, printable
+from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Outputs:
+    results: Path
+    alerts_only: bool
+    state: Path | None
+    report: Path | None
+
+
+def score_file(
+    path: Path, config: PipelineConfig, reading: ReadOptions, ignored: list[str], outputs: Outputs
+) -> int:
+    """Score a file and return the exit status. After an error, the state file is as it was."""
+    scorer, summary = Scorer(config), Summary()
+    if outputs.state:
+        _restore(scorer, outputs.state)
+    with closing(EventFile(path, config, reading, known=field_kinds(scorer))) as file:
+        for name in ignored:
+            file.require("--ignore", name)
+        try:
+            status = _write_outputs(file, scorer, summary, outputs)
+        except OSError as error:
+            _abandon_standard_output()
+            raise StreamgenError(f"stopped after {summary.events:,} events: {error}") from None
+    if status is None:
+        print(summary.text(file, scorer), file=sys.stderr)
+    return status or int(summary.bad_lines > 0)
+
+
+def _restore(scorer: Scorer, state: Path) -> None:
+    try:
+        scorer.restore(state.read_bytes())
+    except FileNotFoundError:
+        return
+    except OSError as error:
+        raise ConfigError(f"cannot read {state}: {error.strerror}") from None
+    except (SnapshotError, ConfigError) as error:
+        raise type(error)(f"{state}: {error}") from None
+
+
+def _write_outputs(
+    file: EventFile, scorer: Scorer, summary: Summary, outputs: Outputs
+) -> int | None:
+    """Return None if the input was read to its end, or else the status to end quietly with."""
+    live = not file.source.fully_visible
+    shares_terminal = str(outputs.results) == "-" and sys.stdout.isatty()
+    bar = progress_bar(file.fraction_read, lambda: summary.events)
+    # All outputs open before the work, so that a wrong path costs nothing. The state is renamed
+    # last: models that have learned a file must not outlive a failure to write its results.
+    with StopGuard() as guard, ExitStack() as stack:
+        state = stack.enter_context(replacing(outputs.state)) if outputs.state else None
+        observers: list[Callable[[dict[str, Any]], object]] = [summary.add]
+        status = None
+        try:
+            with open_results(outputs.results, live) as write, suppress(Stop):
+                observers.append(
+                    (lambda r: r["alert"] and write(r)) if outputs.alerts_only else write
+                )
+                with nullcontext() if shares_terminal else bar:
+                    _score_records(file, scorer, observers, summary, guard)
+        except BrokenPipeError:
+            guard.busy, status = True, 0
+            _abandon_standard_output()
+        if state:
+            state.write(scorer.to_bytes())
+    return status if guard.signal is None else 128 + guard.signal
+
+
+def _score_records(
+    file: EventFile,
+    scorer: Scorer,
+    observers: list[Callable[[dict[str, Any]], object]],
+    summary: Summary,
+    guard: StopGuard,
+) -> None:
+    guard.rest()
+    for line, record in file.reader.records():
+        guard.busy = True
+        try:
+            if isinstance(record, BadInput):
+                raise record
+            result = scorer.score(record, {"line": line})
+        except BadInput as error:
+            summary.bad_lines += 1
+            print(printable(f"{file.source.name}: line {line}: {error}"), file=sys.stderr)
+        else:
+            for observe in observers:
+                observe(result)
+        guard.rest()
+    guard.busy = True
+
+
+def _abandon_standard_output() -> None:
+    """Python flushes standard output as it exits, and would complain again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

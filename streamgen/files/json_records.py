@@ -1,0 +1,103 @@
+"""Records from JSON Lines, and from JSON that spans lines: an array, or indented objects."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import TextIO
+
+from streamgen.core.errors import BadInput
+from streamgen.core.limits import MAX_EVENT_BYTES, MAX_NESTING
+from streamgen.files.source import DAMAGE, TOO_LONG, Record, Source, damaged
+from streamgen.pipeline.events import parse_record
+
+_SPANS_LINES = re.compile(r'\s*(//.*\n\s*)*+(\[\s*(\{|\]\s*$)|\{ *\n\s*")')
+_BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]|//.*\n)*+")
+_CHUNK = 1 << 16
+
+
+def spans_lines(start: str) -> bool:
+    """Say whether text that starts so is JSON that cannot be read a line at a time."""
+    return bool(_SPANS_LINES.match(start))
+
+
+def read_json_lines(source: Source, preview: bool = False) -> Iterator[Record]:
+    for number, line in source.lines(preview):
+        if isinstance(line, BadInput):
+            yield number, line
+        elif not line.isspace():
+            try:
+                yield number, parse_record(line.rstrip("\n, ").encode())
+            except BadInput as error:
+                yield number, error
+
+
+def read_json_document(source: Source, preview: bool = False) -> Iterator[Record]:
+    """Yield each object with the line that it starts on. Nothing past a syntax error is sure."""
+    with source.text(preview) as text:
+        window = _Window(text)
+        try:
+            while window.skip_to_value():
+                line = window.line
+                value, spelling = window.take_value()
+                if isinstance(fault := source.checked(spelling), BadInput):
+                    yield line, fault
+                elif isinstance(value, dict):
+                    yield line, value
+                else:
+                    yield line, BadInput("an event must be a JSON object")
+            if window.open_arrays:
+                yield window.line, BadInput("the array is not closed: the file is cut short")
+        except BadInput as error:
+            yield window.line, BadInput(f"{error}; the rest of the file cannot be read")
+        except DAMAGE as error:
+            yield window.line, damaged(error)
+
+
+class _Window:
+    """The part of a long document that is being decoded."""
+
+    def __init__(self, text: TextIO) -> None:
+        self._text, self._held, self._at = text, "", 0
+        self._decode = json.JSONDecoder().raw_decode
+        self.line, self.open_arrays = 1, 0
+
+    def skip_to_value(self) -> bool:
+        while True:
+            gap = _BETWEEN_RECORDS.match(self._held, self._at)
+            skipped = self._advance(gap.end() if gap else self._at)
+            self.open_arrays += skipped.count("[") - skipped.count("]")
+            if self._at < len(self._held):
+                return True
+            if not self._read_on():
+                return False
+
+    def take_value(self) -> tuple[object, str]:
+        while True:
+            try:
+                value, end = self._decode(self._held, self._at)
+            except RecursionError:
+                raise BadInput(f"the event is nested more than {MAX_NESTING} levels deep") from None
+            except ValueError as error:
+                cause = f"not valid JSON: {getattr(error, 'msg', error)}"
+                if len(self._held) - self._at > MAX_EVENT_BYTES:
+                    raise BadInput(f"{TOO_LONG}, or {cause}") from None
+                if not self._read_on():
+                    raise BadInput(cause) from None
+            else:
+                return value, self._advance(end)
+
+    def _advance(self, end: int) -> str:
+        passed, self._at = self._held[self._at : end], end
+        self.line += passed.count("\n")
+        return passed
+
+    def _read_on(self) -> bool:
+        """Take a chunk, or less if an object ends: its writer may now pause."""
+        pieces, size = [self._held[self._at :]], 0
+        while size < _CHUNK and (piece := self._text.readline(_CHUNK)):
+            pieces.append(piece)
+            size += len(piece)
+            if piece == "}\n":
+                break
+        self._held, self._at = "".join(pieces), 0
+        return size > 0

@@ -1,0 +1,116 @@
+"""Where a table is in its file: the delimiter, the header, and what surrounds them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from streamgen.core.errors import BadInput
+from streamgen.files.dates import looks_like_time
+from streamgen.files.names import fold
+from streamgen.files.numbers import is_missing, looks_like_number
+from streamgen.files.rows import split_rows
+from streamgen.files.source import Line
+
+# On a tie the first wins: commas turn up inside other tables' cells, and the reverse is rare.
+DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+
+_ROWS_TO_JUDGE = 100
+_Cells = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str
+    header: list[str]
+    header_line: int
+    has_title: bool
+    units_line: int | None
+    has_data: bool
+
+
+def find_layout(lines: Sequence[Line], delimiter: str | None, named: Collection[str]) -> Layout:
+    """Judge a table by its first `lines`. `named` are fields that the header should hold."""
+    lines = lines[: 3 * _ROWS_TO_JUDGE]
+    if hint := re.fullmatch(r'"?sep=(.)"?\n', str(lines[0][1])):
+        delimiter = delimiter or hint[1]
+    wanted = {fold(name) for name in named}
+    tried = []
+    for candidate in delimiter or DELIMITERS:
+        rows = [(n, row) for n, row in split_rows(lines, candidate) if isinstance(row, list)]
+        tried += [_Reading(rows, candidate, wanted)] if rows else []
+    best = max(tried, key=_Reading.fit, default=None)
+    if best is None or best.layout is None:
+        raise BadInput("the table has no header; add a first line that names its columns")
+    return best.layout
+
+
+class _Reading:
+    """The first rows as one delimiter splits them. `layout` is None if they start with data."""
+
+    def __init__(self, rows: list[_Cells], delimiter: str, wanted: set[str]) -> None:
+        self._rows, self._delimiter, self._wanted = rows, delimiter, wanted
+        body = [cells for _, cells in rows[len(rows) // 2 :][-_ROWS_TO_JUDGE:]]
+        self._width = Counter(map(len, body)).most_common(1)[0][0]
+        counts = Counter(i for cells in body for i, cell in enumerate(cells) if _is_value(cell))
+        self._valued = {column for column, count in counts.items() if 2 * count > len(body)}
+        self.layout = self._find_header()
+
+    def fit(self) -> tuple[bool, bool, int]:
+        """Rank by how many rows have the header's width. One column is the last resort."""
+        width = len(self.layout.header) if self.layout else self._width
+        agreeing = sum(len(row) >= width and not any(row[width:]) for _, row in self._rows)
+        by_spaces = self._delimiter == " "
+        is_table = min(width, self._width) > 1 and (not by_spaces or 2 * agreeing > len(self._rows))
+        return is_table, not by_spaces, agreeing
+
+    def _find_header(self) -> Layout | None:
+        rows = self._rows
+        data = (index for index, (_, cells) in enumerate(rows) if self._is_data(cells))
+        start = max(next(data, min(len(rows), _ROWS_TO_JUDGE)), _is_numbered(rows[0][1]))
+        if start == 0:
+            return None
+        at = max(range(start), key=self._merit_as_header)
+        line, header = rows[at]
+        while not header[-1].strip():
+            header = header[:-1]
+        below = rows[at + 1 :]
+        units = len(below) > 2 and at + 2 == start and self._is_units(below[0][1], below[1:])
+        units_line = below[0][0] if units else None
+        return Layout(self._delimiter, header, line, at > 0, units_line, bool(below))
+
+    def _is_data(self, cells: list[str]) -> bool:
+        filled = [
+            cell for i, cell in enumerate(cells) if i in self._valued and not is_missing(cell)
+        ]
+        return len(cells) >= self._width and bool(filled) and all(map(_is_value, filled))
+
+    def _merit_as_header(self, index: int) -> tuple[int, bool, int, int]:
+        line, cells = self._rows[index]
+        names = {fold(cell) for cell in cells if cell.strip()}
+        spans_table = len(cells) >= self._width and 2 * len(names) >= min(self._width, 4)
+        words = sum(not (is_missing(name) or _is_value(name)) for name in names)
+        # Details of an export stand apart from the table, above an empty line.
+        empty_lines_above = line - index if self._valued else 0
+        fullness = min(words, self._width) if self._valued else 0
+        return len(self._wanted & names), spans_table, fullness, empty_lines_above
+
+    def _is_units(self, cells: list[str], data: list[_Cells]) -> bool:
+        """Say whether a row has words where values belong, and shares nothing with the data."""
+        seen = {(i, cell) for _, row in data for i, cell in enumerate(row) if cell}
+        words = [i for i, cell in enumerate(cells) if not is_missing(cell, among_numbers=False)]
+        return (
+            not self._valued.isdisjoint(words)
+            and not any(map(_is_value, cells))
+            and seen.isdisjoint(enumerate(cells))
+        )
+
+
+def _is_value(cell: str) -> bool:
+    return looks_like_number(cell) or looks_like_time(cell)
+
+
+def _is_numbered(cells: list[str]) -> bool:
+    """Say whether these are the names 0, 1, 2, ... that a data frame gives by default."""
+    names = [cell for cell in cells if cell]
+    return len(names) > 1 and names == [str(i) for i in range(len(names))]

@@ -1,0 +1,62 @@
+"""Matching a file's field names with those that the settings and the stored models use."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+
+from streamgen.core.errors import ConfigError
+from streamgen.pipeline.config import PipelineConfig
+
+_NAMES_SHOWN = 20
+
+
+def fold(name: str) -> str:
+    """Reduce a name to what people mean by it.
+
+    >>> fold(" Flow Rate ") == fold("flow_rate")
+    True
+    """
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+
+
+def roles(config: PipelineConfig) -> dict[str, str]:
+    """Return the fields that have a role, with that role: key, time or label."""
+    events = config.events
+    named = {"key": events.key, "time": events.time, "label": events.label}
+    return {name: role for role, name in named.items() if name is not None}
+
+
+def configured_names(config: PipelineConfig) -> list[str]:
+    """Return every field that the settings mention."""
+    events, model = config.events, config.model.model_dump()
+    by_field = [model.get(setting) for setting in ("direction", "min_size")]
+    limited = [name for setting in by_field if isinstance(setting, dict) for name in setting]
+    return [*roles(config), *events.ignore, *events.fields, *config.results.include, *limited]
+
+
+def renamings(found: Collection[str], wanted: Iterable[str]) -> dict[str, str]:
+    """Map each found name to the wanted one that differs from it only in case or spaces."""
+    names = dict.fromkeys(wanted)
+    spare: dict[str, list[str]] = {}
+    for name in found:
+        if name not in names:
+            spare.setdefault(fold(name), []).append(name)
+    renamed: dict[str, str] = {}
+    for name in names:
+        if name not in found and len(alike := spare.get(fold(name), [])) == 1:
+            renamed.setdefault(alike[0], name)
+    return renamed
+
+
+def covers(name: str, field: str) -> bool:
+    """Say whether `field` is `name`, or is nested in it."""
+    return field == name or field.startswith(f"{name}.")
+
+
+def unknown_field(flag: str, name: str, fields: list[str], place: str) -> ConfigError:
+    listed = ", ".join(repr(field[:60]) for field in fields[:_NAMES_SHOWN])
+    more = ", ..." if len(fields) > _NAMES_SHOWN else ""
+    close = difflib.get_close_matches(name, fields, 1)
+    guess = f" Did you mean {close[0]!r}?" if close else ""
+    return ConfigError(f"{flag}: {place} has no field {name!r}. It has {listed}{more}.{guess}")

@@ -1,0 +1,161 @@
+"""What a run found, and how it read each field, for the person at the terminal."""
+
+import heapq
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from streamgen.files.dates import looks_like_time
+from streamgen.files.names import covers, roles
+from streamgen.files.numbers import is_missing, looks_like_number
+from streamgen.files.reading import EventFile
+from streamgen.pipeline.scorer import Scorer
+from streamgen.pipeline.wording import explain
+
+_ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000
+_TIME_NAME = re.compile(r"time|date|epoch|^ts?$|[_.](ts|at)$", re.I)
+_ENTITY_NAME = re.compile(
+    r"(^|[\W_])(id|key|name|entity|host|hostname|server|service|device|sensor|machine|node|user"
+    r"|account|customer|site|station|store|meter|pump|unit|instance|symbol)$|(?-i:Id$)",
+    re.I,
+)
+
+
+class Summary:
+    """Counts results as they pass."""
+
+    def __init__(self) -> None:
+        self.events = self.bad_lines = 0
+        self._warming_up = self._anomalous = self._alerts = 0
+        self._strongest: list[tuple[float, int, dict[str, Any]]] = []
+
+    def add(self, result: dict[str, Any]) -> None:
+        self.events += 1
+        self._warming_up += result["warming_up"]
+        self._anomalous += result["anomalous"]
+        if result["alert"]:
+            self._alerts += 1
+            heapq.heappush(self._strongest, (result["score"], -self.events, result))
+            if len(self._strongest) > _ALERTS_SHOWN:
+                heapq.heappop(self._strongest)
+
+    def text(self, file: EventFile, scorer: Scorer) -> str:
+        lines = [
+            *self._totals(file, scorer),
+            *_field_lines(file, scorer),
+            *file.reader.notes,
+            *self._alert_lines(),
+            *_suggestions(file, scorer),
+        ]
+        if self.bad_lines:
+            lines.append(f"{_count(self.bad_lines, 'bad line')}, listed above, went unscored.")
+        return "\n".join(map(printable, lines))
+
+    def _totals(self, file: EventFile, scorer: Scorer) -> Iterator[str]:
+        if not self.events:
+            yield f"Scored no events from {file.source.name}."
+            return
+        keyed = scorer.config.events.key is not None
+        keys = f" with {_count(sum(1 for _ in scorer.models()), 'key')}" if keyed else ""
+        yield (
+            f"Scored {_count(self.events, 'event')}{keys} from {file.source.name} "
+            f"({file.reader.description}): {_count(self._alerts, 'alert')}, "
+            f"{self._anomalous:,} anomalous, {self._warming_up:,} in warm-up."
+        )
+        if self._warming_up == self.events:
+            yield "Nothing could be judged yet: each key needs up to 150 events of history."
+
+    def _alert_lines(self) -> Iterator[str]:
+        if self._strongest:
+            yield "Strongest alerts:"
+        for _, _, result in sorted(self._strongest, reverse=True):
+            place = [f"line {result['source']['line']}", result["time"], result["key"]]
+            yield f"  {'  '.join(part[:60] for part in place if part)}  {explain(result)}".rstrip()
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a file's text cannot steer the terminal."""
+    return text if text.isprintable() else "".join(repr(c)[1:-1] if c != "\\" else c for c in text)
+
+
+def field_kinds(scorer: Scorer) -> dict[str, Counter[str]]:
+    """Return how the models treat each field, where they say."""
+    kinds: dict[str, Counter[str]] = {}
+    for _, model in islice(scorer.models(), _MODELS_ASKED):
+        for name, kind in getattr(model, "field_kinds", dict)().items():
+            kinds.setdefault(str(name), Counter())[kind] += 1
+    return kinds
+
+
+def _field_lines(file: EventFile, scorer: Scorer) -> Iterator[str]:
+    kinds, reader = field_kinds(scorer), file.reader
+    readings = {
+        name: ", ".join([_reading(name, kinds, file, scorer), *reader.remarks(name)])
+        for name in dict.fromkeys([*reader.fields, *kinds])
+    }
+    if len(readings) > _FIELDS_SHOWN:
+        plain = [name for name, reading in readings.items() if reading == "number"]
+        readings = {name: reading for name, reading in readings.items() if reading != "number"}
+        if plain:
+            readings[f"{len(plain):,} other fields"] = "number"
+    width = min(max(map(len, readings), default=0), 40)
+    for name, reading in readings.items():
+        yield f"  {name[:80]:{width}}  {reading}"
+
+
+def _reading(name: str, kinds: dict[str, Counter[str]], file: EventFile, scorer: Scorer) -> str:
+    if role := roles(scorer.config).get(name):
+        return role
+    if any(covers(prefix, name) for prefix in scorer.config.events.ignore):
+        return "ignored, as asked"
+    if name in file.reader.unnamed:
+        return "ignored: it has no name in the header"
+    if name in kinds:
+        kind = kinds[name].most_common(1)[0][0]
+        return "ignored: an identifier or free text" if kind == "identifier" else kind
+    cells = [cell for cell in file.reader.sample[name] if not is_missing(cell)]
+    if not cells:
+        return "ignored: it has no values"
+    kind = "number" if 2 * sum(map(looks_like_number, cells)) > len(cells) else "category"
+    return f"{kind}, which the model does not use" if kinds else kind
+
+
+def _suggestions(file: EventFile, scorer: Scorer) -> Iterator[str]:
+    events = scorer.config.events
+    free = {
+        name: filled
+        for name, cells in file.reader.sample.items()
+        if name not in roles(scorer.config)
+        and not any(covers(prefix, name) for prefix in events.ignore)
+        and (filled := [cell.strip() for cell in cells if not is_missing(cell)])
+    }
+    times = [name for name, cells in free.items() if _is_time(name, cells)]
+    if events.time is None and times:
+        yield f"{times[0]} looks like a time. For a time series, add --time {shlex.quote(times[0])}"
+    entities = [name for name in free if name not in times and _is_entity(name, free[name])]
+    if events.key is None and entities:
+        best = max(entities, key=lambda name: bool(_ENTITY_NAME.search(name)))
+        yield f"{best} looks like an entity. For a model of each, add --key {shlex.quote(best)}"
+
+
+def _is_time(name: str, cells: list[str]) -> bool:
+    cells = cells[:50]
+    if _TIME_NAME.search(name) and all(re.fullmatch(r"1\d{9}(\d{3})*(\.\d*)?", c) for c in cells):
+        return True
+    return sum(map(looks_like_time, cells)) > 0.8 * len(cells)
+
+
+def _is_entity(name: str, cells: list[str]) -> bool:
+    """An entity repeats. Its column is named like one, or its values are, such as pump-7."""
+    values = set(cells)
+    if _ENTITY_NAME.search(name):
+        return 1 < len(values) <= len(cells) / 2
+    numbered = all(re.fullmatch(r"[^\W\d][\w .-]*\d", value) for value in values)
+    return numbered and 1 < len(values) <= len(cells) / 5
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
