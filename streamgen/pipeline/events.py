@@ -12,6 +12,8 @@ from streamgen.core.times import find_zone, parse_time
 from streamgen.core.values import Category, flatten, read_value
 from streamgen.pipeline.config import PipelineConfig
 
+_FLAT = frozenset({float, int, str, bool, type(None), Category})
+
 
 @dataclass(slots=True)
 class Event:
@@ -41,33 +43,50 @@ class EventDecoder:
     """Applies the `events` settings to records."""
 
     def __init__(self, config: PipelineConfig) -> None:
-        self._settings = config.events
-        self._zone = find_zone(config.events.timezone)
+        events = config.events
+        self._key, self._time, self._label = events.key, events.time, events.label
+        self._zone = find_zone(events.timezone)
+        self._kinds = tuple(events.fields.items())
         self._include = config.results.include
-        self._ignored_prefixes = tuple(f"{name}." for name in config.events.ignore)
+        self._ignored_prefixes = prefixes = tuple(f"{name}." for name in events.ignore)
+        self._ignored = (*events.ignore, *(n for n in self._include if n.startswith(prefixes)))
+        self._checked_names: frozenset[str] = frozenset()
 
     def decode(self, record: Mapping[str, Any], key: str | None = None) -> Event:
         """Take `record` apart. `key`, the transport's own, serves when no key field is set."""
-        settings, fields = self._settings, flatten(record)
+        # Most records are flat and have the names of the one before, so they need no walk.
+        if self._checked_names.issuperset(record) and _FLAT.issuperset(map(type, record.values())):
+            fields = {**record}
+        else:
+            fields = self._flatten(record)
         included = {name: fields.get(name) for name in self._include} if self._include else None
-        if settings.key is not None:
-            key = as_text(fields.pop(settings.key, None))
+        if self._key is not None:
+            key = as_text(fields.pop(self._key, None))
         if key is not None and len(key) > MAX_KEY_LENGTH:
             raise BadInput(f"the key is longer than {MAX_KEY_LENGTH:,} characters")
-        time = None
-        if settings.time is not None:
-            time = parse_time(fields.pop(settings.time, None), self._zone)
-        label = None if settings.label is None else fields.pop(settings.label, None)
-        if settings.ignore:
-            fields = {
-                name: value
-                for name, value in fields.items()
-                if name not in settings.ignore and not name.startswith(self._ignored_prefixes)
-            }
-        for name, kind in settings.fields.items():
+        time = None if self._time is None else parse_time(fields.pop(self._time, None), self._zone)
+        label = None if self._label is None else fields.pop(self._label, None)
+        for name in self._ignored:
+            fields.pop(name, None)
+        for name, kind in self._kinds:
             if name in fields:
                 fields[name] = _as_kind(name, fields[name], kind)
         return Event(key, time, fields, label, included)
+
+    def _flatten(self, record: Mapping[str, Any]) -> dict[str, Any]:
+        fields = flatten(record)
+        for name in (self._key, self._time, self._label):
+            if name is not None and name not in fields and record.get(name):
+                raise BadInput(f"{name} should be one value, not an object or a list")
+        if self._ignored_prefixes:
+            roles = (self._key, self._time, self._label, *self._include)
+            fields = {
+                name: value
+                for name, value in fields.items()
+                if not name.startswith(self._ignored_prefixes) or name in roles
+            }
+        self._checked_names = frozenset(fields)
+        return fields
 
 
 def as_text(value: object) -> str | None:

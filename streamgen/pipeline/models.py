@@ -7,6 +7,7 @@ from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.snapshot import load_model
 from streamgen.pipeline.config import PipelineConfig
 from streamgen.pipeline.events import Event
+from streamgen.pipeline.factory import FactoryKind
 
 
 class ModelKind(Protocol):
@@ -72,4 +73,6 @@ def model_kind(config: PipelineConfig) -> ModelKind:
     """Return the kind that `model.type` names."""
     if config.model.type == "detector":
         return DetectorKind(config)
+    if ":" in config.model.type:
+        return FactoryKind(config)
     raise ConfigError(f"model.type: unknown model {config.model.type!r}")

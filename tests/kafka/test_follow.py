@@ -1,4 +1,5 @@
 import json
+import uuid
 from contextlib import closing
 
 import pytest
@@ -17,7 +18,7 @@ def following(address, name, client, **options):
 
 
 def test_follows_recent_and_new_committed_results_and_silences(broker, topics, client):
-    name = f"follow-{client}"
+    name = f"follow-{uuid.uuid4().hex}"
     results, silences = [], []
 
     def gathered(count):
@@ -29,7 +30,7 @@ def test_follows_recent_and_new_committed_results_and_silences(broker, topics, c
     topics.create(name)
     topics.send(name, [{"n": n} for n in range(100)])
     with following(broker.address, name, client, history=10) as batches:
-        assert next(batches).problem is None
+        gathered(0)  # the first batch fixes where reading starts
         aborted = topics.producer(transactional_id=name)
         aborted.init_transactions()
         aborted.begin_transaction()

@@ -1,0 +1,143 @@
+"""Noticing that a key which reported regularly has stopped, by the stream's own clock."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from streamgen.core.times import format_time
+
+# Stream time is the median of the last 15 event times, taken at every fifth event.
+_WINDOW, _STRIDE = 15, 5
+# A key is regular once 20 gaps differ from their mean by under half of it. Arrivals at random
+# differ by 0.74 of it.
+_MIN_GAPS, _MAX_JITTER = 20, 0.5
+_MEMORY = 32
+# A key is suspected after 3 of its intervals, and reported if the stream then runs for 2 more.
+# The second wait spares the keys that are about to report after an outage of the whole stream.
+_SUSPECT_AFTER, _CONFIRM_AFTER = 3.0, 2.0
+
+
+@dataclass(slots=True)
+class Rhythm:
+    """How a key reports.
+
+    `time` is by its own clock and `heard` by the stream's, so a wrong clock is no silence.
+    """
+
+    time: float
+    heard: float = 0.0
+    origin: int = 0
+    interval: float = 0.0
+    jitter: float = 0.0
+    gaps: int = 0
+    # The position of the last event, and of the last one that a reported silence followed.
+    last: int = 0
+    reported: int | None = None
+    # When the key is next looked at, and whether it was found overdue the last time.
+    due: float = math.inf
+    is_suspect: bool = False
+
+
+@dataclass(slots=True)
+class _Clock:
+    now: float
+    recent: deque[float] = field(default_factory=lambda: deque(maxlen=_WINDOW))
+    countdown: int = _STRIDE
+    agenda: list[tuple[float, str]] = field(default_factory=list)
+
+
+class SilenceWatch:
+    """Watches the keys of one partition.
+
+    Each origin, the input partition that an event came from, has its own stream time: while a
+    backlog is regrouped by entity, one origin can run hours ahead of another.
+    """
+
+    def __init__(self) -> None:
+        self.rhythms: dict[str, Rhythm] = {}
+        self._clocks: dict[int, _Clock] = {}
+
+    def stream_times(self) -> dict[int, float]:
+        """Return the present time of each origin, to be stored."""
+        return {origin: clock.now for origin, clock in self._clocks.items()}
+
+    def resume(self, stream_times: dict[int, float]) -> None:
+        """Go on from stored times, once `rhythms` has been restored."""
+        for origin, now in stream_times.items():
+            self._clocks.setdefault(origin, _Clock(now)).now = now
+        self._plan()
+
+    def hear(self, key: str, time: float, origin: int, position: int) -> bool:
+        """Note an event. Return True if stream time moved, so that `silences` is worth asking."""
+        clock = self._clocks.get(origin) or self._clocks.setdefault(origin, _Clock(time))
+        clock.recent.append(time)
+        rhythm = self.rhythms.get(key)
+        if rhythm is None:
+            rhythm = self.rhythms[key] = Rhythm(time)
+        elif (gap := time - rhythm.time) > 0:
+            rhythm.gaps = gaps = rhythm.gaps + 1
+            weight, interval = 1 / (gaps if gaps < _MEMORY else _MEMORY), rhythm.interval
+            if gap > 4 * interval > 0:  # one outage must not change what is usual
+                gap = 4 * interval
+            rhythm.interval = interval = interval + weight * (gap - interval)
+            rhythm.jitter += weight * (abs(gap - interval) - rhythm.jitter)
+        rhythm.time, rhythm.heard, rhythm.last = time, clock.now, position
+        rhythm.is_suspect = False
+        due = clock.now + _SUSPECT_AFTER * rhythm.interval
+        if (due < rhythm.due or origin != rhythm.origin) and rhythm.gaps >= _MIN_GAPS:
+            rhythm.due = due
+            heapq.heappush(clock.agenda, (due, key))
+            if len(clock.agenda) > 2 * len(self.rhythms) + 100:  # evicted keys linger in it
+                rhythm.origin = origin
+                self._plan()
+        rhythm.origin = origin
+        clock.countdown -= 1
+        if clock.countdown:
+            return False
+        clock.countdown = _STRIDE
+        clock.now = sorted(clock.recent)[len(clock.recent) // 2]
+        return bool(clock.agenda) and clock.agenda[0][0] < clock.now
+
+    def silences(self, origin: int) -> Iterator[dict[str, Any]]:
+        """Yield a record for each key that has now been silent for too long, once for a silence."""
+        clock = self._clocks[origin]
+        while clock.agenda and clock.agenda[0][0] < clock.now:
+            due, key = heapq.heappop(clock.agenda)
+            rhythm = self.rhythms.get(key)
+            if rhythm is None or (rhythm.due, rhythm.origin) != (due, origin):
+                continue
+            rhythm.due = rhythm.heard + _SUSPECT_AFTER * rhythm.interval
+            if rhythm.reported == rhythm.last or rhythm.jitter > _MAX_JITTER * rhythm.interval:
+                rhythm.due = math.inf
+                continue
+            if rhythm.is_suspect:
+                rhythm.reported, rhythm.due = rhythm.last, math.inf
+                yield _silence(key, rhythm, clock.now)
+                continue
+            if rhythm.due < clock.now:
+                rhythm.is_suspect = True
+                rhythm.due = clock.now + _CONFIRM_AFTER * rhythm.interval
+            heapq.heappush(clock.agenda, (rhythm.due, key))
+
+    def _plan(self) -> None:
+        for clock in self._clocks.values():
+            clock.agenda.clear()
+        for key, rhythm in self.rhythms.items():
+            if rhythm.gaps >= _MIN_GAPS:
+                if not rhythm.is_suspect:
+                    rhythm.due = rhythm.heard + _SUSPECT_AFTER * rhythm.interval
+                clock = self._clocks.setdefault(rhythm.origin, _Clock(rhythm.heard))
+                heapq.heappush(clock.agenda, (rhythm.due, key))
+
+
+def _silence(key: str, rhythm: Rhythm, now: float) -> dict[str, Any]:
+    return {
+        "kind": "silence",
+        "key": key,
+        "time": format_time(now),
+        "last_seen": format_time(rhythm.time),
+        "interval": rhythm.interval,
+    }
