@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from streamgen.cli import kafka, state
 from streamgen.cli.score import score
 from streamgen.core.errors import StreamgenError
 
@@ -15,6 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(score)
+app.command()(kafka.run)
+app.command()(kafka.check)
+app.command()(kafka.replay)
+app.add_typer(state.app, name="state")
 
 
 @app.callback()

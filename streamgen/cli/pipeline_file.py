@@ -1,9 +1,11 @@
 """Reading the pipeline file that a command is given."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from streamgen.core.errors import ConfigError
+from streamgen.core.errors import ConfigError, StreamgenError
 from streamgen.pipeline.config import PipelineConfig, parse_config
 
 
@@ -18,3 +20,13 @@ def read_pipeline(path: Path) -> PipelineConfig:
     if ":" in config.model.type:  # a factory's module may lie beside the file
         sys.path.append(str(path.resolve().parent))
     return config
+
+
+@contextlib.contextmanager
+def secretive_pipeline(path: Path) -> Iterator[PipelineConfig]:
+    """Yield the settings, and blank their secrets in any error raised meanwhile."""
+    config = read_pipeline(path)
+    try:
+        yield config
+    except StreamgenError as error:
+        raise StreamgenError(config.redact(str(error))) from None

@@ -1,6 +1,6 @@
 """The names of a pipeline's topics."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from streamgen.core.errors import ConfigError
 from streamgen.pipeline.config import PipelineConfig
@@ -24,6 +24,17 @@ class TopicNames:
         """The topic whose partitions hold each entity's events together."""
         return self.repartition or self.input
 
+    @property
+    def read(self) -> list[str]:
+        """The topics that the consumer group shares out."""
+        return [self.input, self.repartition] if self.repartition else [self.input]
+
+    @property
+    def written(self) -> list[str]:
+        """The topics that workers write, and create if they are missing."""
+        own = (self.repartition, self.offsets, self.state)
+        return [topic for topic in (*own, self.output, self.alerts, self.dead_letters) if topic]
+
 
 def kafka_settings(config: PipelineConfig) -> KafkaSettings:
     """Return the section that every Kafka command needs."""
@@ -45,7 +56,7 @@ def topic_names(config: PipelineConfig) -> TopicNames:
         repartition=f"{name}-repartition" if is_regrouped else None,
         offsets=f"{name}-offsets" if is_regrouped else None,
     )
-    used = [topic for topic in astuple(names) if topic is not None]
+    used = [names.input, *names.written]
     if twice := [topic for topic in used if used.count(topic) > 1]:
         raise ConfigError(
             f"the topic {twice[0]} has two roles: input, output, alerts, dead letters "

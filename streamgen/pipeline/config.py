@@ -92,9 +92,11 @@ class PipelineConfig(Settings):
             raise ValueError("name is required: it names the consumer group and the state topic")
         return self
 
-    def secrets(self) -> list[str]:
-        """Return the text that must never be shown."""
-        return [secret for secret in _secrets_in(self) if secret]
+    def redact(self, text: str) -> str:
+        """Blank each secret in `text`. We never quote one, but a library or a model might."""
+        for secret in sorted(filter(None, _secrets_in(self)), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text
 
 
 def parse_config(text: bytes | str) -> PipelineConfig:

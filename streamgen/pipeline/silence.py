@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from streamgen.core.times import format_time
 
@@ -27,7 +27,7 @@ class Rhythm:
     `time` is by its own clock and `heard` by the stream's, so a wrong clock is no silence.
     """
 
-    time: float
+    time: float = math.inf
     heard: float = 0.0
     origin: int = 0
     interval: float = 0.0
@@ -39,6 +39,17 @@ class Rhythm:
     # When the key is next looked at, and whether it was found overdue the last time.
     due: float = math.inf
     is_suspect: bool = False
+
+    def stored(self) -> tuple[Any, ...]:
+        """Return what was learned, as plain values."""
+        return self.time, self.heard, self.origin, self.interval, self.jitter, self.gaps, self.last
+
+    @classmethod
+    def restored(cls, values: tuple[Any, ...] | None, reported: int | None) -> Self:
+        """Undo `stored`. `reported` is kept apart, as it changes with no event of the key."""
+        rhythm = cls(*values or ())
+        rhythm.reported = reported
+        return rhythm
 
 
 @dataclass(slots=True)
@@ -71,35 +82,37 @@ class SilenceWatch:
         self._plan()
 
     def hear(self, key: str, time: float, origin: int, position: int) -> bool:
-        """Note an event. Return True if stream time moved, so that `silences` is worth asking."""
-        clock = self._clocks.get(origin) or self._clocks.setdefault(origin, _Clock(time))
-        clock.recent.append(time)
-        rhythm = self.rhythms.get(key)
-        if rhythm is None:
-            rhythm = self.rhythms[key] = Rhythm(time)
-        elif (gap := time - rhythm.time) > 0:
+        """Note a key's event. Return True if some key is due, so `silences` is worth asking."""
+        clock = self.overhear(time, origin)
+        rhythm = self.rhythms.get(key) or self.rhythms.setdefault(key, Rhythm())
+        if (gap := time - rhythm.time) > 0:
             rhythm.gaps = gaps = rhythm.gaps + 1
             weight, interval = 1 / (gaps if gaps < _MEMORY else _MEMORY), rhythm.interval
             if gap > 4 * interval > 0:  # one outage must not change what is usual
                 gap = 4 * interval
             rhythm.interval = interval = interval + weight * (gap - interval)
             rhythm.jitter += weight * (abs(gap - interval) - rhythm.jitter)
+        has_moved, rhythm.origin = origin != rhythm.origin, origin
         rhythm.time, rhythm.heard, rhythm.last = time, clock.now, position
         rhythm.is_suspect = False
-        due = clock.now + _SUSPECT_AFTER * rhythm.interval
-        if (due < rhythm.due or origin != rhythm.origin) and rhythm.gaps >= _MIN_GAPS:
+        # A later time needs no new item in the agenda: the old one is put back when it falls due.
+        due, agenda = clock.now + _SUSPECT_AFTER * rhythm.interval, clock.agenda
+        if (due < rhythm.due or has_moved) and rhythm.gaps >= _MIN_GAPS:
             rhythm.due = due
-            heapq.heappush(clock.agenda, (due, key))
-            if len(clock.agenda) > 2 * len(self.rhythms) + 100:  # evicted keys linger in it
-                rhythm.origin = origin
+            heapq.heappush(agenda, (due, key))
+            if len(agenda) > 2 * len(self.rhythms) + 100:  # stale items have piled up
                 self._plan()
-        rhythm.origin = origin
+        return bool(agenda) and agenda[0][0] < clock.now
+
+    def overhear(self, time: float, origin: int) -> _Clock:
+        """Move stream time by an event, and note nothing of its key."""
+        clock = self._clocks.get(origin) or self._clocks.setdefault(origin, _Clock(time))
+        clock.recent.append(time)
         clock.countdown -= 1
-        if clock.countdown:
-            return False
-        clock.countdown = _STRIDE
-        clock.now = sorted(clock.recent)[len(clock.recent) // 2]
-        return bool(clock.agenda) and clock.agenda[0][0] < clock.now
+        if not clock.countdown:
+            clock.countdown = _STRIDE
+            clock.now = sorted(clock.recent)[len(clock.recent) // 2]
+        return clock
 
     def silences(self, origin: int) -> Iterator[dict[str, Any]]:
         """Yield a record for each key that has now been silent for too long, once for a silence."""

@@ -117,6 +117,11 @@ class ConfluentClient:
     def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
+    def group_size(self, group: str) -> int:
+        with _translated():
+            found = self._admin.describe_consumer_groups([group], request_timeout=PATIENCE)
+            return len(found[group].result().members)
+
     def reader(self) -> "_Reader":
         # The library wants a group's name even of a reader that never joins or commits.
         return _Reader(self._consumer({"group.id": "streamgen-reader"}))

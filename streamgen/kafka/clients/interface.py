@@ -118,6 +118,9 @@ class Client(Protocol):
     def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         """Return the end of each partition, past any open transaction."""
 
+    def group_size(self, group: str) -> int:
+        """Return the number of members that `group` has now."""
+
     def reader(self) -> LoneReader:
         """Return a new reader."""
 

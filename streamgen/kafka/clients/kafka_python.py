@@ -132,6 +132,9 @@ class PythonClient:
     def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.LATEST)
 
+    def group_size(self, group: str) -> int:
+        return len(self._ask(lambda: self._admin.describe_groups([group]))[group]["members"])
+
     def reader(self) -> "_LoneReader":
         return _LoneReader(self._consumer())
 

@@ -1,0 +1,97 @@
+"""`streamgen run`, `check` and `replay`."""
+
+import gc
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamgen.cli import options
+from streamgen.core.errors import BadInput
+
+PipelineFile = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline's YAML file.")]
+
+
+def run(
+    pipeline: PipelineFile,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Log the Kafka client's own messages too.")
+    ] = False,
+) -> None:
+    """Score a Kafka topic, exactly once. Start more copies to share the work."""
+    stopping = threading.Event()
+
+    def stop(number: int, _: object) -> None:
+        stopping.set()
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.logs import start_logging
+    from streamgen.kafka.worker import run_worker
+
+    # A batch holds many small objects at once; at Python's default, each would set off collections.
+    gc.set_threshold(200_000)
+    with secretive_pipeline(pipeline) as config:
+        start_logging(config, verbose)
+        run_worker(config, stopping)
+
+
+def check(pipeline: PipelineFile) -> None:
+    """Check a pipeline against its broker, topics, latest events and state. Changes nothing."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.checkup import check_pipeline
+
+    with secretive_pipeline(pipeline) as config:
+        for finding in check_pipeline(config):
+            print(finding, flush=True)
+
+
+def replay(
+    pipeline: PipelineFile,
+    file: options.EventFile,
+    rate: Annotated[
+        float | None, typer.Option(min=1e-6, help="Events a second. By default, no limit.")
+    ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(metavar="FIELD", help="The field to key records by, if not events.key."),
+    ] = None,
+    partitions: Annotated[int, typer.Option(min=1, help="For a topic that must be created.")] = 1,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+) -> None:
+    """Send a file's events to a pipeline's input topic."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.files import ReadOptions, read_records
+    from streamgen.kafka.names import kafka_settings
+    from streamgen.kafka.replay import keyed_record
+    from streamgen.kafka.replay import replay as send
+
+    keyed, bad_lines = options.configure(pipeline, key=key), 0
+    spelling = ReadOptions(encoding, delimiter, decimal, date_order)
+
+    def events() -> Iterator[tuple[str | None, bytes]]:
+        nonlocal bad_lines
+        for line, record in read_records(file, keyed, spelling):
+            try:
+                if isinstance(record, BadInput):
+                    raise record
+                yield keyed_record(record, keyed.events.key)
+            except BadInput as error:
+                print(f"line {line}: {error}", file=sys.stderr)
+                bad_lines += 1
+
+    with secretive_pipeline(pipeline) as config:
+        settings = kafka_settings(config)
+        sent = send(settings, events(), rate, partitions, is_live=str(file) == "-")
+    print(f"sent {sent:,} events to {settings.input}", file=sys.stderr)
+    raise typer.Exit(bool(bad_lines))

@@ -1,0 +1,77 @@
+"""`streamgen state`: a Kafka pipeline's stored models."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamgen.cli.kafka import PipelineFile
+from streamgen.core.errors import BadInput
+
+app = typer.Typer(help="Inspect, export, reset or seed a pipeline's models.", no_args_is_help=True)
+
+_KEY_HELP = "The entity. '' stands for events that have none."
+
+
+@app.command()
+def inspect(
+    pipeline: PipelineFile, key: Annotated[str | None, typer.Argument(help=_KEY_HELP)] = None
+) -> None:
+    """Describe one key's model, or else each partition, as JSON lines."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.store import open_store
+
+    with secretive_pipeline(pipeline) as config, open_store(config) as store:
+        for facts in store.summary() if key is None else store.inspect(key or None):
+            print(json.dumps(facts))
+
+
+@app.command()
+def export(
+    pipeline: PipelineFile,
+    output: Annotated[Path, typer.Argument(help="The file to write.")],
+    key: Annotated[str | None, typer.Option(help=_KEY_HELP)] = None,
+) -> None:
+    """Write every model as a state file, or one key's as a snapshot for streamgen.from_bytes."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.files import replacing
+    from streamgen.kafka.store import open_store
+
+    if output.resolve() == pipeline.resolve():
+        raise BadInput(f"{output} is the pipeline file: name another to write")
+    with secretive_pipeline(pipeline) as config, open_store(config) as store:
+        data = store.export().to_bytes() if key is None else store.export_model(key or None)
+    with replacing(output) as stream:
+        stream.write(data)
+
+
+@app.command()
+def reset(pipeline: PipelineFile, key: Annotated[str, typer.Argument(help=_KEY_HELP)]) -> None:
+    """Delete one key's model, so that it learns afresh. Stop the workers first."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.store import open_store
+
+    with secretive_pipeline(pipeline) as config, open_store(config) as store:
+        store.reset(key or None)
+    print(f"deleted the model of {key!r}", file=sys.stderr)
+
+
+@app.command()
+def seed(
+    pipeline: PipelineFile,
+    state: Annotated[Path, typer.Argument(help="From `score --state` or `state export`.")],
+) -> None:
+    """Give a pipeline that has never run the models of a state file."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka import seeding
+    from streamgen.pipeline.state import StateFile
+
+    try:
+        source = StateFile.from_bytes(state.read_bytes())
+    except OSError as error:
+        raise BadInput(f"cannot read {state}: {error.strerror}") from None
+    with secretive_pipeline(pipeline) as config:
+        seeding.seed(config, source)
+    print(f"seeded {config.name} with {len(source.models):,} models", file=sys.stderr)

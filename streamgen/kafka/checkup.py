@@ -1,0 +1,56 @@
+"""`streamgen check`: all that a worker would find wrong, found without changing anything."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from streamgen.core.errors import BadInput
+from streamgen.kafka.clients import connect
+from streamgen.kafka.clients.interface import Record
+from streamgen.kafka.layout import survey
+from streamgen.kafka.names import kafka_settings, topic_names
+from streamgen.kafka.payload import key_text, parser
+from streamgen.kafka.sampling import check_fields, latest_records
+from streamgen.kafka.store import open_store
+from streamgen.kafka.worker import usable_kind
+from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.events import EventDecoder
+
+
+def check_pipeline(config: PipelineConfig) -> Iterator[str]:
+    """Yield a line for each finding, and raise at the first fault."""
+    usable_kind(config)
+    settings, names = kafka_settings(config), topic_names(config)
+    yield f"settings: valid, with the model {config.model.type}"
+    with closing(connect(settings)) as client:
+        yield f"broker: {settings.bootstrap_servers} answers {settings.client}"
+        layout = survey(client, names, create=False)
+        for topic in (names.input, *names.written):
+            count = layout.counts.get(topic)
+            yield f"topic {topic}: " + (f"{count} partition(s)" if count else "will be created")
+        if not layout.can_replay:
+            yield "note: the input is compacted, so each commit saves every changed model"
+        sample = latest_records(client, layout.partitions(names.input))
+        check_fields(config, sample)
+        yield _describe(config, [record for _, record in sample])
+        yield f"workers: {client.group_size(config.name)} running"
+    if names.state in layout.counts:
+        with open_store(config) as store:
+            keys = sum(partition["keys"] for partition in store.summary())
+        yield f"state: {keys:,} key(s), which fit these settings"
+
+
+def _describe(config: PipelineConfig, records: list[Record]) -> str:
+    parse, decode = parser(kafka_settings(config).schema_registry), EventDecoder(config).decode
+    keys, faults = [], []
+    for _, key, value, _ in records:
+        try:
+            if value is not None:
+                keys.append(decode(parse(value), key_text(key)).key)
+        except BadInput as error:
+            faults.append(error)
+    if not keys and not faults:
+        return "events: none yet"
+    if not keys:
+        raise BadInput(f"none of the latest {len(faults)} events can be read: {faults[0]}")
+    found = f"events: the latest {len(keys)} have {len(set(keys) - {None})} key(s)"
+    return f"{found}; {len(faults)} more would be dead letters ({faults[0]})" if faults else found

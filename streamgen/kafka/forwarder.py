@@ -1,0 +1,80 @@
+"""The repartition step: sending each event to the one partition that holds its entity."""
+
+import heapq
+import struct
+from collections.abc import Iterator, Mapping
+from itertools import repeat
+
+from streamgen.core.errors import BadInput, SnapshotError
+from streamgen.core.packing import pack, unpack
+from streamgen.kafka.clients.interface import Partition, Record
+from streamgen.kafka.names import kafka_settings
+from streamgen.kafka.outgoing import Outgoing, partition_of
+from streamgen.kafka.payload import parser
+from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.events import EventDecoder
+
+# Before the event's own bytes: a version, and its partition, offset and timestamp in the input.
+_ENVELOPE, _VERSION = struct.Struct("<BIqq"), 1
+
+
+def unwrap(value: bytes) -> tuple[int, int, int, bytes]:
+    """Return a forwarded event's partition, offset and timestamp in the input, and its bytes."""
+    if len(value) < _ENVELOPE.size or value[0] != _VERSION:
+        raise SnapshotError(
+            "the repartition topic holds a record that this streamgen did not write: "
+            "only workers may write to it, and none may be of a newer release"
+        )
+    _, origin, offset, timestamp = _ENVELOPE.unpack_from(value)
+    return origin, offset, timestamp, value[_ENVELOPE.size :]
+
+
+def offset_name(partition: Partition) -> bytes:
+    """Return the key of an input partition's record in the offsets topic."""
+    return f"{partition.topic}:{partition.number}".encode()
+
+
+def read_offset(value: bytes) -> int:
+    """Return the offset in a record of the offsets topic."""
+    return int(unpack(value))
+
+
+class Forwarder:
+    """Forwards `partitions`, this worker's share of the input."""
+
+    def __init__(self, config: PipelineConfig) -> None:
+        self.partitions: set[Partition] = set()
+        self._parse = parser(kafka_settings(config).schema_registry)
+        self._decode = EventDecoder(config).decode
+
+    def forward(self, polled: Mapping[Partition, list[Record]], outgoing: Outgoing) -> None:
+        """Add each event to the repartition topic, or to the dead letters."""
+        layout = outgoing.layout
+        topic = layout.names.scored
+        targets = [outgoing.outbox[partition] for partition in layout.partitions(topic)]
+        for origin, (offset, key, value, timestamp) in self._in_time_order(polled):
+            if value is None:
+                outgoing.tally["tombstones"] += 1
+                continue
+            try:
+                entity = self._decode(self._parse(value)).key
+                if len(value) > layout.value_limits[topic]:
+                    raise BadInput(f"the event is larger than the topic {topic} allows")
+            except BadInput as error:
+                outgoing.dead_letter(key, value, origin, offset, str(error))
+                continue
+            key = None if entity is None else entity.encode()
+            wrapped = _ENVELOPE.pack(_VERSION, origin, offset, timestamp) + value
+            targets[partition_of(key, len(targets)) if key else 0].append((key, wrapped, None))
+
+    def seal(self, partition: Partition, offset: int, outgoing: Outgoing) -> None:
+        """Keep a copy of the offset, which the group forgets after a week with no workers."""
+        copy = (offset_name(partition), pack(offset), None)
+        outgoing.outbox[Partition(str(outgoing.layout.names.offsets), 0)].append(copy)
+
+    def _in_time_order(
+        self, polled: Mapping[Partition, list[Record]]
+    ) -> Iterator[tuple[int, Record]]:
+        """Interleave partitions by timestamp, for an entity whose events are spread over them."""
+        runs = [zip(repeat(at.number), got) for at, got in polled.items() if at in self.partitions]
+        return heapq.merge(*runs, key=lambda item: item[1][3])

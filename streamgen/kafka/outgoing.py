@@ -1,0 +1,79 @@
+"""What one transaction writes, and where."""
+
+import functools
+from collections import Counter, defaultdict
+from typing import Any
+
+from kafka.partitioner import murmur2
+
+from streamgen.kafka.clients.interface import Outbox, Partition
+from streamgen.kafka.layout import Layout
+from streamgen.pipeline.scorer import encode_result
+
+_MAX_DEAD_KEY_BYTES = 8 << 10
+_MAX_REASON_LENGTH = 1_000
+
+
+@functools.lru_cache(maxsize=1 << 18)
+def partition_of(key: bytes, count: int) -> int:
+    """Place a key as Java's producer does. librdkafka's default would place it elsewhere."""
+    return int(murmur2(key) & 0x7FFF_FFFF) % count
+
+
+class Outgoing:
+    """Collects the records of a transaction, and counts them for the metrics."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.outbox: Outbox = defaultdict(list)
+        self.tally: Counter[str] = Counter()
+        self.last_reason = ""
+        output = layout.names.output
+        self._results = [self.outbox[partition] for partition in layout.partitions(output)]
+        self._result_limit = layout.value_limits[output]
+
+    def result(self, key: bytes | None, result: dict[str, Any], origin: int) -> None:
+        """Add a result. One with no key follows `origin`, the partition of its event."""
+        value, results = encode_result(result), self._results
+        if len(value) > self._result_limit:
+            value = _abridged(result)
+        number = partition_of(key, len(results)) if key else origin % len(results)
+        results[number].append((key, value, None))
+        if result["alert"]:
+            self.alert(key, result, origin)
+            self.tally["alerts"] += 1
+
+    def alert(self, key: bytes | None, record: dict[str, Any], origin: int) -> None:
+        """Add a record to the alerts topic."""
+        topic, value = self.layout.names.alerts, encode_result(record)
+        if len(value) > self.layout.value_limits[topic]:
+            value = _abridged(record)
+        count = self.layout.counts[topic]
+        number = partition_of(key, count) if key else origin % count
+        self.outbox[Partition(topic, number)].append((key, value, None))
+
+    def dead_letter(
+        self, key: bytes | None, value: bytes, origin: int, offset: int, reason: str
+    ) -> None:
+        """Add an event's own bytes, with the reason and the source as headers."""
+        topic = self.layout.names.dead_letters
+        limit, self.last_reason = self.layout.value_limits[topic], reason[:_MAX_REASON_LENGTH]
+        facts = {
+            "reason": self.last_reason,
+            "topic": self.layout.names.input,
+            "partition": origin,
+            "offset": offset,
+        }
+        if len(value) > limit:
+            facts["truncated_from"] = len(value)
+        headers = [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
+        letter = (key and key[:_MAX_DEAD_KEY_BYTES], value[:limit], headers)
+        self.outbox[Partition(topic, origin % self.layout.counts[topic])].append(letter)
+        self.tally["dead_letters"] += 1
+
+
+def _abridged(result: dict[str, Any]) -> bytes:
+    """Drop the parts that quote the event, so that even a huge one has its result."""
+    quoting = ("explanation", "input", "ranges", "prediction", "probabilities")
+    kept = {name: value for name, value in result.items() if name not in quoting}
+    return encode_result(kept | {"explanation": [], "abridged": True})

@@ -1,0 +1,73 @@
+"""From a Kafka record's bytes to a dict: JSON, or Avro through a schema registry."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.limits import MAX_EVENT_BYTES
+from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
+from streamgen.pipeline.events import parse_record
+from streamgen.pipeline.kafka_settings import RegistrySettings
+
+Parser: TypeAlias = Callable[[bytes], dict[str, Any]]
+
+
+def key_text(key: bytes | None) -> str | None:
+    """Return a record's key as an entity. Bytes that are not UTF-8 are spelled as `\\xff`."""
+    return key.decode(errors="backslashreplace") if key else None
+
+
+@functools.cache
+def parser(registry: RegistrySettings | None) -> Parser:
+    """Return the function that reads a record's value, and raises `BadInput` if it cannot."""
+    return parse_record if registry is None else _AvroParser(registry)
+
+
+class _AvroParser:
+    """Reads Confluent's framing: a zero byte, a schema's id, and Avro. Anything else is JSON."""
+
+    def __init__(self, registry: RegistrySettings) -> None:
+        try:
+            from confluent_kafka.schema_registry import SchemaRegistryClient
+            from confluent_kafka.schema_registry.avro import AvroDeserializer
+        except ImportError:
+            raise ConfigError(
+                'kafka.schema_registry needs an extra: pip install ".[avro]" in a checkout'
+            ) from None
+        options: dict[str, Any] = {"url": registry.url, "timeout": PATIENCE, "max.retries": 1}
+        if registry.username is not None:
+            password = registry.password.get_secret_value() if registry.password else ""
+            options["basic.auth.user.info"] = f"{registry.username}:{password}"
+        self._url = registry.url
+        self._registry = SchemaRegistryClient(options)
+        self._deserialize = AvroDeserializer(self._registry)
+        # Unknown ids are remembered too, so that a run of bad records does not flood the registry.
+        self._knows = functools.lru_cache(4096)(self._look_up)
+
+    def __call__(self, value: bytes) -> dict[str, Any]:
+        if not value.startswith(b"\0") or len(value) > MAX_EVENT_BYTES:
+            return parse_record(value)
+        schema = int.from_bytes(value[1:5])
+        if not self._knows(schema):
+            raise BadInput(f"the schema registry has no schema {schema}")
+        try:
+            record = self._deserialize(value)
+        except Exception as error:
+            raise BadInput(f"not valid Avro for schema {schema}: {error!r:.200}") from None
+        if not isinstance(record, dict):
+            raise BadInput("an event must be an Avro record")
+        return record
+
+    def _look_up(self, schema: int) -> bool:
+        """Fetch a schema apart from decoding: an outage must not make good events dead letters."""
+        try:
+            self._registry.get_schema(schema)
+        except Exception as error:
+            status = getattr(error, "http_status_code", None)
+            if status == 404:
+                return False
+            if status in (401, 403):
+                raise Refused(f"the schema registry at {self._url} refused the account") from None
+            raise Interrupted(f"cannot reach the schema registry at {self._url}: {error}") from None
+        return True

@@ -1,0 +1,101 @@
+"""`streamgen run`: check, warm up, and then work in sessions until told to stop."""
+
+import logging
+import math
+import socket
+import threading
+import uuid
+from contextlib import closing, suppress
+
+from streamgen.core.errors import BadInput
+from streamgen.kafka.clients import connect
+from streamgen.kafka.clients.interface import Client, Interrupted
+from streamgen.kafka.endpoints import serving
+from streamgen.kafka.layout import Layout, survey
+from streamgen.kafka.metrics import Metrics
+from streamgen.kafka.names import kafka_settings, topic_names
+from streamgen.kafka.payload import parser
+from streamgen.kafka.sampling import check_fields, latest_records
+from streamgen.kafka.session import Session
+from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.events import Event
+from streamgen.pipeline.factory import FactoryKind
+from streamgen.pipeline.models import ModelKind, model_kind
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+_WARM_UP_EVENTS = 400
+
+
+def run_worker(config: PipelineConfig, stopping: threading.Event) -> None:
+    """Score the input until `stopping` is set.
+
+    At the start any failure raises. Once at work, only one that needs a person does.
+    """
+    settings, kind = kafka_settings(config), usable_kind(config)
+    with closing(connect(settings)) as client:
+        check_new_pipeline(config, client, survey(client, topic_names(config), create=False))
+        survey(client, topic_names(config), create=True)
+    metrics = Metrics(config)
+    with serving(config.metrics, metrics) as address:
+        log.info("metrics are at %s/metrics", address, extra={"facts": {"address": address}})
+        warm_up(config, kind)
+        # Workers that shared an id would fence each other.
+        name = f"{config.name}-{socket.gethostname()[:40]}-{uuid.uuid4().hex[:12]}"
+        while not stopping.is_set():
+            metrics.beat()
+            try:
+                _run_session(config, metrics, name, stopping)
+            except Interrupted as error:
+                # A commit that timed out may have succeeded, so only Kafka knows where we stand.
+                log.warning("%s; dropping all state, to restore it from Kafka", error)
+                metrics.interrupted()
+                stopping.wait(_RETRY_SECONDS)
+    log.info("stopped")
+
+
+def usable_kind(config: PipelineConfig) -> ModelKind:
+    """Return the pipeline's kind of model, having checked all that needs no broker."""
+    topic_names(config)
+    parser(kafka_settings(config).schema_registry)
+    kind = model_kind(config)
+    kind.load(kind.dump(kind.create()))
+    return kind
+
+
+def check_new_pipeline(config: PipelineConfig, client: Client, layout: Layout) -> None:
+    """Hold the settings against the input, unless the pipeline has run: it must always restart."""
+    if config.events.key is None and config.events.time is None:
+        return
+    state = layout.names.state
+    if state in layout.counts and any(client.end_offsets(layout.partitions(state)).values()):
+        return
+    check_fields(config, latest_records(client, layout.partitions(layout.names.input)))
+
+
+def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
+    """Compile the kernels on a scratch model, before there is a group waiting on this worker."""
+    if isinstance(kind, FactoryKind):  # a user's code sees real events only
+        return
+    for categories in ({}, {"mode": "idle"}):
+        model = kind.create()
+        for step in range(_WARM_UP_EVENTS):
+            fields = {"a": math.sin(step**2), "b": float(step % 7), **categories}
+            if step == _WARM_UP_EVENTS - 2:
+                fields["a"] = 1e6
+            elif step == _WARM_UP_EVENTS - 1:
+                del fields["a"]
+            time = None if config.events.time is None else 600.0 * step
+            with suppress(BadInput):
+                kind.step(model, Event(None, time, fields, label=step % 2))
+        kind.load(kind.dump(model))
+
+
+def _run_session(
+    config: PipelineConfig, metrics: Metrics, name: str, stopping: threading.Event
+) -> None:
+    with closing(connect(kafka_settings(config))) as client:
+        layout = survey(client, topic_names(config), create=True)
+        with closing(Session(config, client, layout, metrics, name)) as session:
+            session.run(stopping)
