@@ -5,6 +5,7 @@ import sys
 import typer
 
 from streamgen.cli import kafka, state
+from streamgen.cli.dashboard import dashboard, demo
 from streamgen.cli.score import score
 from streamgen.core.errors import StreamgenError
 
@@ -20,11 +21,8 @@ app.command()(kafka.run)
 app.command()(kafka.check)
 app.command()(kafka.replay)
 app.add_typer(state.app, name="state")
-
-
-@app.callback()
-def _group() -> None:
-    pass
+app.command()(dashboard)
+app.command()(demo)
 
 
 def main() -> None:

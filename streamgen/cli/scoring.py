@@ -67,6 +67,10 @@ def _write_outputs(
     with StopGuard() as guard, ExitStack() as stack:
         state = stack.enter_context(replacing(outputs.state)) if outputs.state else None
         observers: list[Callable[[dict[str, Any]], object]] = [summary.add]
+        if outputs.report:
+            from streamgen.dashboard.report import open_report
+
+            observers.append(stack.enter_context(open_report(outputs.report, file.source.name)).add)
         status = None
         try:
             with open_results(outputs.results, live) as write, suppress(Stop):

@@ -10,6 +10,7 @@ _ASPECTS = {
     "time of day": " at this time of day",
     "volatility": " (unusually jumpy)",
 }
+_UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 _SMALLEST_SHARE, _MOST_REASONS, _LONGEST_TEXT = 0.15, 3, 80
 
 
@@ -20,12 +21,17 @@ def explain(result: Mapping[str, Any]) -> str:
     >>> explain({"explanation": [reason]})
     'pressure 9.14, expected 1.8 to 2.3'
     """
-    reasons = result.get("explanation") or []
-    main = reasons[:1] + [r for r in reasons[1:_MOST_REASONS] if r["share"] >= _SMALLEST_SHARE]
-    return "; ".join(map(_describe, main))
+    return "; ".join(map(describe, main_reasons(result)))
 
 
-def _describe(reason: Mapping[str, Any]) -> str:
+def main_reasons(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Return the entries of an explanation that are worth a reader's time."""
+    reasons: list[Mapping[str, Any]] = result.get("explanation") or []
+    return reasons[:1] + [r for r in reasons[1:_MOST_REASONS] if r["share"] >= _SMALLEST_SHARE]
+
+
+def describe(reason: Mapping[str, Any]) -> str:
+    """Return one entry of an explanation in words."""
     field, value = _short(reason["field"]), reason["value"]
     expected, aspect = reason.get("expected"), reason.get("aspect")
     low, high = reason.get("low"), reason.get("high")
@@ -45,6 +51,16 @@ def _describe(reason: Mapping[str, Any]) -> str:
     else:
         return f"{field} {value:.6g}"
     return f"{field} {_number(value, step)}, expected {norm}{_ASPECTS.get(str(aspect), '')}"
+
+
+def duration(seconds: float) -> str:
+    """Return a span of time in its handiest unit.
+
+    >>> duration(0.25), duration(300)
+    ('0.25 s', '5 min')
+    """
+    size, unit = next((unit for unit in _UNITS if seconds >= unit[0]), (1, "s"))
+    return f"{seconds / size:.3g} {unit}"
 
 
 def _number(value: float, step: float) -> str:

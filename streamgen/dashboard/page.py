@@ -1,0 +1,65 @@
+"""The one page behind both the dashboard and the report."""
+
+import base64
+import hashlib
+import importlib.util
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from pydantic_core import to_json
+
+from streamgen.core.errors import ConfigError
+
+_STATIC = Path(__file__).parent / "static"
+_SCRIPTS = ("text.js", "charts.js", "overview.js", "entity.js", "app.js")
+
+
+def require_extra(*packages: str) -> None:
+    """Say how to add the dashboard extra, unless its `packages` are there."""
+    if not all(map(importlib.util.find_spec, packages)):
+        raise ConfigError(
+            'this needs the dashboard extra: in streamgen\'s folder, run pip install ".[dashboard]"'
+        )
+
+
+def chart_library() -> Path:
+    """Return plotly.js, which ships inside the plotly package."""
+    require_extra("plotly")
+    spec = importlib.util.find_spec("plotly")
+    assert spec is not None
+    return Path(str(spec.origin)).parent / "package_data" / "plotly.min.js"
+
+
+def as_json(view: object) -> bytes:
+    return to_json(view, inf_nan_mode="null")
+
+
+def render_page(data: dict[str, Any] | None = None) -> str:
+    """Return the page. With `data` it is self-contained; without, it asks its server."""
+    script = "\n".join(_static(name) for name in _SCRIPTS)
+    if data is None:
+        allowed, requests = f"'self' {_digest(script)}", "'self'"
+        embedded = '<script id="plotly" src="plotly.js" async></script>'
+    else:
+        library = chart_library().read_text("utf-8")
+        allowed, requests = f"{_digest(library)} {_digest(script)}", "'none'"
+        # With no "<" in it, no text of the user's can end the element.
+        text = as_json(data).decode().replace("<", r"\u003c")
+        embedded = f'<script id="data" type="application/json">{text}</script>'
+        embedded += f'<script id="plotly">{library}</script>'
+    policy = (
+        f"default-src 'none'; script-src {allowed}; connect-src {requests}; "
+        "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    return Template(_static("page.html")).substitute(
+        policy=policy, style=_static("style.css"), scripts=f"{embedded}<script>{script}</script>"
+    )
+
+
+def _static(name: str) -> str:
+    return (_STATIC / name).read_text("utf-8")
+
+
+def _digest(script: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"

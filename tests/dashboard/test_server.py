@@ -1,0 +1,123 @@
+import http.client
+import json
+import os
+import signal
+import socket
+import threading
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+from streamgen.cli.serving import Feed, file_feed, serve
+from streamgen.core.errors import BadInput, ConfigError
+from streamgen.dashboard.board import Board
+from streamgen.dashboard.page import require_extra
+from streamgen.dashboard.server import Server
+from tests.broker.waiting import wait_for
+from tests.dashboard.support import lines, result, serving
+
+TOKEN = "a-secret-of-some-length"
+
+
+def get(url, path="/api/overview", **headers):
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+        connection.request("GET", path, headers=headers)
+        response = connection.getresponse()
+        response.body = response.read()
+        return response
+
+
+@contextmanager
+def running(token=None, board=None):
+    server = Server(board or Board("pumps"), "127.0.0.1", 0, token)
+    thread = threading.Thread(target=server.run)
+    thread.start()
+    try:
+        yield server.url
+    finally:
+        server.stop()
+        thread.join()
+
+
+def test_host_and_origin_are_checked():
+    with running() as url:
+        for host in ["localhost:9000", "127.0.0.1", "[::1]:80"]:
+            assert get(url, Host=host, Origin=f"http://{host}").status == 200
+        for host in ["other.example", "127.0.0.1.other.example", "other.example@localhost", ""]:
+            assert get(url, Host=host).status == 403
+        for origin in ["http://other.example", "http://127.0.0.1:1", "null"]:
+            assert get(url, Origin=origin).status == 403
+
+
+def test_a_token_guards_everything():
+    with running(TOKEN) as url:
+        for path in ["/", "/api/overview", "/api/entity", "/plotly.js", "/?token=wr%C3%B6ng"]:
+            assert get(url, path).status == 401
+        assert get(url, Authorization="Bearer wrong").status == 401
+        assert get(url, Authorization=f"Bearer {TOKEN}", Host="pumps.example").status == 200
+        cookie = get(url, f"/?token={TOKEN}").getheader("Set-Cookie")
+        assert "HttpOnly" in cookie
+        assert TOKEN not in cookie
+        assert get(url, Cookie=cookie.partition(";")[0]).status == 200
+
+
+@pytest.mark.parametrize(("host", "token"), [("0.0.0.0", None), ("", None), ("::", "short")])
+def test_any_address_but_loopback_needs_a_token(host, token):
+    with pytest.raises(ConfigError, match="STREAMGEN_DASHBOARD_TOKEN"):
+        Server(Board("pumps"), host, 0, token)
+
+
+def test_a_port_in_use_is_named():
+    with running() as url, pytest.raises(ConfigError, match="try another --port"):
+        Server(Board("pumps"), "127.0.0.1", urlsplit(url).port, None)
+
+
+def test_a_browser_that_stops_reading_holds_nothing_up():
+    board = Board("pumps")
+    with running(board=board) as url, socket.socket() as stalled:
+        stalled.connect(("127.0.0.1", urlsplit(url).port))
+        stalled.sendall(b"GET /plotly.js HTTP/1.1\r\nHost: localhost\r\n\r\n" * 5)
+        assert stalled.recv(12) == b"HTTP/1.1 200"
+        board.add_lines(lines([result()]))
+        assert json.loads(get(url).body)["events"] == 1
+
+
+def test_a_file_is_followed_as_it_grows_and_when_it_is_replaced(tmp_path):
+    path, (first, second) = tmp_path / "results.jsonl", lines([result("a"), result("b")])
+    path.write_bytes(first + second[:20])
+    with serving("dashboard", path, "--port", 0) as server:
+
+        def shows(*keys):
+            view = json.loads(get(server.url).body)
+            return {row["key"] for row in view["entities"]} == set(keys) and not view["unreadable"]
+
+        assert server.url.startswith("http://127.0.0.1:")
+        wait_for(lambda: shows("a"), "the first result")
+        with path.open("ab") as stream:
+            stream.write(second[20:])
+        wait_for(lambda: shows("a", "b"), "the finished line")
+        (tmp_path / "new").write_bytes(b"".join(lines([result("c")] * 3)))
+        os.replace(tmp_path / "new", path)
+        wait_for(lambda: shows("c"), "the new file")
+        server.send_signal(signal.SIGINT)
+        assert (server.wait(), server.stderr.read()) == (0, "")
+
+
+def test_a_file_of_events_is_not_taken_for_results(tmp_path):
+    (tmp_path / "events.csv").write_text("t,v\n1,2\n")
+    with pytest.raises(BadInput, match="streamgen score"):
+        file_feed(tmp_path / "events.csv")
+
+
+def test_the_server_does_not_outlive_its_feed():
+    def fail():
+        raise ConfigError("the broker refused the password")
+
+    with pytest.raises(ConfigError, match="refused the password"):
+        serve(Feed(Board("pumps"), fail), "127.0.0.1", 0)
+
+
+def test_a_missing_extra_says_how_to_add_it():
+    with pytest.raises(ConfigError, match=r'pip install "\.\[dashboard\]"'):
+        require_extra("plotly", "not_installed")

@@ -1,0 +1,36 @@
+import pytest
+
+from streamgen.pipeline.wording import explain
+
+
+def reason(value, low=None, high=None, **rest):
+    return {"field": "f", "value": value, "low": low, "high": high, "share": 1.0} | rest
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        (reason(9.1, 1.8, 2.3), "f 9.1, expected 1.8 to 2.3"),
+        (reason(2.3012, 1.8, 2.3), "f 2.301, expected 1.8 to 2.3"),
+        (
+            reason(1.7e9 + 90, 1.7e9, 1.7e9 + 8),
+            "f 1,700,000,090, expected 1,700,000,000 to 1,700,000,008",
+        ),
+        (reason(3e-9, 1e-9, 2e-9), "f 3e-09, expected 1e-09 to 2e-09"),
+        (reason(5.0, 0.0, 0.0), "f 5, expected 0"),
+        (reason(5.0, expected=1.0), "f 5, expected about 1"),
+        (reason(5.0, 1, 2, aspect="relation"), "f 5, expected 1 to 2 given the other fields"),
+        (reason(2.0, 1, 3, aspect="stuck"), "f stuck at 2"),
+        (
+            reason("x", expected="y", aspect="new category"),
+            "f “x”, never seen before (usually “y”)",
+        ),
+    ],
+)
+def test_words(entry, words):
+    assert explain({"explanation": [entry]}) == words
+
+
+def test_minor_reasons_are_left_out():
+    entries = [reason(value, 0, 1, share=share) for value, share in [(5, 0.6), (4, 0.3), (3, 0.1)]]
+    assert explain({"explanation": entries}) == "f 5, expected 0 to 1; f 4, expected 0 to 1"
