@@ -10,8 +10,9 @@ from typing import Any
 
 from streamgen.cli.terminal import Stop, StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError, StreamgenError
-from streamgen.files import EventFile, ReadOptions, open_results, replacing
+from streamgen.files import EventFile, ReadOptions, replacing
 from streamgen.files.summary import Summary, field_kinds, printable
+from streamgen.files.writing import open_results
 from streamgen.pipeline.config import PipelineConfig
 from streamgen.pipeline.scorer import Scorer
 
@@ -31,6 +32,9 @@ def score_file(
     scorer, summary = Scorer(config), Summary()
     if outputs.state:
         _restore(scorer, outputs.state)
+        scorer.kind.dump(
+            scorer.kind.create()
+        )  # a model that cannot be stored fails before the work
     with closing(EventFile(path, config, reading, known=field_kinds(scorer))) as file:
         for name in ignored:
             file.require("--ignore", name)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from streamgen.cli.pipeline_file import read_pipeline
-from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.errors import BadInput, ConfigError, StreamgenError
 from streamgen.dashboard.board import LIVE, WHOLE_FILE, Board
 from streamgen.dashboard.page import require_extra
 from streamgen.files.following import follow_lines
@@ -65,9 +65,12 @@ def topic_feed(pipeline: Path) -> Feed:
     board = Board(config.name, LIVE)
 
     def run() -> None:
-        for batch in follow(config):
-            board.problem = batch.problem
-            board.add_lines(batch.results + batch.silences, batch.timestamp)
+        try:
+            for batch in follow(config):
+                board.problem = batch.problem and config.redact(batch.problem)
+                board.add_lines(batch.results + batch.silences, batch.timestamp)
+        except StreamgenError as error:
+            raise StreamgenError(config.redact(str(error))) from None
 
     return Feed(board, run)
 

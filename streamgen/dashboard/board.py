@@ -21,7 +21,7 @@ MAX_ENTITIES, MAX_INCIDENTS = 50_000, 500
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 # All histories share these cells of 8 bytes, but for those of the entities that were last
 # viewed or alerted, which get a full chart.
-_SHARED_CELLS, _FEWEST_ROWS, _FAVOURED = 10_000_000, 24, 100
+_SHARED_CELLS, _FEWEST_ROWS, _FAVOURED = 20_000_000, 24, 100
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class Summary:
             *self._alert_lines(),
             *_suggestions(file, scorer),
         ]
+        if scorer.evictions:
+            lines.append(f"{_count(scorer.evictions, 'model')} gave way to stay within keys.limit.")
         if self.bad_lines:
             lines.append(f"{_count(self.bad_lines, 'bad line')}, listed above, went unscored.")
         return "\n".join(map(printable, lines))

@@ -1,11 +1,13 @@
 """Results to feed a dashboard, and the dashboard and a browser as a user runs them."""
 
+import http.client
 import json
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
 
 from playwright.sync_api import sync_playwright
 
@@ -41,6 +43,14 @@ def result(key="a", step=0, value=2.0, alert=False, field="pressure", **changes)
 
 def lines(results):
     return [json.dumps(result).encode() + b"\n" for result in results]
+
+
+def get(url, path="/api/overview", **headers):
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
+        connection.request("GET", path, headers=headers)
+        response = connection.getresponse()
+        response.body = response.read()
+        return response
 
 
 @contextmanager

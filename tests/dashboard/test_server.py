@@ -1,10 +1,9 @@
-import http.client
 import json
 import os
 import signal
 import socket
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,17 +14,9 @@ from streamgen.dashboard.board import Board
 from streamgen.dashboard.page import require_extra
 from streamgen.dashboard.server import Server
 from tests.broker.waiting import wait_for
-from tests.dashboard.support import lines, result, serving
+from tests.dashboard.support import get, lines, result, serving
 
 TOKEN = "a-secret-of-some-length"
-
-
-def get(url, path="/api/overview", **headers):
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=60)) as connection:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        response.body = response.read()
-        return response
 
 
 @contextmanager

@@ -1,0 +1,7 @@
+global:
+  scrape_interval: 5s
+
+scrape_configs:
+  - job_name: streamgen
+    static_configs:
+      - targets: ["worker-1:9464", "worker-2:9464"]
