@@ -2,6 +2,7 @@
 
 from streamgen.anomaly.calibrator import Calibrator
 from streamgen.anomaly.detector import Detector
+from streamgen.anomaly.likelihood import LikelihoodScorer
 from streamgen.anomaly.result import Reason, Result
 
-__all__ = ["Calibrator", "Detector", "Reason", "Result"]
+__all__ = ["Calibrator", "Detector", "LikelihoodScorer", "Reason", "Result"]

@@ -62,6 +62,18 @@ def read_rows(X: Any) -> list[dict[Any, Any]]:
     return [{name: column[i] for name, column in columns.items()} for i in range(len(X))]
 
 
+def count_rows(X: Any) -> int:
+    """Return the length of a frame, an array or a sparse matrix."""
+    return int(X.shape[0]) if getattr(X, "shape", None) else len(_as_frame(X))
+
+
+def as_column(values: list[Any]) -> NDArray[Any]:
+    """Return Python values as an array: of numbers or booleans if all are, or else of objects."""
+    kinds = set(map(type, values))
+    plain = kinds <= {int, float} or kinds == {bool}
+    return np.array(values) if plain else np.fromiter(values, object, len(values))
+
+
 def frame_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
     """Return `columns` as the kind of frame that `X` is, with its index if it has one.
 
@@ -70,7 +82,7 @@ def frame_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
     source = _wrap(X)
     if not hasattr(source, "implementation"):
         if all(column.dtype == np.float64 for column in columns.values()):
-            return np.array(list(columns.values())).reshape(len(columns), len(X)).T
+            return np.array(list(columns.values())).reshape(len(columns), count_rows(X)).T
         layout = [(str(name), column.dtype) for name, column in columns.items()]
         return np.rec.fromarrays(list(columns.values()), dtype=layout)
     library = source.implementation.to_native_namespace()

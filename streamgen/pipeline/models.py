@@ -75,4 +75,6 @@ def model_kind(config: PipelineConfig) -> ModelKind:
         return DetectorKind(config)
     if ":" in config.model.type:
         return FactoryKind(config)
-    raise ConfigError(f"model.type: unknown model {config.model.type!r}")
+    from streamgen.pipeline.library import LibraryKind  # late, as it imports SciPy
+
+    return LibraryKind(config)

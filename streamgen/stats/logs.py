@@ -49,3 +49,19 @@ def log_sum_exp(logs: Floats) -> float:
     for k in range(len(logs)):
         logs[k] /= total
     return largest + math.log(total)
+
+
+@kernel
+def log_count(count: float, mean: float, shape: float) -> float:
+    """Return a negative binomial log probability, or a Poisson one if `shape` is inf."""
+    if mean == 0.0:
+        return 0.0 if count == 0.0 else -math.inf
+    poisson = count * math.log(mean) - math.lgamma(count + 1.0)
+    if shape == math.inf:
+        return poisson - mean
+    if shape > _LARGE_FREEDOM:  # Stirling's series, in which nothing large cancels
+        rising = (shape + count - 0.5) * math.log1p(count / shape) - count
+        rising -= count / (12.0 * shape * (shape + count))
+    else:
+        rising = math.lgamma(shape + count) - math.lgamma(shape) - count * math.log(shape)
+    return poisson + rising - (shape + count) * math.log1p(mean / shape)

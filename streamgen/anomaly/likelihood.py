@@ -1,0 +1,70 @@
+"""Any of the library's models, as a river anomaly detector."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from river import base
+
+from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.snapshot import Storable
+
+#: Stands in for the log of an impossible event: that of the smallest float.
+IMPOSSIBLE = math.log(5e-324)
+
+
+class LikelihoodScorer(base.AnomalyDetector, Storable):
+    """Scores an event by -log_pdf under `model`. A model of single values takes one-field events.
+
+    The score is always finite, and is 0 until the model has learned `warm_up` events. By default
+    that is three more than the event has fields, as a fit to fewer is wildly overconfident. Scores
+    are not calibrated: river's `QuantileFilter` can set a threshold, or use `Detector`.
+
+    >>> from streamgen import anomaly, mle
+    >>> scorer = anomaly.LikelihoodScorer(mle.Gaussian())
+    >>> for value in (9.0, 11.0, 9.0, 11.0):
+    ...     scorer.learn_one({"kPa": value})
+    >>> round(scorer.score_one({"kPa": 10.0}), 2), round(scorer.score_one({"kPa": 20.0}), 2)
+    (0.92, 50.92)
+    """
+
+    def __init__(self, model: Any, warm_up: int | None = None) -> None:
+        if isinstance(model, type) or not hasattr(model, "log_pdf"):
+            raise ConfigError(f"expected a model with log_pdf, such as mle.Gaussian(): {model!r}")
+        if not (warm_up is None or (isinstance(warm_up, int) and warm_up >= 0)):
+            raise ConfigError(f"warm_up must be a number of events, not {warm_up!r:.60}")
+        self.model = model
+        self.warm_up = warm_up
+        self._learned = 0
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from streamgen import mle
+
+        yield {"model": mle.MultivariateGaussian()}
+
+    def learn_one(self, x: Mapping[Any, Any], w: float = 1.0) -> None:
+        """Let the model learn `x`. A classifier takes it as an unlabelled row."""
+        learn = getattr(self.model, "learn_one", None) or self.model.update
+        learn(self._argument(x), w=w)
+        self._learned += bool(w)
+
+    def score_one(self, x: Mapping[Any, Any]) -> float:
+        """Return -log_pdf(x). The model does not change."""
+        log_pdf: float = self.model.log_pdf(self._argument(x))
+        needed = min(len(x), 100) + 3 if self.warm_up is None else self.warm_up
+        if self._learned < needed and self.model.n_samples < needed:
+            return 0.0
+        return -IMPOSSIBLE if log_pdf == -math.inf else 0.0 - log_pdf
+
+    def _argument(self, x: Mapping[Any, Any]) -> Any:
+        if not isinstance(x, Mapping):
+            raise BadInput(f"an event must be a dict of fields, not {type(x).__name__}")
+        unwrap = getattr(self.model, "_from_event", None)
+        return x if unwrap is None else unwrap(x)
+
+    def _state(self) -> dict[str, Any]:
+        return {"learned": self._learned}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._learned = int(state["learned"])

@@ -1,0 +1,59 @@
+"""What every Bayesian model offers."""
+
+import abc
+from typing import Any, Self
+
+from scipy import stats
+
+from streamgen.core.kernels import Floats
+from streamgen.stats import settings
+from streamgen.stats.model import Seeded
+
+
+class Posterior(Seeded):
+    """A distribution over a model's parameters. `log_pdf` and `sample` use its predictive."""
+
+    @property
+    @abc.abstractmethod
+    def posterior(self) -> Any:
+        """The distribution of the parameters."""
+
+    @property
+    @abc.abstractmethod
+    def map(self) -> Any:
+        """The parameters at the posterior's peak."""
+
+    @property
+    @abc.abstractmethod
+    def log_evidence(self) -> float:
+        """The log probability of all the data, with the parameters integrated out."""
+
+    def credible_interval(self, level: float = 0.95) -> Any:
+        """Return the central interval that holds each parameter with probability `level`."""
+        return interval(self.posterior, level)
+
+    def sample_parameters(self) -> Any:
+        """Draw parameters from the posterior."""
+        return float(self.posterior.rvs(random_state=self._random))
+
+    def as_prior(self) -> Self:
+        """Return a model that has seen no data, and has this posterior for its prior."""
+        model: Self = self.clone(self._as_settings())  # type: ignore[attr-defined]
+        return model
+
+    @abc.abstractmethod
+    def _as_settings(self) -> dict[str, Any]:
+        """Return the posterior as the constructor's arguments for a prior."""
+
+
+def interval(distribution: Any, level: float) -> Any:
+    """Return a SciPy distribution's central interval, or a list of them if it has array shapes."""
+    low, high = distribution.interval(settings.number("level", level, 0, 1))
+    if low.ndim:
+        return list(zip(low.tolist(), high.tolist(), strict=True))
+    return float(low), float(high)
+
+
+def student(location: Floats, shape: Floats, freedom: Any) -> Any:
+    """Return a frozen `multivariate_t`, even if SciPy takes unlike units for a singular shape."""
+    return stats.multivariate_t(location, shape, freedom, allow_singular=True)
