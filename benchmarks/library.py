@@ -4,6 +4,7 @@ import numpy as np
 from river import datasets, proba
 from river import naive_bayes as river_naive_bayes
 from sklearn import mixture as sklearn_mixture
+from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import compare
 from streamgen import mixture, mle, naive_bayes
@@ -74,7 +75,8 @@ def main() -> None:
     events = list(datasets.Shuttle().take(5_000))
     print(classifier(events))
     print(gaussian(events))
-    print(clusters())
+    with threadpool_limits(1):  # threads that spin would count against scikit-learn
+        print(clusters())
 
 
 if __name__ == "__main__":

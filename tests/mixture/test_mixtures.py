@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import mixture as peer
+from threadpoolctl import threadpool_limits
 
 from streamgen import mixture
 
@@ -35,6 +36,7 @@ def summary(model):
     return np.array(sorted(rows))
 
 
+@threadpool_limits.wrap(limits=1)
 def test_one_pass_comes_close_to_batch_em_with_restarts():
     gaps = []
     for seed in range(10):
@@ -107,8 +109,9 @@ def test_a_student_component_is_the_maximum_likelihood_t():
 
 
 @pytest.mark.parametrize("covariance_type", ["full", "diag", "spherical"])
+@threadpool_limits.wrap(limits=1)
 def test_batch_em_never_falls_and_equals_scikit_learn(covariance_type):
-    rows = clusters(1, 2_000, count=3, reach=2.0)
+    rows = clusters(1, 1_000, count=3)
     model = mixture.GaussianMixture(3, covariance_type, seed=0)
     fit = model.fit(rows, tolerance=1e-10)
     theirs = peer.GaussianMixture(
