@@ -10,7 +10,7 @@ from streamgen.dashboard.history import ALERT, ANOMALOUS, LONGEST_NAME, NORMAL, 
 from streamgen.pipeline.wording import describe, duration, explain, main_reasons
 
 # An entity needs attention until both have passed with nothing anomalous.
-RECENT_EVENTS, _RECENT_SECONDS = 100, 15.0
+_RECENT_EVENTS, _RECENT_SECONDS = 100, 15.0
 _MOST_SPANS = 5_000
 
 
@@ -31,6 +31,8 @@ class Incident:
 
 
 class Entity:
+    """With `forget`, its peak score is that of its last 50 to 100 events."""
+
     __slots__ = (
         "_earlier_peak",
         "_last_labelled",
@@ -77,13 +79,13 @@ class Entity:
         self.events, self._x, self.timed, self.warming_up = number, x, timed, warming_up
         if self.silence and x > self.silence.x:
             self.silence = None
-        if forget and number % (RECENT_EVENTS // 2) == 0:
+        if forget and number % (_RECENT_EVENTS // 2) == 0:
             self._earlier_peak, self._peak = self._peak, 0.0
         if score > self._peak:
             self._peak = score
         if incident:
             self.incidents[number] = incident
-        elif anomalous and self.incidents and number - self._last_odd <= RECENT_EVENTS:
+        elif anomalous and self.incidents and number - self._last_odd <= _RECENT_EVENTS:
             next(reversed(self.incidents.values())).events += 1
         else:
             return None
@@ -121,7 +123,7 @@ class Entity:
     def needs_attention(self, now: float) -> bool:
         return (
             self.silence is not None
-            or self.events - self._last_odd < RECENT_EVENTS
+            or self.events - self._last_odd < _RECENT_EVENTS
             or now - self._last_odd_at < _RECENT_SECONDS
         )
 

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from streamgen.core.errors import ConfigError
 
 _STATIC = Path(__file__).parent / "static"
+_STYLES = ("base.css", "overview.css", "entity.css", "narrow.css")
 _SCRIPTS = ("text.js", "charts.js", "overview.js", "entity.js", "app.js")
 
 
@@ -37,7 +38,7 @@ def as_json(view: object) -> bytes:
 
 def render_page(data: dict[str, Any] | None = None) -> str:
     """Return the page. With `data` it is self-contained; without, it asks its server."""
-    script = "\n".join(_static(name) for name in _SCRIPTS)
+    script = _static(*_SCRIPTS)
     if data is None:
         allowed, requests = f"'self' {_digest(script)}", "'self'"
         embedded = '<script id="plotly" src="plotly.js" async></script>'
@@ -53,12 +54,12 @@ def render_page(data: dict[str, Any] | None = None) -> str:
         "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
     return Template(_static("page.html")).substitute(
-        policy=policy, style=_static("style.css"), scripts=f"{embedded}<script>{script}</script>"
+        policy=policy, style=_static(*_STYLES), scripts=f"{embedded}<script>{script}</script>"
     )
 
 
-def _static(name: str) -> str:
-    return (_STATIC / name).read_text("utf-8")
+def _static(*names: str) -> str:
+    return "\n".join((_STATIC / name).read_text("utf-8") for name in names)
 
 
 def _digest(script: str) -> str:

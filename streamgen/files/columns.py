@@ -30,9 +30,10 @@ def read_code(cell: str) -> str | None:
 
 def holds_codes(sample: Sequence[str]) -> bool:
     """Say whether reading a column as numbers would merge cells such as 007 and 7."""
-    codes = {cell.strip() for cell in set(sample) if readings(cell)}
-    repeat = all(map(str.isdecimal, codes)) and 5 * len(codes) <= len(sample)
-    return repeat and len({code.lstrip("0") for code in codes}) < len(codes)
+    cells = {cell.strip() for cell in sample}
+    codes = set(filter(str.isdecimal, cells))
+    would_merge = len({code.lstrip("0") for code in codes}) < len(codes) <= len(sample) / 5
+    return would_merge and not any(map(readings, cells - codes))
 
 
 class NumberColumn:
@@ -53,9 +54,10 @@ class NumberColumn:
         self._strays, self._first_stray = 0, ""
 
     def read(self, cell: str) -> float | str | None:
-        if (self.mark == POINT or "." not in cell) and "_" not in cell:
+        mark = self.mark
+        if (mark == POINT or "." not in cell) and "_" not in cell:
             try:
-                return float(cell)
+                return float(cell.replace(",", ".") if mark == COMMA else cell)
             except ValueError:
                 pass
         if is_missing(cell, self._mostly_numbers):

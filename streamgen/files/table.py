@@ -18,7 +18,7 @@ from streamgen.files.source import Line, Record, Source
 from streamgen.pipeline.config import PipelineConfig
 
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum)\s*:?\s*", re.I)
-_SAMPLE_CELLS = 20_000
+_SAMPLE_CELLS = 6_000
 
 
 class Table:

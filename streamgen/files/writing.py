@@ -3,6 +3,7 @@
 import codecs
 import csv
 import gzip
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -53,6 +54,10 @@ def open_results(path: Path | None, live: bool = False) -> Iterator[Write]:
     with ExitStack() as stack:
         if path is None or str(path) == "-":
             stream = sys.stdout.buffer
+            if isinstance(
+                stream, io.RawIOBase
+            ):  # PYTHONUNBUFFERED: slow, and writes may be partial
+                stream = stack.enter_context(open(stream.fileno(), "wb", closefd=False))
             stack.callback(stream.flush)
         else:
             stream = stack.enter_context(replacing(path, at_once=live and kind != "parquet"))

@@ -3,7 +3,16 @@
 const [OVERVIEW_MILLISECONDS, ENTITY_MILLISECONDS, PATIENCE_MILLISECONDS] = [300, 1000, 10000];
 const embedded = byId("data") && JSON.parse(byId("data").textContent);
 const chart = byId("chart");
-const page = { view: null, entity: null, shown: {}, zoom: null, paused: false, dragging: false, lost: null, eventsDrawn: 0 };
+const page = {
+  view: null,
+  entity: null,
+  shown: {},
+  zoom: null,
+  paused: false,
+  dragging: false,
+  lost: null,
+  eventsDrawn: 0,
+};
 
 async function ask(path, query) {
   const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
@@ -20,10 +29,18 @@ const server = {
 
 const report = {
   overview(search) {
-    const matching = (rows) => rows.filter((row) => `${row.key ?? ""} ${row.reason ?? ""}`.toLowerCase().includes(search.toLowerCase()));
+    const matching = (rows) =>
+      rows.filter((row) =>
+        `${row.key ?? ""} ${row.reason ?? ""}`.toLowerCase().includes(search.toLowerCase()),
+      );
     const entities = matching(embedded.overview.entities);
     const matches = search ? entities.length : embedded.overview.matches;
-    return { ...embedded.overview, entities, matches, incidents: matching(embedded.overview.incidents) };
+    return {
+      ...embedded.overview,
+      entities,
+      matches,
+      incidents: matching(embedded.overview.incidents),
+    };
   },
   entity: (key) => embedded.entities.find((entity) => entity.key === key) ?? null,
 };
@@ -48,16 +65,26 @@ function wanted() {
 
 function showConnection() {
   const { view, paused, lost } = page;
-  const [tone, text] = lost ? ["warn", "Disconnected"]
-    : paused ? ["idle", "Paused"]
-    : embedded ? ["idle", "Report"]
-    : view?.problem ? ["warn", "No source"]
-    : view?.live ? ["good", "Live"]
-    : ["idle", view ? "File" : "Connecting"];
+  const [tone, text] = lost
+    ? ["warn", "Disconnected"]
+    : paused
+      ? ["idle", "Paused"]
+      : embedded
+        ? ["idle", "Report"]
+        : view?.problem
+          ? ["warn", "No source"]
+          : view?.live
+            ? ["good", "Live"]
+            : ["idle", view ? "File" : "Connecting"];
   byId("connection").dataset.tone = tone;
   setText("connection", text);
   document.body.classList.toggle("stale", Boolean(lost));
-  if (lost) showStatus("warn", "Disconnected", `Lost the server ${ago((Date.now() - lost) / 1000)}. Reconnecting; what follows is out of date.`);
+  if (lost)
+    showStatus(
+      "warn",
+      "Disconnected",
+      `Lost the server ${ago((Date.now() - lost) / 1000)}. Reconnecting; what follows is out of date.`,
+    );
 }
 
 async function refreshOverview() {
@@ -100,7 +127,10 @@ async function draw() {
   if (!entity.history.x.length) return Plotly.purge(chart);
   await drawCharts(chart, entity, chosenIncident(entity, shown.at), zoom);
   if (isFirst) {
-    chart.on("plotly_relayout", (change) => draggedSpan(chart, change) && zoomTo(draggedSpan(chart, change)));
+    chart.on(
+      "plotly_relayout",
+      (change) => draggedSpan(chart, change) && zoomTo(draggedSpan(chart, change)),
+    );
     chart.on("plotly_doubleclick", () => zoomTo(null));
   }
 }
@@ -141,7 +171,13 @@ async function repeat(refresh, milliseconds, isDue) {
   try {
     if (!page.paused && isDue()) await refresh();
   } finally {
-    setTimeout(repeat, Math.max(milliseconds, Math.min(2 * (performance.now() - started), 3 * milliseconds)), refresh, milliseconds, isDue);
+    setTimeout(
+      repeat,
+      Math.max(milliseconds, Math.min(2 * (performance.now() - started), 3 * milliseconds)),
+      refresh,
+      milliseconds,
+      isDue,
+    );
   }
 }
 
@@ -154,7 +190,8 @@ function entityHasNews() {
 }
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-const chosenTheme = () => localStorage.getItem("streamgen-theme") ?? (prefersDark.matches ? "dark" : "light");
+const chosenTheme = () =>
+  localStorage.getItem("streamgen-theme") ?? (prefersDark.matches ? "dark" : "light");
 prefersDark.onchange = () => setTheme(chosenTheme());
 byId("theme").onclick = () => {
   localStorage.setItem("streamgen-theme", chosenTheme() === "dark" ? "light" : "dark");
@@ -173,7 +210,8 @@ byId("zoom-out").onclick = () => zoomBy(3);
 byId("zoom-reset").onclick = () => zoomTo(null);
 byId("plotly").onload = draw;
 chart.addEventListener("pointerdown", () => (page.dragging = true));
-for (const ending of ["pointerup", "pointercancel"]) addEventListener(ending, () => (page.dragging = false));
+for (const ending of ["pointerup", "pointercancel"])
+  addEventListener(ending, () => (page.dragging = false));
 addEventListener("resize", draw);
 addEventListener("hashchange", navigate);
 

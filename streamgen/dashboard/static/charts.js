@@ -4,7 +4,8 @@ const [WARMING_UP, ANOMALOUS, ALERT] = [1, 2, 3];
 const [FIELD_HEIGHT, SMALL_HEIGHT, TITLE_HEIGHT] = [80, 54, 28];
 
 // Plotly reads labels as a subset of HTML.
-const asLabel = (text) => text.replace(/[&<>]/g, (c) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[c]);
+const asLabel = (text) =>
+  text.replace(/[&<>]/g, (c) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[c]);
 
 function wrapped(text) {
   return (text.match(/.{1,48}(\s|$)|.{1,48}/gsu) ?? []).map(asLabel).join("<br>");
@@ -12,8 +13,21 @@ function wrapped(text) {
 
 function palette() {
   const style = getComputedStyle(document.documentElement);
-  const names = ["text", "muted", "line", "card", "accent", "band", "bad", "warn", "warm", "labelled"];
-  return Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+  const names = [
+    "text",
+    "muted",
+    "line",
+    "card",
+    "accent",
+    "band",
+    "bad",
+    "warn",
+    "warm",
+    "labelled",
+  ];
+  return Object.fromEntries(
+    names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]),
+  );
 }
 
 // The span to show unzoomed. One wrong clock must not squeeze all other events into a corner.
@@ -27,7 +41,10 @@ function fullSpan(entity) {
 }
 
 function extent(numbers) {
-  return numbers.reduce(([low, high], y) => [Math.min(low, y), Math.max(high, y)], [Infinity, -Infinity]);
+  return numbers.reduce(
+    ([low, high], y) => [Math.min(low, y), Math.max(high, y)],
+    [Infinity, -Infinity],
+  );
 }
 
 // Fits the values in view, and as much of their expected range as leaves them readable.
@@ -45,7 +62,8 @@ function verticalRange(values, bounds) {
 }
 
 const figure = (number) => Number(number?.toPrecision(5));
-const shareOf = (field, incident) => incident?.parts.find((part) => part.field === field.name)?.share ?? 0;
+const shareOf = (field, incident) =>
+  incident?.parts.find((part) => part.field === field.name)?.share ?? 0;
 
 function panelTraces(panel, entity, order, colours) {
   const { x, state } = entity.history;
@@ -55,9 +73,15 @@ function panelTraces(panel, entity, order, colours) {
     const known = order.filter((i) => panel.low[i] !== null && panel.high[i] !== null);
     const edge = { mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
     traces.push({ ...points(known, panel.low), ...edge });
-    traces.push({ ...points(known, panel.high), ...edge, fill: "tonexty", fillcolor: colours.band });
+    traces.push({
+      ...points(known, panel.high),
+      ...edge,
+      fill: "tonexty",
+      fillcolor: colours.band,
+    });
   }
-  const expected = (i) => (panel.low?.[i] == null ? "" : `, expected ${figure(panel.low[i])} to ${figure(panel.high[i])}`);
+  const expected = (i) =>
+    panel.low?.[i] == null ? "" : `, expected ${figure(panel.low[i])} to ${figure(panel.high[i])}`;
   traces.push({
     ...points(order, panel.value),
     mode: order.length > 40 ? "lines" : "lines+markers",
@@ -70,15 +94,28 @@ function panelTraces(panel, entity, order, colours) {
   // A field's panel marks only the events in which that field played a part.
   const incidents = new Map(entity.incidents.map((incident) => [incident.x, incident]));
   const isMarked = (i) =>
-    !panel.low || panel.value[i] < panel.low[i] || panel.value[i] > panel.high[i] || shareOf(panel, incidents.get(x[i])) > 0;
+    !panel.low ||
+    panel.value[i] < panel.low[i] ||
+    panel.value[i] > panel.high[i] ||
+    shareOf(panel, incidents.get(x[i])) > 0;
   const odd = order.filter((i) => state[i] === ANOMALOUS && isMarked(i));
-  traces.push({ ...points(odd, panel.value), mode: "markers", marker: { size: 5, color: colours.warn }, hoverinfo: "skip" });
+  traces.push({
+    ...points(odd, panel.value),
+    mode: "markers",
+    marker: { size: 5, color: colours.warn },
+    hoverinfo: "skip",
+  });
   const alerts = order.filter((i) => state[i] === ALERT && isMarked(i));
   traces.push({
     ...points(alerts, panel.value),
     name: "alerts",
     mode: "markers",
-    marker: { size: 9, symbol: "diamond", color: colours.bad, line: { width: 1, color: colours.card } },
+    marker: {
+      size: 9,
+      symbol: "diamond",
+      color: colours.bad,
+      line: { width: 1, color: colours.card },
+    },
     text: alerts.map((i) => wrapped(incidents.get(x[i])?.reason ?? "")),
     hovertemplate: "%{text}<extra></extra>",
   });
@@ -88,16 +125,32 @@ function panelTraces(panel, entity, order, colours) {
 function backdrop(entity, order, chosen, span, colours) {
   const { x, state } = entity.history;
   const tall = { yref: "paper", y0: 0, y1: 1, layer: "below" };
-  const shade = (x0, x1, colour, width) => ({ ...tall, type: "rect", x0, x1, fillcolor: colour, line: { width, color: colour } });
+  const shade = (x0, x1, colour, width) => ({
+    ...tall,
+    type: "rect",
+    x0,
+    x1,
+    fillcolor: colour,
+    line: { width, color: colour },
+  });
   const warm = order.filter((i) => state[i] === WARMING_UP);
   const shapes = warm.length ? [shade(x[warm[0]], x[warm.at(-1)], colours.warm, 0)] : [];
   if (chosen) {
-    shapes.push({ ...tall, type: "line", x0: chosen.x, x1: chosen.x, line: { width: 1, dash: "dot", color: colours.bad } });
+    shapes.push({
+      ...tall,
+      type: "line",
+      x0: chosen.x,
+      x1: chosen.x,
+      line: { width: 1, dash: "dot", color: colours.bad },
+    });
   }
   // Spans closer than a pixel or two are drawn as one, which keeps thousands of them quick.
   const merged = [];
-  for (const [start, end] of entity.labelled.filter(([start, end]) => end >= span[0] && start <= span[1])) {
-    if (merged.length && Math.abs(start - merged.at(-1)[1]) < (span[1] - span[0]) / 500) merged.at(-1)[1] = end;
+  for (const [start, end] of entity.labelled.filter(
+    ([start, end]) => end >= span[0] && start <= span[1],
+  )) {
+    if (merged.length && Math.abs(start - merged.at(-1)[1]) < (span[1] - span[0]) / 500)
+      merged.at(-1)[1] = end;
     else merged.push([start, end]);
   }
   return [...shapes, ...merged.map(([start, end]) => shade(start, end, colours.labelled, 1))];
@@ -108,7 +161,8 @@ function drawCharts(node, entity, chosen, zoom) {
   const colours = palette();
   const span = zoom ?? fullSpan(entity);
   const order = [...history.x.keys()].sort((a, b) => history.x[a] - history.x[b]);
-  const inView = (column) => column.filter((_, i) => history.x[i] >= span[0] && history.x[i] <= span[1]);
+  const inView = (column) =>
+    column.filter((_, i) => history.x[i] >= span[0] && history.x[i] <= span[1]);
   const fieldHeight = Math.max(FIELD_HEIGHT, 280 / (history.fields.length || 1));
   const blamedFirst = [...history.fields].sort((a, b) => shareOf(b, chosen) - shareOf(a, chosen));
   const panels = [
@@ -152,27 +206,46 @@ function drawCharts(node, entity, chosen, zoom) {
     layout[`yaxis${suffix}`] = {
       ...axis,
       domain: [Math.max(top - panel.height, 0) / height, top / height],
-      range: panel.range ?? verticalRange(inView(panel.value), [panel.low ?? [], panel.high ?? []].flatMap(inView)),
+      range:
+        panel.range ??
+        verticalRange(inView(panel.value), [panel.low ?? [], panel.high ?? []].flatMap(inView)),
       fixedrange: true,
       nticks: 4,
     };
     layout.annotations.push({
       text: asLabel(panel.name),
       font: { size: 12, weight: 600, color: panel.low ? colours.text : colours.muted },
-      ...{ xref: "paper", x: 0, xanchor: "left", yref: "paper", y: top / height, yanchor: "bottom" },
+      ...{
+        xref: "paper",
+        x: 0,
+        xanchor: "left",
+        yref: "paper",
+        y: top / height,
+        yanchor: "bottom",
+      },
       showarrow: false,
     });
-    traces.push(...panelTraces(panel, entity, order, colours).map((trace) => ({ ...trace, yaxis: `y${suffix}` })));
+    traces.push(
+      ...panelTraces(panel, entity, order, colours).map((trace) => ({
+        ...trace,
+        yaxis: `y${suffix}`,
+      })),
+    );
     top -= panel.height;
   });
   if (entity.timed) inUtc(traces, layout.shapes);
-  return Plotly.react(node, traces, layout, { displayModeBar: false, doubleClick: false, showTips: false });
+  return Plotly.react(node, traces, layout, {
+    displayModeBar: false,
+    doubleClick: false,
+    showTips: false,
+  });
 }
 
 // Plotly would show epoch milliseconds in the browser's zone, but takes text as it stands.
 function inUtc(traces, shapes) {
   const spelled = new Map();
-  const spell = (x) => spelled.get(x) ?? spelled.set(x, new Date(x).toISOString().slice(0, -1)).get(x);
+  const spell = (x) =>
+    spelled.get(x) ?? spelled.set(x, new Date(x).toISOString().slice(0, -1)).get(x);
   for (const trace of traces) trace.x = trace.x.map(spell);
   for (const shape of shapes) [shape.x0, shape.x1] = [shape.x0, shape.x1].map(spell);
 }

@@ -13,14 +13,27 @@ function verdict(view) {
     const when = `${view.live ? "Since" : "Strongest at"} ${placeOf(headline)}.`;
     return ["bad", title, `${nameOf(headline.key)}: ${headline.reason}. ${when}`];
   }
-  if (!view.events) return ["idle", "No results yet", view.live ? "They appear here as soon as a worker commits one." : ""];
+  if (!view.events)
+    return [
+      "idle",
+      "No results yet",
+      view.live ? "They appear here as soon as a worker commits one." : "",
+    ];
   if (view.live && view.age > STALE_SECONDS) {
-    return ["warn", "No recent results", `The last came ${ago(view.age)}. Check the workers and their input.`];
+    return [
+      "warn",
+      "No recent results",
+      `The last came ${ago(view.age)}. Check the workers and their input.`,
+    ];
   }
   if (view.warming_up === view.keys) {
     return ["idle", "Warming up", "Each entity learns from up to 150 events before it is judged."];
   }
-  return ["good", view.live ? "All quiet" : "No incidents", "Every entity behaves as its model expects."];
+  return [
+    "good",
+    view.live ? "All quiet" : "No incidents",
+    "Every entity behaves as its model expects.",
+  ];
 }
 
 function showStatus(tone, title, subline, href = null) {
@@ -32,7 +45,14 @@ function showStatus(tone, title, subline, href = null) {
 }
 
 function tile(label, value, remark, extra = null) {
-  return element("div", "card tile", element("span", "", label), element("b", "", value), element("small", "", remark), extra);
+  return element(
+    "div",
+    "card tile",
+    element("span", "", label),
+    element("b", "", value),
+    element("small", "", remark),
+    extra,
+  );
 }
 
 function sparkline(rates) {
@@ -54,12 +74,19 @@ function showTiles(view) {
         tile("Events a second", rate, `${whole(view.events)} seen`, sparkline(view.rates)),
         tile("Last result", view.age === null ? "none" : ago(view.age), latest),
       ]
-    : [tile("Events", whole(view.events), latest && `last ${latest}`), tile("Incidents", whole(view.alerts), `${whole(anomalous)} anomalous events`)];
+    : [
+        tile("Events", whole(view.events), latest && `last ${latest}`),
+        tile("Incidents", whole(view.alerts), `${whole(anomalous)} anomalous events`),
+      ];
   setChildren(
     byId("tiles"),
     ...flow,
     tile("Entities", whole(view.keys), `${whole(view.warming_up)} warming up`),
-    tile("Flagged as anomalous", judged ? percent(anomalous / judged) : "none", promised ? `promised false alarms: ${percent(promised)}` : ""),
+    tile(
+      "Flagged as anomalous",
+      judged ? percent(anomalous / judged) : "none",
+      promised ? `promised false alarms: ${percent(promised)}` : "",
+    ),
   );
 }
 
@@ -67,7 +94,8 @@ function showTiles(view) {
 function showList(node, rows, emptyText) {
   const kept = new Map([...node.children].map((link) => [link.dataset.id, link]));
   // Rows under the pointer stay where they are, so that a click lands on the one that was meant.
-  const still = node.id === "entities" && matchMedia("(hover: hover)").matches && node.matches(":hover");
+  const still =
+    node.id === "entities" && matchMedia("(hover: hover)").matches && node.matches(":hover");
   const links = rows.map(({ id, href, className, children }) => {
     const link = kept.get(id) ?? element("a");
     Object.assign(link, { href, className }).dataset.id = id;
@@ -76,19 +104,25 @@ function showList(node, rows, emptyText) {
   });
   for (const link of [...node.children]) if (!links.includes(link)) link.remove();
   links.forEach((link, i) => {
-    if (node.children[i] !== link && !(still && link.isConnected)) node.insertBefore(link, node.children[i] ?? null);
+    if (node.children[i] !== link && !(still && link.isConnected))
+      node.insertBefore(link, node.children[i] ?? null);
   });
   node.dataset.empty = emptyText;
 }
 
 function entityRow(entity, shownKey) {
   const tone = TONES[entity.state];
-  const figure = tone === "good" || entity.state === "alert" ? entity.score.toFixed(2) : entity.state;
+  const figure =
+    tone === "good" || entity.state === "alert" ? entity.score.toFixed(2) : entity.state;
   return {
     id: linkTo(entity.key),
     href: linkTo(entity.key),
     className: `entity ${tone}${entity.key === shownKey ? " shown" : ""}`,
-    children: [element("bdi", "name", nameOf(entity.key)), element("span", "figure", figure), meter(entity.score)],
+    children: [
+      element("bdi", "name", nameOf(entity.key)),
+      element("span", "figure", figure),
+      meter(entity.score),
+    ],
   };
 }
 
@@ -129,7 +163,11 @@ function showCalibration(calibration) {
     return [element("span", "", percent(level)), bar, element("span", "", percent(count / judged))];
   });
   const heads = ["Promised", "", "Realised"].map((text) => element("small", "", text));
-  setChildren(byId("calibration"), element("div", "ladder", ...heads, ...cells), element("p", "", trustInWords(calibration)));
+  setChildren(
+    byId("calibration"),
+    element("div", "ladder", ...heads, ...cells),
+    element("p", "", trustInWords(calibration)),
+  );
 }
 
 function showOverview(view, shownKey, search) {
@@ -140,14 +178,32 @@ function showOverview(view, shownKey, search) {
   const notes = [
     view.note,
     view.unreadable ? `${counted(view.unreadable, "record")} could not be read as results.` : "",
-    view.evicted ? `${counted(view.evicted, "idle entity", "idle entities")} left this view to make room.` : "",
+    view.evicted
+      ? `${counted(view.evicted, "idle entity", "idle entities")} left this view to make room.`
+      : "",
   ];
   setText("note", notes.join(" ").trim());
   showTiles(view);
-  const part = view.matches > view.entities.length ? `top ${view.entities.length} of ${whole(view.matches)} ` : "";
+  const part =
+    view.matches > view.entities.length
+      ? `top ${view.entities.length} of ${whole(view.matches)} `
+      : "";
   setText("ranking-note", `${part}by ${view.live ? "recent" : "highest"} score`);
-  setText("feed-note", !search && view.alerts > view.incidents.length ? `newest ${view.incidents.length} of ${whole(view.alerts)}` : "newest first");
-  showList(byId("entities"), view.entities.map((entity) => entityRow(entity, shownKey)), search ? "No entity matches." : "No entities yet.");
-  showList(byId("incidents"), view.incidents.map(incidentRow), search ? "No incident matches." : "No incidents.");
+  setText(
+    "feed-note",
+    !search && view.alerts > view.incidents.length
+      ? `newest ${view.incidents.length} of ${whole(view.alerts)}`
+      : "newest first",
+  );
+  showList(
+    byId("entities"),
+    view.entities.map((entity) => entityRow(entity, shownKey)),
+    search ? "No entity matches." : "No entities yet.",
+  );
+  showList(
+    byId("incidents"),
+    view.incidents.map(incidentRow),
+    search ? "No incident matches." : "No incidents.",
+  );
   showCalibration(view.calibration);
 }

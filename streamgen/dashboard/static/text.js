@@ -35,7 +35,12 @@ const nameOf = (key) => key ?? "All events";
 
 function ago(seconds) {
   if (seconds < 1) return "just now";
-  const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+  ];
   const [size, unit] = units.find(([size]) => seconds >= size);
   return `${Math.floor(seconds / size)} ${unit} ago`;
 }
@@ -48,7 +53,9 @@ const placeOf = (incident) => (incident.timed ? moment(incident.x) : `no. ${whol
 
 function rarity(pValue) {
   if (pValue === null) return "";
-  return pValue < 1e-9 ? "rarer than 1 in a billion" : `1 in ${whole(Number((1 / pValue).toPrecision(2)))}`;
+  return pValue < 1e-9
+    ? "rarer than 1 in a billion"
+    : `1 in ${whole(Number((1 / pValue).toPrecision(2)))}`;
 }
 
 // An entity's address, and optionally one of its incidents. A null key is the stream with no keys.
