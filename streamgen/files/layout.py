@@ -16,6 +16,9 @@ from streamgen.files.source import Line
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
 _ROWS_TO_JUDGE = 100
+_REMARK = re.compile(r"#|//|```|sep=")
+_HOLDS_NUMBER = re.compile(r"(?<![\w^])\d(?!/[a-z])")
+_UNIT = re.compile(r"[(\[].*[)\]]|.*[/°%].*|.{0,3}")
 _Cells = tuple[int, list[str]]
 
 
@@ -54,6 +57,13 @@ class _Reading:
         self._width = Counter(map(len, body)).most_common(1)[0][0]
         counts = Counter(i for cells in body for i, cell in enumerate(cells) if _is_value(cell))
         self._valued = {column for column, count in counts.items() if 2 * count > len(body)}
+        self._data_cells = {
+            (i, cell)
+            for _, cells in rows
+            if self._is_data(cells)
+            for i, cell in enumerate(cells)
+            if cell and i not in self._valued
+        }
         self.layout = self._find_header()
 
     def fit(self) -> tuple[bool, bool, int]:
@@ -61,7 +71,11 @@ class _Reading:
         width = len(self.layout.header) if self.layout else self._width
         agreeing = sum(len(row) >= width and not any(row[width:]) for _, row in self._rows)
         by_spaces = self._delimiter == " "
-        is_table = min(width, self._width) > 1 and (not by_spaces or 2 * agreeing > len(self._rows))
+        # A lone column counts if its header, like its rows, ends in the delimiter.
+        header = dict(self._rows)[self.layout.header_line] if self.layout else self._rows[0][1]
+        is_table = min(len(header), self._width) > 1 and (
+            not by_spaces or 2 * agreeing > len(self._rows)
+        )
         return is_table, not by_spaces, agreeing
 
     def _find_header(self) -> Layout | None:
@@ -75,7 +89,7 @@ class _Reading:
         while not header[-1].strip():
             header = header[:-1]
         below = rows[at + 1 :]
-        units = len(below) > 2 and at + 2 == start and self._is_units(below[0][1], below[1:])
+        units = len(below) > 2 and at + 2 == start and self._is_units(below[0][1])
         units_line = below[0][0] if units else None
         return Layout(self._delimiter, header, line, at > 0, units_line, bool(below))
 
@@ -85,24 +99,35 @@ class _Reading:
         ]
         return len(cells) >= self._width and bool(filled) and all(map(_is_value, filled))
 
-    def _merit_as_header(self, index: int) -> tuple[int, bool, int, int]:
+    def _merit_as_header(self, index: int) -> tuple[int, ...]:
+        """Rank a row above the data. Earlier criteria decide first."""
         line, cells = self._rows[index]
         names = {fold(cell) for cell in cells if cell.strip()}
         spans_table = len(cells) >= self._width and 2 * len(names) >= min(self._width, 4)
-        words = sum(not (is_missing(name) or _is_value(name)) for name in names)
+        basics = len(self._wanted & names), spans_table, not _REMARK.match(cells[0])
+        if not self._valued:  # data is words too, so the first such row it is
+            return basics
+        words = sum(not (is_missing(name) or _HOLDS_NUMBER.search(name)) for name in names)
         # Details of an export stand apart from the table, above an empty line.
-        empty_lines_above = line - index if self._valued else 0
-        fullness = min(words, self._width) if self._valued else 0
-        return len(self._wanted & names), spans_table, fullness, empty_lines_above
+        empty_lines_above = line - index
+        # Group names stand above the header, and units below it.
+        could_be_units = self._width == 1 or all(_UNIT.fullmatch(name) for name in names)
+        return (
+            *basics,
+            self._data_cells.isdisjoint(enumerate(cells)),
+            min(words, self._width),
+            len(cells) == self._width,
+            empty_lines_above,
+            -index if could_be_units else index,
+        )
 
-    def _is_units(self, cells: list[str], data: list[_Cells]) -> bool:
+    def _is_units(self, cells: list[str]) -> bool:
         """Say whether a row has words where values belong, and shares nothing with the data."""
-        seen = {(i, cell) for _, row in data for i, cell in enumerate(row) if cell}
         words = [i for i, cell in enumerate(cells) if not is_missing(cell, among_numbers=False)]
         return (
             not self._valued.isdisjoint(words)
-            and not any(map(_is_value, cells))
-            and seen.isdisjoint(enumerate(cells))
+            and not any(_HOLDS_NUMBER.search(cell) for cell in cells)
+            and self._data_cells.isdisjoint(enumerate(cells))
         )
 
 
