@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint broker
+.PHONY: install demo test lint broker soak
 
 install: $(INSTALLED)
 
@@ -26,3 +26,6 @@ lint: $(INSTALLED)
 
 broker: $(INSTALLED)
 	$(BIN)/python -m tests.broker
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.broker.soak $(KILLS)

@@ -68,6 +68,7 @@ def replay(
     delimiter: options.Delimiter = None,
     decimal: options.Decimal = None,
     date_order: options.DateOrder = None,
+    time_format: options.TimeFormat = None,
 ) -> None:
     """Send a file's events to a pipeline's input topic."""
     from streamgen.cli.pipeline_file import secretive_pipeline
@@ -77,7 +78,7 @@ def replay(
     from streamgen.kafka.replay import replay as send
 
     keyed, bad_lines = options.configure(pipeline, key=key), 0
-    spelling = ReadOptions(encoding, delimiter, decimal, date_order)
+    spelling = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
 
     def events() -> Iterator[tuple[str | None, bytes]]:
         nonlocal bad_lines

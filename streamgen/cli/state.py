@@ -36,11 +36,10 @@ def export(
 ) -> None:
     """Write every model as a state file, or one key's as a snapshot for streamgen.from_bytes."""
     from streamgen.cli.pipeline_file import secretive_pipeline
-    from streamgen.files import replacing
+    from streamgen.files import refuse_overwriting, replacing
     from streamgen.kafka.store import open_store
 
-    if output.resolve() == pipeline.resolve():
-        raise BadInput(f"{output} is the pipeline file: name another to write")
+    refuse_overwriting({"the pipeline file": pipeline}, {"the export": output})
     with secretive_pipeline(pipeline) as config, open_store(config) as store:
         data = store.export().to_bytes() if key is None else store.export_model(key or None)
     with replacing(output) as stream:

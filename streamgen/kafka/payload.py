@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
-from streamgen.pipeline.events import parse_record
+from streamgen.pipeline.events import as_text, parse_record
 from streamgen.pipeline.kafka_settings import RegistrySettings
 
 Parser: TypeAlias = Callable[[bytes], dict[str, Any]]
@@ -15,7 +15,7 @@ Parser: TypeAlias = Callable[[bytes], dict[str, Any]]
 
 def key_text(key: bytes | None) -> str | None:
     """Return a record's key as an entity. Bytes that are not UTF-8 are spelled as `\\xff`."""
-    return key.decode(errors="backslashreplace") if key else None
+    return as_text(key.decode(errors="backslashreplace")) if key else None
 
 
 @functools.cache

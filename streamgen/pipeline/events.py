@@ -1,8 +1,10 @@
 """From a record's bytes to the event that a model sees."""
 
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 from pydantic_core import from_json
 
@@ -31,7 +33,7 @@ def parse_record(data: bytes) -> dict[str, Any]:
     if len(data) > MAX_EVENT_BYTES:
         raise BadInput(f"the event has {len(data):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
     try:
-        record = from_json(data, cache_strings="keys")
+        record = from_json(data.removeprefix(BOM_UTF8), cache_strings="keys")
     except ValueError as error:
         raise BadInput(f"not valid JSON: {error}") from None
     if not isinstance(record, dict):
@@ -76,7 +78,11 @@ class EventDecoder:
     def _flatten(self, record: Mapping[str, Any]) -> dict[str, Any]:
         fields = flatten(record)
         for name in (self._key, self._time, self._label):
-            if name is not None and name not in fields and record.get(name):
+            if (
+                name is not None
+                and name not in fields
+                and any(n.startswith(f"{name}.") for n in fields)
+            ):
                 raise BadInput(f"{name} should be one value, not an object or a list")
         if self._ignored_prefixes:
             roles = (self._key, self._time, self._label, *self._include)
@@ -92,7 +98,7 @@ class EventDecoder:
 def as_text(value: object) -> str | None:
     """Spell a key or category so that a CSV cell and a JSON value agree; `007` stays `007`."""
     if isinstance(value, str):
-        return value or None
+        return (value if value.isascii() else normalize("NFC", value)) or None
     if type(value) is int:
         return str(value)
     plain = read_value(value)

@@ -11,9 +11,9 @@ from streamgen.core.times import format_time
 
 # Stream time is the median of the last 15 event times, taken at every fifth event.
 _WINDOW, _STRIDE = 15, 5
-# A key is regular once 20 gaps differ from their mean by under half of it. Arrivals at random
+# A key is regular once 20 gaps differ from their mean by under a third of it. Random arrivals
 # differ by 0.74 of it.
-_MIN_GAPS, _MAX_JITTER = 20, 0.5
+_MIN_GAPS, _MAX_JITTER = 20, 1 / 3
 _MEMORY = 32
 # A key is suspected after 3 of its intervals, and reported if the stream then runs for 2 more.
 # The second wait spares the keys that are about to report after an outage of the whole stream.

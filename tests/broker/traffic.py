@@ -5,6 +5,7 @@ import json
 import math
 import random
 import threading
+import time
 
 from tests.broker.waiting import PATIENCE
 
@@ -33,10 +34,7 @@ class Traffic:
         self.sent = []
         self._topic, self._events, self._rate = deployment.input, events or readings(), rate
         self._failures = []
-        self._producer = deployment.topics.producer(
-            reconnect_backoff_max_ms=500,
-            on_delivery=lambda error, _: error and self._failures.append(error),
-        )
+        self._producer = deployment.topics.producer(reconnect_backoff_max_ms=500)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._send)
 
@@ -50,9 +48,15 @@ class Traffic:
         assert self._producer.flush(PATIENCE) == 0
         assert not self._failures
 
+    def _note(self, error, _):
+        if error:
+            self._failures.append(error)
+
     def _send(self):
-        while not self._stopping.wait(10 / self._rate):
+        started = time.monotonic()
+        while not self._stopping.wait(started + len(self.sent) / self._rate - time.monotonic()):
             for event in itertools.islice(self._events, 10):
-                self._producer.produce(self._topic, json.dumps(event), event["pump"])
+                value = json.dumps(event)
+                self._producer.produce(self._topic, value, event["pump"], on_delivery=self._note)
                 self.sent.append(event)
             self._producer.poll(0)

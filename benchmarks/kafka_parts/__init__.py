@@ -1,0 +1,1 @@
+"""What the Kafka benchmarks share, and the peers that they run as processes."""

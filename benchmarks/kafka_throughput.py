@@ -1,0 +1,58 @@
+"""A worker's processor time for an event, beside two peers, on a real broker.
+
+100 time series of six fields, in events of about 190 bytes, with `input_is_keyed`.
+"""
+
+import contextlib
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.kafka_parts.rig import PARTITIONS, events, rig, seconds_an_event
+from benchmarks.timing import Comparison
+
+KEYS, FIELDS = 100, 6
+EVENTS, PAIRS = 40_000, 5
+ROWS = [
+    ("kafka-python", "copy_loop", "a bare transactional JSON copy loop"),
+    ("confluent", "quix_trees", "Quix Streams with HalfSpaceTrees"),
+]
+
+
+@contextlib.contextmanager
+def peer_process(pipeline, module):
+    pipeline.topics.create(pipeline.output, PARTITIONS)
+    script = Path(__file__).with_name("kafka_parts") / f"{module}.py"
+    address = pipeline.settings["kafka"]["bootstrap_servers"]
+    command = [sys.executable, script, address, pipeline.input, pipeline.output, pipeline.name]
+    with subprocess.Popen(command, cwd=pipeline.folder) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def compare(deploy, client, module):
+    with (
+        deploy(client=client, input_is_keyed=True) as ours,
+        deploy() as theirs,
+        peer_process(theirs, module) as peer,
+    ):
+        sides = [(ours, ours.start().process), (theirs, peer)]
+        runs = [(*side, events(KEYS, FIELDS), EVENTS) for side in sides]
+        # The first pair holds the start-up and the models' warm-up.
+        times = [[seconds_an_event(*run) for run in runs] for _ in range(1 + PAIRS)][1:]
+    medians = map(statistics.median, zip(*times, strict=True))
+    return Comparison(*medians, statistics.median(other / own for own, other in times))
+
+
+def main():
+    with rig() as (deploy, _):
+        for client, module, peer in ROWS:
+            comparison = compare(deploy, client, module)
+            print(f"{comparison.line(f'Worker on {client}', peer)} ({comparison.ratio:.0%})", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""Workers and commands inside the test's own process, which spares seconds of imports each."""
+
+import contextlib
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from typer.testing import CliRunner
+
+from streamgen.cli import app
+from streamgen.cli.pipeline_file import read_pipeline
+from streamgen.core.errors import StreamgenError
+from streamgen.kafka.worker import run_worker
+from streamgen.pipeline.scorer import Scorer, encode_result
+from tests.broker.deployment import by_key
+from tests.broker.waiting import PATIENCE
+
+
+@contextlib.contextmanager
+def running(pipeline):
+    """Yield the future of a worker, and stop it cleanly afterwards."""
+    stopping = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(run_worker, read_pipeline(pipeline.path), stopping)
+        try:
+            yield future
+        finally:
+            stopping.set()
+            future.result()
+
+
+def feed(pipeline, events, total=None, **settings):
+    """Send `events`, and run a worker until there are `total` results in all."""
+    pipeline.send(events, **settings)
+    with running(pipeline):
+        pipeline.results(total or len(events))
+
+
+def refusal(pipeline):
+    """Return the message that a worker stops with."""
+    with pytest.raises(StreamgenError) as raised, running(pipeline) as worker:
+        worker.result(PATIENCE)
+    return str(raised.value)
+
+
+def command(pipeline, *arguments):
+    """Run a command, with PIPELINE standing for the file, and return its standard output."""
+    words = [str(pipeline.path if word == "PIPELINE" else word) for word in arguments]
+    done = CliRunner().invoke(app, words, catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
+
+
+def scored(pipeline, events):
+    """Return each key's results from one scorer that never stops."""
+    scorer = Scorer(read_pipeline(pipeline.path))
+    return by_key([json.loads(encode_result(scorer.score(event, {}))) for event in events])

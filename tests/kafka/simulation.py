@@ -1,0 +1,58 @@
+"""A shard with lists for topics, so that it can be crashed at every commit in a second or two."""
+
+import json
+
+from streamgen.kafka.layout import Layout
+from streamgen.kafka.names import topic_names
+from streamgen.kafka.outgoing import Outgoing
+from streamgen.kafka.shard import Shard
+from streamgen.kafka.stored import StoredPartition
+from streamgen.pipeline.config import build_config
+from tests.broker.traffic import BY_PUMP
+
+KAFKA = {"bootstrap_servers": "unused", "input": "in", "output": "out", "input_is_keyed": True}
+
+
+class Simulation:
+    """`written` holds each topic's committed (key, value) pairs."""
+
+    def __init__(self, value_limit=1 << 20, **sections):
+        self.config = build_config({"name": "p", "kafka": KAFKA, "events": BY_PUMP} | sections)
+        names = topic_names(self.config)
+        counts, limits = (dict.fromkeys(names.written, size) for size in (1, value_limit))
+        self.layout = Layout(names, counts, limits, can_replay=True)
+        self.records, self.written = [], {topic: [] for topic in names.written}
+        self.shard = Shard(self.config, 0, 1)
+
+    def commit(self, events, save=lambda shard: None):
+        outgoing, start = Outgoing(self.layout), len(self.records)
+        self.records += [(n, None, json.dumps(e).encode(), 0) for n, e in enumerate(events, start)]
+        self.shard.process(self.records[start:], outgoing)
+        self.shard.offset = len(self.records)
+        save(self.shard)
+        self.shard.seal(outgoing)
+        for partition, messages in outgoing.outbox.items():
+            self.written[partition.topic] += [(key, value) for key, value, _ in messages]
+        return outgoing.tally
+
+    def crash(self):
+        self.shard = Shard(self.config, 0, 1)
+        state = StoredPartition(self.shard.state_partition)
+        state.add([(0, key, value, 0) for key, value in self.written["p-state"]])
+        head = state.head()
+        for key in state.keys():  # noqa: SIM118 - not a dict
+            self.shard.load(state, key)
+        self.shard.replay(self.records[head.replay_from : head.offset])
+        self.shard.finish_restore(head)
+        assert len(self.shard.scorer.table.entries) == head.keys
+
+    def compacted_state(self):
+        return {key: value for key, value in dict(self.written["p-state"]).items() if value}
+
+    def values(self, topic):
+        return [json.loads(value) for _, value in self.written[topic]]
+
+
+def save_all(shard):
+    while shard.unsaved:
+        shard.save_oldest()

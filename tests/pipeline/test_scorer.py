@@ -1,0 +1,102 @@
+"""Bounded keys, and state files."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from streamgen.anomaly import Detector
+from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.core.packing import pack, unpack
+from streamgen.pipeline.config import build_config
+from streamgen.pipeline.scorer import Scorer
+from tests.broker.traffic import BY_PUMP, readings
+from tests.stored.generate import LATER
+
+
+def scorer_of(history=(), **sections):
+    scorer = Scorer(build_config({"events": BY_PUMP} | sections))
+    for event in history:
+        scorer.score(event, {})
+    return scorer
+
+
+def strangers(count, repeats=1):
+    return ({"pump": f"stranger-{n // repeats}", "flow": 1.0} for n in range(count * repeats))
+
+
+@pytest.mark.parametrize("limit", [20, 40])
+@pytest.mark.parametrize("repeats", [1, 12])
+def test_a_flood_of_keys_pushes_out_no_mature_model(limit, repeats):
+    mature = list(readings(20 * 150, pumps=20))
+    scorer = scorer_of([*mature, *strangers(300, repeats)], keys={"limit": limit})
+    keys = {key for key, _ in scorer.models()}
+    assert {f"pump-{n}" for n in range(20)} <= keys
+    assert len(keys) <= limit * 1.1
+    assert scorer.evictions == 320 - len(keys)
+
+
+def test_new_keys_take_the_place_of_mature_ones_that_have_gone():
+    old = list(readings(5 * 150, pumps=5))
+    new = [e | {"pump": e["pump"] + "b"} for e in sorted(old, key=lambda event: event["pump"])]
+    keys = {key for key, _ in scorer_of(old + new, keys={"limit": 5}).models()}
+    assert {f"pump-{n}b" for n in range(5)} <= keys
+    assert len(keys) == 6
+
+
+def test_a_state_file_goes_on_as_if_it_never_stopped_evictions_included():
+    rng = random.Random(0)
+    events = [e | {"pump": f"k{int(rng.expovariate(0.25))}"} for e in readings(2_000)]
+    steady, restarted = scorer_of(keys={"limit": 10}), scorer_of(keys={"limit": 10})
+    for index, event in enumerate(events):
+        if index % 97 == 0:
+            data, restarted = restarted.to_bytes(), scorer_of(keys={"limit": 10})
+            restarted.restore(data)
+        assert restarted.score(event, {}) == steady.score(event, {})
+    assert steady.evictions > 50
+
+
+def test_thresholds_may_change_but_not_the_shape():
+    data = scorer_of(readings(400, pumps=2)).to_bytes()
+    looser = scorer_of(model={"false_alarm_rate": 0.999})
+    looser.restore(data)
+    assert looser.score(LATER | {"flow": 11.0}, {})["anomalous"]
+    other = Scorer(build_config({"events": {"key": "site"}}))
+    with pytest.raises(ConfigError) as raised:
+        other.restore(data)
+    assert str(raised.value) == (
+        'the state was learned under other settings: events.key was "pump" and is now "site"; '
+        'events.time was "t" and is now not set. Change that back, or start afresh with another '
+        "state file"
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"state file": 2}, "newer streamgen"),
+        ({"models": 3}, "malformed"),
+        ({"models": [("a", "many", b"")]}, "malformed"),
+        ({"models": [("a", 1, b"junk")]}, "not streamgen state"),
+        ({"shape": {"model.type": b"x"}}, "malformed"),
+        ({"offsets": {"a": 1}}, "malformed"),
+    ],
+)
+def test_a_forged_state_file_is_refused_and_changes_nothing(change, message):
+    scorer = scorer_of(readings(10))
+    before = scorer.to_bytes()
+    with pytest.raises(SnapshotError, match=message):
+        scorer.restore(pack(unpack(before) | change))
+    assert scorer.to_bytes() == before
+
+
+def test_a_single_models_snapshot_is_not_taken_for_a_state_file():
+    with pytest.raises(SnapshotError, match="snapshot of a single model"):
+        scorer_of().restore(Detector().to_bytes())
+
+
+def test_a_state_file_of_the_first_release_opens():
+    scorer = scorer_of()
+    scorer.restore((Path(__file__).parents[1] / "stored" / "state-file-v1.bin").read_bytes())
+    assert [key for key, _ in scorer.models()] == ["pump-1", "pump-0"]
+    assert not scorer.score(LATER, {})["warming_up"]

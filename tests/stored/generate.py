@@ -1,0 +1,54 @@
+"""Writes the fixtures that prove that later releases open what this one stored.
+
+Run `python -m tests.stored.generate` only for a format that has not been released.
+"""
+
+import json
+from pathlib import Path
+
+from streamgen.core.packing import pack
+from streamgen.kafka.clients.interface import Partition
+from streamgen.kafka.forwarder import Forwarder
+from streamgen.kafka.outgoing import Outgoing
+from streamgen.pipeline.config import build_config
+from streamgen.pipeline.scorer import Scorer
+from tests.broker.traffic import BY_PUMP, readings
+from tests.kafka.simulation import KAFKA, Simulation, save_all
+
+LATER = {"pump": "pump-0", "t": 1_736_133_600, "flow": 9.5, "pressure": 1.9}
+SIGNED = {"type": "tests.kafka.models:Hoarder", "secret": "the fixture's secret"}
+
+
+def stored_events():
+    """Two pumps, of which the second falls silent."""
+    return [e for i, e in enumerate(readings(400, pumps=2)) if e["pump"] == "pump-0" or i < 200]
+
+
+def state_file(history, **sections):
+    scorer = Scorer(build_config(sections))
+    for event in history:
+        scorer.score(event, {})
+    return scorer.to_bytes()
+
+
+def kafka_records():
+    simulation, events = Simulation(), stored_events()
+    simulation.commit(events[:-10], save_all)
+    simulation.commit(events[-10:])
+    regrouping = Simulation(kafka=KAFKA | {"input_is_keyed": False})
+    forwarder, outgoing = Forwarder(regrouping.config), Outgoing(regrouping.layout)
+    forwarder.partitions.add(source := Partition("in", 2))
+    forwarder.forward({source: [(7, None, json.dumps(LATER).encode(), 1_000)]}, outgoing)
+    forwarder.seal(source, 8, outgoing)
+    return {
+        "state": simulation.written["p-state"],
+        "repartition": outgoing.outbox["p-repartition", 0][0][1],
+        "offset": outgoing.outbox["p-offsets", 0][0][1],
+    }
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent
+    (folder / "state-file-v1.bin").write_bytes(state_file(stored_events(), events=BY_PUMP))
+    (folder / "signed-v1.bin").write_bytes(state_file([{"size": 3}] * 5, model=SIGNED))
+    (folder / "kafka-v1.bin").write_bytes(pack(kafka_records()))
