@@ -38,7 +38,7 @@ def main(client="kafka-python"):
         worker.kill()
         worker, seconds = restored(many)
         memory = peak_memory(worker.process) / 1e9
-        print(f"Restored in {seconds:.0f} s after kill -9, with the longest replay, in {memory:.2f} GB")
+        print(f"Restored in {seconds:.0f} s after kill -9, at the longest replay: {memory:.2f} GB")
 
 
 if __name__ == "__main__":

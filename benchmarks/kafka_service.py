@@ -43,7 +43,10 @@ def steady_state(deploy, data, label, **kafka):
         pipeline.configure(events={"ignore": ["sent"]}, results={"include": ["sent"]})
         stream, topics = warm(pipeline, KEYS, FIELDS), (f"{pipeline.name}-state", pipeline.input)
         pipeline.start().wait_to_say("ready")
-        with closing(pipeline.topics.reader(pipeline.output)) as reader, Traffic(pipeline, stamped(stream), KEYS):
+        with (
+            closing(pipeline.topics.reader(pipeline.output)) as reader,
+            Traffic(pipeline, stamped(stream), KEYS),
+        ):
             latencies(reader, SETTLING_SECONDS)
             before = np.array([topic_bytes(data, topic) for topic in topics])
             found = latencies(reader, MEASURED_SECONDS)

@@ -51,7 +51,10 @@ def main():
     with rig() as (deploy, _):
         for client, module, peer in ROWS:
             comparison = compare(deploy, client, module)
-            print(f"{comparison.line(f'Worker on {client}', peer)} ({comparison.ratio:.0%})", flush=True)
+            print(
+                f"{comparison.line(f'Worker on {client}', peer)} ({comparison.ratio:.0%})",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def events(keys, fields, first_minute=0):
 
 
 def warm(pipeline, keys, fields):
-    """Seed every key with a copy of a model that has learned HISTORY events; return what follows."""
+    """Seed each key with a copy of one model, HISTORY events old. Return the later events."""
     config = read_pipeline(pipeline.path)
     scorer = Scorer(config)
     for event in itertools.islice(events(1, fields), HISTORY):
@@ -72,7 +72,9 @@ def seconds_an_event(pipeline, process, stream, count):
     backlog = [(event["pump"], json.dumps(event)) for event in itertools.islice(stream, count)]
     producer = pipeline.topics.producer(linger_ms=100)
     partitions = [TopicPartition(pipeline.input, number) for number in range(PARTITIONS)]
-    with contextlib.closing(Consumer(pipeline.topics.settings | {"group.id": pipeline.name})) as group:
+    with contextlib.closing(
+        Consumer(pipeline.topics.settings | {"group.id": pipeline.name})
+    ) as group:
         before = _processor_seconds(process)
         process.send_signal(signal.SIGSTOP)
         for key, value in backlog:

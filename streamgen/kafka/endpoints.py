@@ -45,7 +45,7 @@ def serving(settings: MetricsSettings, metrics: Metrics) -> Iterator[str]:
                 self.wfile.write(body)
 
     with _listen(settings, Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         try:
             yield f"http://{host}:{server.server_port}"

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 # A batch is sized to take this long to score, so that slow models do not stall a rebalance.
 _BATCH_SECONDS = 0.25
 _FIRST_BATCH, _MAX_BATCH = 100, 20_000
-_IDLE_POLL_SECONDS, _JOIN_POLL_SECONDS = 0.25, 1.0
+_IDLE_POLL_SECONDS = 0.25
 _RESTORE_SLICE_SECONDS = 0.2
 _PROBE_SECONDS = 5.0
 _FAREWELL_SECONDS = 15.0
@@ -77,7 +77,7 @@ class Session:
     def _poll(self) -> dict[Partition, list[Record]]:
         """Gather records up to a number or a time. This is never called inside a transaction."""
         if self._assignment is None:
-            return self._member.poll(_JOIN_POLL_SECONDS, 1)
+            return self._member.poll(_IDLE_POLL_SECONDS, 1)
         polled = self._member.poll(0 if self._restoring else _IDLE_POLL_SECONDS, self._batch_limit)
         room = self._batch_limit - sum(map(len, polled.values()))
         deadline = time.monotonic() + self._settings.commit_interval

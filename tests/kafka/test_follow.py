@@ -1,4 +1,5 @@
 import json
+import threading
 import uuid
 from contextlib import closing
 
@@ -50,7 +51,8 @@ def test_says_when_there_is_no_topic_yet(broker, client):
         assert "no topic never-run" in next(batches).problem
 
 
-def test_says_when_the_broker_is_away():
-    (port,) = free_ports(1)
+def test_says_when_the_broker_is_away_and_leaks_no_thread():
+    (port,), threads = free_ports(1), set(threading.enumerate())
     with following(f"127.0.0.1:{port}", "away", "kafka-python") as batches:
         assert f"cannot reach Kafka at 127.0.0.1:{port}" in next(batches).problem
+    wait_for(lambda: threads.issuperset(threading.enumerate()), "the client's thread to end")

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import struct
 import time
+from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import (  # type: ignore[attr-defined]
+from confluent_kafka.admin import (
     AdminClient,
     ConfigResource,
     NewTopic,
@@ -74,18 +75,18 @@ class ConfluentClient:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
-        causes: list[str] = [""]
+        causes: deque[str] = deque(maxlen=20)
 
         def note(error: KafkaError) -> None:
             if error.name() != "_ALL_BROKERS_DOWN":
-                causes[0] = error.str()
+                causes.append(error.str())
 
         self._admin = self._make(AdminClient, {"error_cb": note})
         try:
             self._admin.describe_cluster(request_timeout=PATIENCE / 2).result()
         except KafkaException:
             self._admin.poll(0)
-            raise unreachable(settings, causes[0]) from None
+            raise unreachable(settings, causes) from None
 
     def partition_count(self, topic: str) -> int:
         self._admin.poll(0)  # its queue of logs would otherwise grow
@@ -112,10 +113,10 @@ class ConfluentClient:
                 raise _failure(error.args[0]) from None
 
     def first_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+        return self._offsets(partitions, OffsetSpec.earliest())
 
     def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
-        return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+        return self._offsets(partitions, OffsetSpec.latest())
 
     def group_size(self, group: str) -> int:
         with _translated():

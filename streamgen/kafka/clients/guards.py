@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import TypeVar
@@ -63,12 +63,15 @@ def security(settings: KafkaSettings) -> dict[str, str]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def unreachable(settings: KafkaSettings, cause: str) -> Interrupted | Refused:
-    """Return the error for a first connection that failed with the client's words `cause`."""
-    place, words = f"Kafka at {settings.bootstrap_servers}", cause.lower()
-    if "authentication" in words and "disconnected" not in words:
-        return Refused(f"{place} refused the account in kafka.sasl: {cause}")
-    if "certificate" in words:
-        return Refused(f"the certificate of {place} is not trusted; see kafka.tls: {cause}")
-    remedy = "check kafka.bootstrap_servers, and whether it expects kafka.tls or kafka.sasl"
-    return Interrupted(f"cannot reach {place} ({cause or 'no answer'}): {remedy}")
+def unreachable(settings: KafkaSettings, causes: Sequence[str]) -> Interrupted | Refused:
+    """Return the error for a first connection, given the client's words for each attempt."""
+    place = f"Kafka at {settings.bootstrap_servers}"
+    for cause in causes:
+        if "authentication failed" in cause.lower():
+            return Refused(f"{place} refused the account in kafka.sasl: {cause}")
+        if "certificate verify failed" in cause.lower():
+            return Refused(f"the certificate of {place} is not trusted; see kafka.tls: {cause}")
+    # A broker may hang up on a wrong password before the client has read why.
+    suspects = "kafka.tls and the account" if settings.sasl else "whether it needs TLS or SASL"
+    cause = causes[0] if causes else "no answer"
+    return Interrupted(f"cannot reach {place} ({cause}): check the address, and {suspects}")

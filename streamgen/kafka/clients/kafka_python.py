@@ -20,6 +20,7 @@ from kafka.admin import ConfigResource, OffsetSpec
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.net.compat import KafkaNetClient
 
 from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients.guards import close_quietly, security, unreachable, within
@@ -64,22 +65,17 @@ _LASTING = (
 _as_record = itemgetter(*map(ConsumerRecord._fields.index, ("offset", "key", "value", "timestamp")))
 
 
-class _LastFailure(logging.Handler):
+class _BootstrapFailures(logging.Handler):
     """kafka-python tells why it could not connect only to its log."""
 
-    cause = ""
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.causes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not str(record.msg).startswith("Bootstrap connection to"):
-            return
-        _, error, *_ = record.args or ()
-        # The last attempt is cut short by the deadline, which says nothing new.
-        if not (self.cause and isinstance(error, errors.RequestTimedOutError)):
-            self.cause = str(error)
-
-
-_failure = _LastFailure(logging.WARNING)
-logging.getLogger("kafka.net.manager").addHandler(_failure)
+        if str(record.msg).startswith("Bootstrap connection to"):
+            _, error, *_ = record.args or ()
+            self.causes.append(str(error))
 
 
 @contextlib.contextmanager
@@ -207,14 +203,26 @@ class PythonClient:
             **own,
             **self._settings.options,
         }
-        _failure.cause = ""
-        with _translated():
+        failures, log = _BootstrapFailures(), logging.getLogger("kafka.net.manager")
+        with _translated(), contextlib.ExitStack() as undo:
+            # A constructor that fails leaves its thread and sockets open, at every retry.
+            def network(**given: Any) -> Any:
+                made = KafkaNetClient(**given)
+                undo.callback(close_quietly, made.close)
+                return made
+
+            options["kafka_client"] = network
+            log.addHandler(failures)
             try:
-                return kind(**{k: v for k, v in options.items() if k in kind.DEFAULT_CONFIG})
+                client = kind(**{k: v for k, v in options.items() if k in kind.DEFAULT_CONFIG})
             except errors.KafkaTimeoutError:
-                raise unreachable(self._settings, _failure.cause) from None
+                raise unreachable(self._settings, failures.causes) from None
             except (TypeError, ValueError, ssl.SSLError) as error:
                 raise ConfigError(f"kafka-python refuses the kafka settings: {error}") from None
+            finally:
+                log.removeHandler(failures)
+            undo.pop_all()
+        return client
 
 
 class _Reader:
