@@ -1,6 +1,6 @@
 // What the user chose, and the loops that keep the page up to date.
 
-const [OVERVIEW_MILLISECONDS, ENTITY_MILLISECONDS, PATIENCE_MILLISECONDS] = [300, 1000, 10000];
+const [OVERVIEW_MILLISECONDS, ENTITY_MILLISECONDS, PATIENCE_MILLISECONDS] = [200, 1000, 10000];
 const embedded = byId("data") && JSON.parse(byId("data").textContent);
 const chart = byId("chart");
 const page = {
@@ -165,19 +165,13 @@ function navigate() {
   return refreshEntity();
 }
 
-// The next request waits for the last, and for twice the time that it took, so nothing piles up.
-async function repeat(refresh, milliseconds, isDue) {
+// The next refresh waits for the last, so nothing piles up. `rest` says how long after it.
+async function repeat(refresh, isDue, rest) {
   const started = performance.now();
   try {
     if (!page.paused && isDue()) await refresh();
   } finally {
-    setTimeout(
-      repeat,
-      Math.max(milliseconds, Math.min(2 * (performance.now() - started), 3 * milliseconds)),
-      refresh,
-      milliseconds,
-      isDue,
-    );
+    setTimeout(repeat, rest(performance.now() - started), refresh, isDue, rest);
   }
 }
 
@@ -220,6 +214,13 @@ navigate();
 if (embedded) {
   refreshOverview();
 } else {
-  repeat(refreshOverview, OVERVIEW_MILLISECONDS, () => true);
-  repeat(refreshEntity, ENTITY_MILLISECONDS, entityHasNews);
+  repeat(
+    refreshOverview,
+    () => true,
+    () => OVERVIEW_MILLISECONDS,
+  );
+  // Drawing blocks the page, so on a slow machine the charts give way to the feed.
+  repeat(refreshEntity, entityHasNews, (took) =>
+    Math.min(Math.max(ENTITY_MILLISECONDS, 8 * took), PATIENCE_MILLISECONDS),
+  );
 }

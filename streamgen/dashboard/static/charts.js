@@ -119,7 +119,7 @@ function panelTraces(panel, entity, order, colours) {
     text: alerts.map((i) => wrapped(incidents.get(x[i])?.reason ?? "")),
     hovertemplate: "%{text}<extra></extra>",
   });
-  return traces;
+  return traces.filter((trace) => trace.x.length);
 }
 
 function backdrop(entity, order, chosen, span, colours) {
