@@ -1,15 +1,19 @@
 """Results for any model's raw surprise."""
 
-import bisect
 import math
 from typing import Any
 
 import numpy as np
 
+from streamgen.anomaly import verdicts
+from streamgen.anomaly.engine.common import HUGE, WARM_UP, Record, clip, record
+from streamgen.anomaly.engine.episodes import EPISODE, follow_episode, rank_weight, record_patience
+from streamgen.anomaly.engine.ranks import RANKS, learn_rank, rank_surprise, valid_ranks
 from streamgen.anomaly.result import Result
-from streamgen.core.snapshot import Storable, checked_array
+from streamgen.core.kernels import kernel
+from streamgen.core.snapshot import Storable
 
-_WARM_UP, _WINDOW, _QUIET = 100, 500, 100
+_HISTORY = record(episode=EPISODE, ranks=RANKS)
 
 
 class Calibrator(Storable):
@@ -22,36 +26,40 @@ class Calibrator(Storable):
     """
 
     def __init__(self, false_alarm_rate: float = 1e-4) -> None:
+        verdicts.threshold(false_alarm_rate)
         self.false_alarm_rate = false_alarm_rate
-        self._recent: list[float] = []
-        self._calm = _QUIET
+        self._history = np.zeros(1, _HISTORY)
+        self._events = 0
+        self._incidents = verdicts.Incidents()
 
     def judge(
         self, surprise: float | None, log_likelihood: float | None = None, learn: bool = True
     ) -> Result:
         """Judge `surprise` against earlier ones, then learn it. None stands for no evidence."""
-        warming_up = len(self._recent) < _WARM_UP
-        nats = 0.0
-        if surprise is not None and not warming_up:
-            ranked = sorted(self._recent)
-            start = ranked[len(ranked) * 9 // 10]
-            if surprise > start:
-                scale = (ranked[len(ranked) * 19 // 20] - start) / math.log(2) or 1.0
-                nats = math.log(10) + (surprise - start) / scale
-            else:
-                nats = -math.log(1 - bisect.bisect_left(ranked, surprise) / len(ranked))
-        p_value = math.exp(-nats)
-        anomalous = p_value < self.false_alarm_rate
-        alert = anomalous and self._calm >= _QUIET
-        if learn and surprise is not None:
-            self._recent = [*self._recent[1 - _WINDOW :], surprise]
-            self._calm = 0 if anomalous else self._calm + 1
-        score = 1 - 1 / (1 + math.log1p(nats))
-        return Result(log_likelihood, p_value, score, anomalous, alert, warming_up)
+        event, nats = self._events, 0.0
+        if surprise is not None and not math.isnan(surprise):
+            nats = _calibrate(self._history, float(surprise), float(event), learn)
+        self._events += learn
+        if event < WARM_UP:
+            return verdicts.warming_up(log_likelihood)
+        return self._incidents.result(event, nats, log_likelihood, self.false_alarm_rate, learn)
 
     def _state(self) -> dict[str, Any]:
-        return {"recent": np.array(self._recent, float), "calm": self._calm}
+        incident = [self._incidents.last, self._incidents.peak]
+        return {"history": self._history.tobytes(), "events": self._events, "incident": incident}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._recent = checked_array(state["recent"], (len(state["recent"]),)).tolist()
-        self._calm = int(state["calm"])
+        self._history = np.frombuffer(state["history"], _HISTORY).reshape(1).copy()
+        if not valid_ranks(self._history[0]["ranks"]):
+            raise ValueError("the ranks are inconsistent")
+        self._events, self._incidents = int(state["events"]), verdicts.Incidents(*state["incident"])
+
+
+@kernel
+def _calibrate(history: Record, raw: float, event: float, learn: bool) -> float:
+    episode, ranks, raw = history[0].episode, history[0].ranks, clip(raw, -HUGE, HUGE)
+    surprise = rank_surprise(ranks, raw) if event >= WARM_UP else 0.0
+    if learn:
+        follow_episode(episode, surprise, record_patience(event))
+        learn_rank(ranks, raw, rank_weight(episode))
+    return surprise

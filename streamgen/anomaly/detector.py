@@ -6,90 +6,211 @@ from typing import Any
 
 from river import base
 
-from streamgen.anomaly.calibrator import Calibrator
+from streamgen.anomaly import verdicts
+from streamgen.anomaly.batch import Table
+from streamgen.anomaly.engine.common import OUTLIER, WARM_UP
+from streamgen.anomaly.engine.state import LOCAL_TIME
+from streamgen.anomaly.explanation import departure, explain, settled_baseline
+from streamgen.anomaly.habits import Habits
+from streamgen.anomaly.interests import check_interests, is_of_interest
+from streamgen.anomaly.model import Model
 from streamgen.anomaly.result import Reason, Result
-from streamgen.core.snapshot import Storable, describe, rebuild
-from streamgen.core.values import flatten, read_value
-
-_FREEDOM = 4.0
+from streamgen.core.snapshot import Storable
+from streamgen.core.times import Clock
+from streamgen.core.values import find_value
 
 
 class Detector(base.AnomalyDetector, Storable):
-    """A robust Student-t density over independent numeric fields."""
+    """A calibrated, explained anomaly detector for any events, which needs no settings.
+
+    Parameters
+    ----------
+    time
+        The field that holds each event's time. With one, events are a time series; without, they
+        are independent records.
+    false_alarm_rate
+        An event is anomalous when its p-value is below this. It changes nothing that is learned.
+    timezone
+        The zone of daily and weekly cycles, and of times that name none.
+    direction
+        For some fields, the only direction that matters: "up" or "down".
+    min_size
+        For some fields, the least distance from the expected value that matters, in their units.
+
+    Examples
+    --------
+    >>> import random
+    >>> rng = random.Random(0)
+    >>> detector = Detector()
+    >>> for _ in range(1000):
+    ...     flow = rng.gauss(50, 5)
+    ...     detector.learn_one({"flow": flow, "power": 2 * flow + rng.gauss(0, 1)})
+    >>> result = detector.explain_one({"flow": 45, "power": 110})
+    >>> result.alert, result.explanation[0].aspect
+    (True, 'relation')
+    """
 
     def __init__(
         self,
-        time: str | None = None,
+        time: Hashable | None = None,
         false_alarm_rate: float = 1e-4,
         timezone: str = "UTC",
-        direction: Mapping[str, str] | None = None,
-        min_size: Mapping[str, float] | None = None,
+        direction: Mapping[Any, str] | None = None,
+        min_size: Mapping[Any, float] | None = None,
     ) -> None:
+        check_interests(direction, min_size)
         self.time = time
         self.false_alarm_rate = false_alarm_rate
         self.timezone = timezone
         self.direction = direction
         self.min_size = min_size
-        self._moments: dict[Hashable, list[float]] = {}
-        self._calibrator = Calibrator(false_alarm_rate)
-        self._ranges: dict[Hashable, list[float]] = {}
+        self._clock = Clock.of(timezone)
+        self._model = Model(time)
+        self._habits = Habits()
+        self._incidents = verdicts.Incidents()
+        self._events = 0
+
+    @property
+    def false_alarm_rate(self) -> float:
+        return self._rate
+
+    @false_alarm_rate.setter
+    def false_alarm_rate(self, rate: float) -> None:
+        # Below this surprise an event needs no explanation, and the engine alone deals with it.
+        self._ordinary = min(verdicts.threshold(rate), OUTLIER)
+        self._rate = rate
 
     @property
     def _mutable_attributes(self) -> set[str]:
         return {"false_alarm_rate", "direction", "min_size"}
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
-        return self._step(x, learn=False).score
+        """Return the `score` of `explain_one`."""
+        self._load(x, None)
+        surprise, _ = self._model.judge()
+        if surprise < self._ordinary:
+            return verdicts.score(surprise)
+        return self._review(learn=False).score
 
     def explain_one(self, x: Mapping[Any, Any]) -> Result:
-        return self._step(x, learn=False)
+        """Return the whole judgement of `x`, without learning it."""
+        self._load(x, None)
+        return self._review(learn=False)
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
-        self._step(x, learn=True)
+        """Learn `x`. After `score_one` on the same event, it is not judged again."""
+        self._load(x, None)
+        if self._model.learn_ordinary(self._ordinary) is None:
+            self._review(learn=True)
+        else:
+            self._events += 1
 
     def score_learn_one(self, x: Mapping[Any, Any], t: float | None = None) -> Result:
         """Judge `x`, then learn it. `t`, in epoch seconds, stands in for the time field."""
-        return self._step(x, learn=True)
-
-    def ranges(self, limit: int) -> dict[Hashable, list[float]]:
-        """Return `[value, low, high]` for up to `limit` numeric fields of the event just judged."""
-        return dict(list(self._ranges.items())[:limit])
-
-    def field_kinds(self) -> dict[Hashable, str]:
-        """Say how each field is modelled: "number", "category" or "identifier" (ignored)."""
-        return dict.fromkeys(self._moments, "number")
-
-    def _step(self, x: Mapping[Any, Any], learn: bool) -> Result:
-        reasons, density, self._ranges = [], 0.0, {}
-        for name, raw in flatten(x).items():
-            value = read_value(raw)
-            if name == self.time or not isinstance(value, float):
-                continue
-            n, mean, spread = self._moments.get(name, (0.0, value, 0.0))
-            weight = 1.0
-            if n > 5 and spread > 0:
-                scale = math.sqrt(spread / n)
-                distance = min(abs(value - mean) / scale, 1e100) ** 2
-                nats = (_FREEDOM + 1) / 2 * math.log1p(distance / _FREEDOM)
-                density += math.log(3 / 8 / scale) - nats
-                weight = (_FREEDOM + 1) / (_FREEDOM + distance)
-                self._ranges[name] = [value, mean - 4 * scale, mean + 4 * scale]
-                reasons.append(Reason(name, value, mean, nats, mean - 4 * scale, mean + 4 * scale))
-            if learn:
-                step = weight / (n + weight) * (value - mean)
-                self._moments[name] = [n + weight, mean + step, spread + n * step * (value - mean)]
-        total = sum(reason.share for reason in reasons)
-        self._calibrator.false_alarm_rate = self.false_alarm_rate
-        result = self._calibrator.judge(total, density if reasons else None, learn)
-        if result.anomalous:
-            for reason in reasons:
-                reason.share /= total
-            result.explanation = sorted(reasons, key=lambda reason: -reason.share)[:5]
+        self._load(x, t)
+        judged = self._model.learn_ordinary(self._ordinary)
+        if judged is None:
+            return self._review(learn=True)
+        result = self._result(judged[0], judged[1], learn=True)
+        self._events += 1
         return result
 
+    def score_learn_many(self, X: Any) -> Any:
+        """Judge and then learn each row in order, exactly as one event at a time.
+
+        `X` is a pandas or polars frame, or a 2-D numpy array. The same kind comes back, with a
+        column for each field of `Result`. A bad time is refused before any row is learned.
+        """
+        table = Table(X, self.time, self._clock)
+        while table.done < len(table):
+            self._events += table.learn_ordinary(self._model, self._ordinary, self._events)
+            if table.done < len(table):
+                table.add(self.score_learn_one(*table.next_event()))
+        return table.results()
+
+    def ranges(self, limit: int) -> dict[Hashable, list[float]]:
+        """Return `[value, low, high]` for the first `limit` numeric fields of the last event."""
+        rows = zip(self._model.columns.numbers, self._model.ranges[:limit].tolist(), strict=False)
+        return {name: row for name, row in rows if row[1] == row[1]}
+
+    def field_kinds(self) -> dict[Hashable, str]:
+        """Say what each field is: "number", "running total", "category" or "identifier"."""
+        return self._model.field_kinds()
+
+    def _load(self, x: Mapping[Any, Any], t: float | None) -> None:
+        if self.time is not None and t is None:
+            t = self._clock.parse(find_value(x, self.time))
+        if self.time is None or t is None:
+            self._model.load(x, math.nan, math.nan)
+        else:
+            self._model.load(x, t, self._clock.local(t))
+
+    def _review(self, learn: bool) -> Result:
+        """Judge the loaded event in full: its reasons, and what excuses or outweighs them."""
+        model = self._model
+        surprise, log_likelihood = model.judge()
+        ranges, local_time = model.ranges.copy(), model.row.item(LOCAL_TIME)
+        reasons = explain(model) if surprise >= self._ordinary else {}
+        sizes: dict[int, float] = {}
+        excused: set[int] = set()
+        while model.timed and surprise > OUTLIER:
+            sizes |= {j: departure(model, j) for j in reasons if j < len(model.columns.numbers)}
+            habitual = {j for j in sizes if self._habits.excuses(j, local_time, sizes[j])}
+            if habitual <= excused:
+                break
+            excused |= habitual
+            surprise, reasons = self._without(excused)
+        muted = set(excused)
+        while (self.direction or self.min_size) and math.exp(-surprise) < self._rate:
+            dull = {j for j, reason in reasons.items() if not self._matters(j, reason)}
+            if not dull:
+                break
+            muted |= dull
+            surprise, reasons = self._without(muted)
+        if learn:
+            model.learn(excused)  # first, as it may refuse a new field
+            self._habits.learn(local_time, sizes)
+        result = self._result(surprise, log_likelihood, learn)
+        result.explanation = list(reasons.values()) if result.anomalous else []
+        model.ranges[: len(ranges)] = ranges
+        self._events += learn
+        return result
+
+    def _without(self, fields: set[int]) -> tuple[float, dict[int, Reason]]:
+        surprise, _ = self._model.judge(fields)
+        return surprise, explain(self._model) if surprise >= self._ordinary else {}
+
+    def _matters(self, j: int, reason: Reason) -> bool:
+        if j >= len(self._model.columns.numbers):
+            return True
+        baseline = settled_baseline(self._model, j, reason)
+        return is_of_interest(reason, baseline, self.direction, self.min_size)
+
+    def _result(self, surprise: float, log_likelihood: float, learn: bool) -> Result:
+        density = None if math.isnan(log_likelihood) else log_likelihood
+        if self._events < WARM_UP:
+            return verdicts.warming_up(density)
+        return self._incidents.result(self._events, surprise, density, self._rate, learn)
+
     def _state(self) -> dict[str, Any]:
-        return {"moments": self._moments, "calibrator": describe(self._calibrator)}
+        return {
+            "events": self._events,
+            "incident": [self._incidents.last, self._incidents.peak],
+            "habits": self._habits.sightings,
+            **self._model.dump(),
+        }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._moments = state["moments"]
-        self._calibrator = rebuild(state["calibrator"])
+        self._model.restore(state)
+        self._events, self._incidents = int(state["events"]), verdicts.Incidents(*state["incident"])
+        self._habits.sightings = {
+            (int(field), int(slot)): float(size) for (field, slot), size in state["habits"].items()
+        }
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Copy and pickle as the snapshot does, as the arrays share memory and hold scratch."""
+        return self._get_params(), self._state()
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        Detector.__init__(self, **state[0])
+        self._restore(state[1])

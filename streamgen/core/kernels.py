@@ -34,6 +34,15 @@ def kernel(function: _F) -> _F:
         numba.config.CACHE_DIR = previous
 
 
+def subkernel(function: _F) -> _F:
+    """Compile `function` for use by kernels only: Python must not call it, and it cannot allocate.
+
+    With no wrappers and no reference counts it compiles sooner and runs faster.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(_F, numba.njit(error_model="numpy", **options)(function))
+
+
 @functools.cache
 def _cache_folder(package: str) -> Path | None:
     """Name the folder after the sources, as numba alone misses edits to a callee's file."""

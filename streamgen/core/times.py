@@ -1,6 +1,8 @@
 """Times as epoch seconds: from ISO 8601 or an epoch of any unit, and back to ISO 8601."""
 
+import functools
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -12,6 +14,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
 # Years 1 to 9999, less a day at the start so that any zone's offset can be added.
 _EARLIEST, _LATEST = -62_135_510_400.0, 253_402_300_799.0
+_QUARTER = 900.0
+_WHOLE_SECONDS = [f"{second:02}+00:00" for second in range(60)]
 # 1e11 seconds is the year 5138 and 1e11 milliseconds is 1973, so size tells the unit.
 _UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (float("inf"), 1e9))
 
@@ -24,7 +28,7 @@ def find_zone(name: str) -> tzinfo:
         raise ConfigError(f"unknown time zone {name!r}; use a name such as Europe/Paris") from None
 
 
-def parse_time(value: object, zone: tzinfo = UTC) -> float | None:
+def parse_time(value: Any, zone: tzinfo = UTC) -> float | None:
     """Return epoch seconds, or None if the time is missing. A time with no zone is in `zone`.
 
     >>> parse_time("2025-01-06T01:00:00+01:00"), parse_time(1736121600000)
@@ -35,6 +39,10 @@ def parse_time(value: object, zone: tzinfo = UTC) -> float | None:
             return _seconds(datetime.fromisoformat(value), zone)
         except ValueError:
             pass
+    elif type(value) in (int, float) and 0 <= value < _UNITS[0][0]:
+        return float(value)
+    elif type(value) is datetime:
+        return _seconds(value, zone)
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     plain = read_value(value)
@@ -70,4 +78,45 @@ def format_time(seconds: float) -> str:
     >>> format_time(1736121600.25)
     '2025-01-06T00:00:00.250000+00:00'
     """
-    return (_EPOCH + timedelta(0, seconds)).isoformat()
+    minute, microsecond = divmod(_microseconds(seconds), 60_000_000)
+    second, fraction = divmod(microsecond, 1_000_000)
+    if fraction:
+        return f"{_format_minute(minute)}{second:02}.{fraction:06}+00:00"
+    return _format_minute(minute) + _WHOLE_SECONDS[second]
+
+
+def _microseconds(seconds: float) -> int:
+    whole = int(seconds)  # apart, as the product would lose the last digit
+    return whole * 1_000_000 + round((seconds - whole) * 1e6)
+
+
+@functools.lru_cache(maxsize=1024)
+def _format_minute(minute: int) -> str:
+    return (_EPOCH + timedelta(minutes=minute)).isoformat()[:17]
+
+
+class Clock:
+    """Reads times, and tells the time on the wall, in one zone."""
+
+    def __init__(self, zone: tzinfo) -> None:
+        self._zone = zone
+        self._offset = functools.lru_cache(maxsize=64)(self._offset_in)
+
+    @staticmethod
+    @functools.cache
+    def of(name: str) -> "Clock":
+        """Return the clock, which all models share, of the IANA zone `name`."""
+        return Clock(find_zone(name))
+
+    def parse(self, value: object) -> float | None:
+        return parse_time(value, self._zone)
+
+    def local(self, seconds: float) -> float:
+        """Return the epoch at which a clock in UTC would show what this zone's does."""
+        return seconds if self._zone is UTC else seconds + self._offset(seconds // _QUARTER)
+
+    def _offset_in(self, quarter: float) -> float:
+        # Offsets change on quarter hours. The margin keeps the local date within the calendar.
+        seconds = min(max(quarter * _QUARTER, _EARLIEST), _LATEST - 86_400.0)
+        offset = (_EPOCH + timedelta(0, seconds)).astimezone(self._zone).utcoffset()
+        return offset.total_seconds() if offset else 0.0

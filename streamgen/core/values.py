@@ -18,19 +18,24 @@ class Category(str):
     __slots__ = ()
 
 
+SCALARS = frozenset({float, int, str, bool, type(None), Category})
+
+
 def read_value(value: object) -> float | str | None:
     """Return a finite number, a category, or None for a missing value.
 
     >>> [read_value(v) for v in (3, " 2.5", "idle", True, float("inf"), "", Category("404"))]
     [3.0, 2.5, 'idle', 'true', None, None, '404']
     """
+    if type(value) is float:  # first, as the commonest
+        return value if math.isfinite(value) else None
     if value is None or isinstance(value, Category):
         return value
     if isinstance(value, str):
         return _read_text(value)
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, (bool, np.bool_)):
         return "true" if value else "false"
-    if isinstance(value, Real | Decimal):
+    if isinstance(value, (int, Real, Decimal)):
         try:
             number = float(value)
         except OverflowError:
@@ -51,6 +56,14 @@ def _read_text(text: str) -> float | str | None:
     return number if math.isfinite(number) else None
 
 
+def find_value(record: Any, name: Any) -> object:
+    """Return the value of a field, which may be nested, or None."""
+    try:
+        return record[name] if name in record else flatten(record).get(name)
+    except TypeError:
+        raise BadInput(f"an event is a dict of fields, not a {type(record).__name__}") from None
+
+
 def flatten(record: Mapping[Any, Any]) -> dict[Any, Any]:
     """Give nested objects and arrays dotted names.
 
@@ -69,7 +82,7 @@ def _flatten_into(flat: dict[Any, Any], node: Any, prefix: str, depth: int) -> N
         name = f"{prefix}{own_name}" if prefix else own_name
         if isinstance(name, str) and len(name) > MAX_NAME_LENGTH:
             raise BadInput(f"a field's name is longer than {MAX_NAME_LENGTH:,} characters")
-        if isinstance(value, Mapping | list | tuple | np.ndarray):
+        if type(value) not in SCALARS and isinstance(value, (Mapping, list, tuple, np.ndarray)):
             _flatten_into(flat, value, f"{name}.", depth + 1)
         elif name in flat:
             raise BadInput(f"the event has two fields named {name!r}")

@@ -1,0 +1,98 @@
+"""A dataframe's way through the detector: runs of ordinary rows never leave the engine."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from streamgen.anomaly import verdicts
+from streamgen.anomaly.engine.common import WARM_UP
+from streamgen.anomaly.engine.state import LOCAL_TIME, TIME
+from streamgen.anomaly.model import Model
+from streamgen.anomaly.result import Result
+from streamgen.core.errors import BadInput
+from streamgen.core.frames import frame_like, read_columns
+from streamgen.core.kernels import Floats
+from streamgen.core.times import Clock
+
+_CHUNK = 4_096
+
+
+class Table:
+    """The rows of a frame, how many are `done`, and their results."""
+
+    def __init__(self, X: Any, time: Hashable | None, clock: Clock) -> None:
+        self._frame, self._columns, self._size = X, read_columns(X), len(X)
+        self._times = np.full((2, self._size), np.nan)
+        if time is not None:
+            if time not in self._columns:
+                raise BadInput(f"the frame has no column {time!r} to take times from")
+            seconds = [clock.parse(value) for value in self._columns.pop(time).tolist()]
+            self._times[TIME] = seconds
+            self._times[LOCAL_TIME] = [None if t is None else clock.local(t) for t in seconds]
+        self._numeric = all(column.dtype == np.float64 for column in self._columns.values())
+        self._judged = np.zeros((self._size, 2))
+        self._results: dict[int, Result] = {}
+        self._rows, self._rows_from, self._rows_of = np.empty((0, 0)), 0, 0
+        self.done = 0
+
+    def __len__(self) -> int:
+        return self._size
+
+    def learn_ordinary(self, model: Model, limit: float, events: int) -> int:
+        """Give the engine the rows up to the next that needs more than it; return their number."""
+        if not self._numeric or events < WARM_UP:
+            return 0
+        if self.done >= self._rows_from + len(self._rows) or self._rows_of != len(
+            model.columns.numbers
+        ):
+            self._pack_chunk(model)
+        rows = self._rows[self.done - self._rows_from :]
+        learned = model.learn_ordinary_rows(rows, self._judged[self.done :], limit)
+        self.done += learned
+        return learned
+
+    def next_event(self) -> tuple[dict[Hashable, Any], float | None]:
+        time = self._times.item(TIME, self.done)
+        event = {name: column.item(self.done) for name, column in self._columns.items()}
+        return event, None if time != time else time
+
+    def add(self, result: Result) -> None:
+        self._results[self.done] = result
+        self.done += 1
+
+    def results(self) -> Any:
+        surprise, flags = self._judged[:, 0], ("anomalous", "alert", "warming_up")
+        columns: dict[str, Any] = {
+            "log_likelihood": self._judged[:, 1].copy(),
+            "p_value": _p_values(surprise),
+            "score": verdicts.score(surprise),
+            **{flag: np.zeros(self._size, bool) for flag in flags},
+        }
+        rows, results = list(self._results), self._results.values()
+        for name, column in columns.items():
+            column[rows] = [getattr(result, name) for result in results]
+        columns["explanation"] = np.full(self._size, "", object)
+        columns["explanation"][rows] = [
+            ", ".join(f"{reason.field} ({reason.aspect})" for reason in result.explanation)
+            for result in results
+        ]
+        return frame_like(self._frame, columns)
+
+    def _pack_chunk(self, model: Model) -> None:
+        """Lay out the next rows, up to the first with a value in a field that the model lacks."""
+        places, end = model.columns.number_at, min(self.done + _CHUNK, self._size)
+        for name, column in self._columns.items():
+            if name not in places and (present := np.isfinite(column[self.done : end])).any():
+                end = self.done + int(present.argmax())
+        self._rows = np.full((end - self.done, model.columns.width), np.nan)
+        self._rows[:, : len(self._times)] = self._times[:, self.done : end].T
+        for name in self._columns.keys() & places.keys():
+            self._rows[:, places[name]] = self._columns[name][self.done : end]
+        self._rows_from, self._rows_of = self.done, len(places)
+
+
+def _p_values(surprise: Floats) -> Floats:
+    # numpy's vectorised exp can differ from math.exp in the last bit.
+    return np.fromiter(map(math.exp, (-surprise).tolist()), np.float64, len(surprise))

@@ -1,0 +1,146 @@
+"""One numeric field by itself: what kind of number it is, its centre and its scale."""
+
+import math
+
+from streamgen.anomaly.engine.common import HUGE, MEMORY, Record, clip, record
+from streamgen.core.kernels import subkernel
+
+SEEDS = 16
+EXAMPLES = 128
+_CLIP = 6.0  # spreads
+_ROUNDING = 1e-12  # differences below this share of a value are float error
+
+FIELD = record(
+    count=float,
+    centre=float,
+    scale=float,
+    # The mean distance from the centre, over events that change the value. Repeats are left out,
+    # or it would shrink to nothing on a field that is mostly zero or is frozen.
+    spread=float,
+    changes=float,
+    change_rate=float,
+    previous=float,
+    step=float,  # the smallest change so far
+    run=float,
+    # A field that only rises is a running total, and its signal is its rate.
+    is_total=bool,
+    is_ignored=bool,  # it only numbers the events
+    last_value=float,
+    last_time=float,
+    has_last=bool,
+    steps=float,
+    rises=float,
+    unit_rises=float,
+    falls=float,
+    presence=float,
+    is_member=bool,  # of the joint models
+    block_events=float,
+    block_changed=bool,
+    examples=EXAMPLES,
+)
+
+
+@subkernel
+def signal_of(field: Record, value: float, time: float, pace: float) -> tuple[float, float]:
+    """Return what is modelled of `value`, and how many of its units one unit of that signal is.
+
+    `pace` is the usual time between events.
+    """
+    value = clip(value, -HUGE, HUGE)
+    if not field.is_total:
+        return value, 1.0
+    elapsed = time - field.last_time
+    if not abs(elapsed) > 0.0:
+        elapsed = pace
+    elif abs(elapsed) > 1e4 * pace:  # a wrong clock gives no rate
+        return math.nan, 1.0
+    return clip((value - field.last_value) / elapsed, -HUGE, HUGE), elapsed
+
+
+@subkernel
+def learn_kind(field: Record, value: float, time: float, timed: bool, alone: bool) -> bool:
+    """Follow the raw values, and say whether the field has turned out to be of another kind."""
+    value = clip(value, -HUGE, HUGE)
+    step = (value - field.last_value) * (-1.0 if time < field.last_time else 1.0)
+    if field.has_last:
+        keep = 1.0 - 1.0 / MEMORY
+        field.steps = keep * field.steps + 1.0
+        field.rises = keep * field.rises + (step > 0.0)
+        field.falls = keep * field.falls + (step < 0.0)
+        field.unit_rises = keep * field.unit_rises + (step == 1.0)
+    field.last_value, field.last_time, field.has_last = value, time, True
+    was_total = field.is_total
+    if was_total:
+        field.is_total = 8.0 * field.falls < field.rises
+    else:
+        field.is_total = 32.0 * field.falls + 11.5 < field.rises
+    numbering = not timed or field.unit_rises > 0.9 * field.steps
+    field.is_ignored = bool(field.is_total) and numbering and not alone
+    return bool(field.is_total != was_total)
+
+
+@subkernel
+def learn_seed(field: Record, signal: float) -> None:
+    """Learn one of the first values by medians, which a spike among them cannot move."""
+    seeds, count = field.examples, int(clip(field.count, 0.0, SEEDS - 1.0)) + 1
+    _insert_sorted(seeds, 0, count, signal)
+    field.count, field.previous, field.run = count, signal, 0.0
+    field.centre = 0.5 * (seeds[(count - 1) // 2] + seeds[count // 2])
+    differing = 0
+    for k in range(count):
+        if seeds[k] != field.centre:
+            differing += 1
+            _insert_sorted(seeds, SEEDS, differing, abs(seeds[k] - field.centre))
+    field.spread = 1.2 * seeds[SEEDS + (differing - 1) // 2] if differing > 1 else 0.0
+    field.changes = differing if differing > 1 else 0.0
+    field.change_rate = differing / count
+    _set_scale(field)
+    if count == SEEDS:
+        for k in range(SEEDS, EXAMPLES):
+            seeds[k] = seeds[(k + k // SEEDS) % SEEDS]
+
+
+@subkernel
+def learn_field(field: Record, signal: float, weight: float, memory: float, limit: float) -> None:
+    """Learn a later value. Its pull is limited to `limit` times the usual."""
+    field.count += 1.0
+    changed = signal != field.previous
+    if changed:
+        field.step = min(abs(signal - field.previous), field.step or math.inf)
+    field.previous, field.run = signal, 0.0 if changed else field.run + 1.0
+    field.block_changed |= changed
+    deviation = signal - field.centre
+    if field.spread > 0.0:
+        deviation = clip(deviation, -limit * _CLIP * field.spread, limit * _CLIP * field.spread)
+    elif field.changes == 0.0:
+        deviation = 0.0  # a first departure from a constant may be a spike of any size
+    gain = weight * max(2.0 / field.count, 1.0 / memory)
+    field.centre += gain * deviation
+    field.change_rate += gain * (changed - field.change_rate)
+    if changed and (field.spread > 0.0 or signal != field.centre):
+        field.changes += 1.0
+        gain = weight * max(2.0 / field.changes, 1.0 / memory) if field.spread > 0.0 else 1.0
+        field.spread += min(gain, 1.0) * (abs(deviation) - field.spread)
+    _set_scale(field)
+
+
+@subkernel
+def resolution(field: Record) -> float:
+    """Return the smallest difference that can mean anything in this field."""
+    return float(max(_ROUNDING * abs(field.centre), 1e-6 * field.scale))
+
+
+@subkernel
+def _set_scale(field: Record) -> None:
+    scale = 1.25 * field.spread * math.sqrt(max(field.change_rate, 1e-3))
+    scale = max(scale, _ROUNDING * abs(field.centre))
+    field.scale = max(scale, 1.0 / HUGE) if scale > 0.0 else _ROUNDING
+
+
+@subkernel
+def _insert_sorted(values: Record, start: int, count: int, value: float) -> None:
+    at = start + count - 1
+    while at > start and values[at - 1] > value:
+        values[at] = values[at - 1]
+        at -= 1
+    values[at] = value

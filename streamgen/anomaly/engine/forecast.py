@@ -1,0 +1,174 @@
+"""What one field of a time series should be next.
+
+Each expert is a profile (none, daily or weekly) plus a smoothed level, and the one with the least
+recent error speaks. The slowest level on the best profile is the baseline: what is usual now.
+"""
+
+import math
+
+import numpy as np
+
+from streamgen.anomaly.engine.common import Record, clip, record
+from streamgen.core.kernels import subkernel
+
+_PROFILES = 3
+_BIN = 1_800.0  # seconds
+_DAY, _WEEK = 48, 336  # bins
+_VISITS = 6.0  # a bin averages over this many days or weeks
+_LEVEL_GAINS = (0.002, 0.05, 0.3, 1.0, 0.1, 0.8)
+_SLOPE_GAINS = (0.0, 0.0, 0.0, 0.0, 0.004, 0.05)
+_SMOOTHERS = len(_LEVEL_GAINS)
+_ERROR_GAIN = 0.002
+_RECENT_GAIN = 0.05
+
+FORECASTER = record(
+    origin=float,
+    count=float,
+    level=(_PROFILES, _SMOOTHERS),
+    slope=(_PROFILES, _SMOOTHERS),
+    error=(_PROFILES, _SMOOTHERS),
+    usual_error=float,
+    recent_error=float,
+    profile=np.dtype(("f4", _DAY + _WEEK)),
+    visits=np.dtype(("f4", _DAY + _WEEK)),
+)
+FORECAST = record(
+    seasons=_PROFILES,
+    value=float,
+    baseline=float,
+    is_seasonal=bool,
+    widening=float,
+    persistence=float,
+    level_persistence=float,
+    scale=float,
+)
+
+
+@subkernel
+def start_forecaster(forecaster: Record, centre: float, spread: float) -> None:
+    forecaster.origin, forecaster.count = centre, 8.0
+    forecaster.usual_error = forecaster.recent_error = spread
+    for p in range(_PROFILES):
+        for s in range(_SMOOTHERS):
+            forecaster.level[p, s] = forecaster.slope[p, s] = 0.0
+            forecaster.error[p, s] = spread
+    for k in range(_DAY + _WEEK):
+        forecaster.profile[k] = forecaster.visits[k] = 0.0
+
+
+@subkernel
+def predict(
+    forecaster: Record,
+    forecast: Record,
+    local_time: float,
+    steps: float,
+    floor: float,
+    tune: Record,
+) -> None:
+    """Forecast `steps` usual gaps ahead. The error's scale is at least `floor`."""
+    forecast.seasons[0] = forecaster.origin
+    forecast.seasons[1] = forecaster.origin + _read_profile(forecaster, 0, _DAY, local_time)
+    forecast.seasons[2] = forecaster.origin + _read_profile(forecaster, _DAY, _WEEK, local_time)
+    error, base, best, smoother = forecaster.error, 0, 0, 0
+    for p in range(_PROFILES):
+        if not math.isnan(forecast.seasons[p]):
+            if error[p, 0] < tune[5] * error[base, 0]:
+                base = p
+            for s in range(_SMOOTHERS):
+                if error[p, s] < error[best, smoother]:
+                    best, smoother = p, s
+    forecast.value = _expect(forecaster, forecast, best, smoother, steps)
+    forecast.baseline, forecast.is_seasonal = (
+        _expect(forecaster, forecast, base, 0, steps),
+        base > 0,
+    )
+    # Over a gap, the error grows like a random walk's, until the baseline does as well.
+    ceiling = (error[base, 0] + floor) / (error[best, smoother] + floor)
+    forecast.persistence = ceiling
+    forecast.level_persistence = (error[0, 0] + floor) / (error[best, smoother] + floor)
+    forecast.widening = max(min(math.sqrt(abs(steps)), ceiling), 1.0)
+    usual = (1.0 - tune[6]) * forecaster.usual_error + tune[6] * forecaster.recent_error
+    forecast.scale = max(1.25 * usual, floor) * forecast.widening
+
+
+@subkernel
+def learn_levels(
+    forecaster: Record, forecast: Record, signal: float, steps: float, changed: bool, spread: float
+) -> None:
+    forecaster.count += 1.0
+    young = 2.0 / forecaster.count
+    miss = abs(signal - forecast.value) / forecast.widening
+    for s in range(_SMOOTHERS):
+        size = 0.0
+        for p in range(_PROFILES):
+            size *= 1.05  # with no profile for this hour, an expert trails the one before it
+            if not math.isnan(forecast.seasons[p]):
+                error = signal - _expect(forecaster, forecast, p, s, steps)
+                size, gain = abs(error) / forecast.widening, max(_LEVEL_GAINS[s], young)
+                if _SLOPE_GAINS[s]:
+                    gain = min(gain * max(steps, 1.0), 1.0)
+                forecaster.level[p, s] += steps * forecaster.slope[p, s] + gain * error
+                forecaster.slope[p, s] += _SLOPE_GAINS[s] * error / max(steps, 1.0)
+            forecaster.error[p, s] += max(_ERROR_GAIN, young) * (size - forecaster.error[p, s])
+    if changed:
+        miss = min(miss, 6.0 * max(forecaster.usual_error, forecaster.recent_error, spread))
+        forecaster.usual_error += max(_ERROR_GAIN, young) * (miss - forecaster.usual_error)
+        forecaster.recent_error += max(_RECENT_GAIN, young) * (miss - forecaster.recent_error)
+
+
+@subkernel
+def learn_profiles(
+    forecaster: Record, forecast: Record, signal: float, local_time: float, seconds: float
+) -> None:
+    """Learn `signal` as the value of `seconds` of its half hour, so that any rate learns alike."""
+    share = min(seconds / _BIN, 1.0)
+    if math.isnan(local_time) or not share > 0.0:
+        return
+    for p in range(1, _PROFILES):
+        at = _bin(local_time, _DAY) if p == 1 else _DAY + _bin(local_time, _WEEK)
+        expected = forecast.seasons[p]
+        if math.isnan(expected):
+            expected = forecaster.origin + forecaster.profile[at]
+        error = signal - expected - forecaster.level[p, 0]
+        forecaster.visits[at] = min(forecaster.visits[at] + share, _VISITS)
+        learned = forecaster.profile[at] + share / max(forecaster.visits[at], share) * error
+        forecaster.profile[at] = clip(learned, -1e37, 1e37)
+
+
+@subkernel
+def shift_levels(forecaster: Record, forecast: Record, signal: float) -> None:
+    """Move every expert to `signal`: the series has a new level."""
+    for p in range(_PROFILES):
+        if not math.isnan(forecast.seasons[p]):
+            for s in range(_SMOOTHERS):
+                forecaster.level[p, s], forecaster.slope[p, s] = signal - forecast.seasons[p], 0.0
+    forecaster.count = 8.0
+
+
+@subkernel
+def _expect(forecaster: Record, forecast: Record, p: int, s: int, steps: float) -> float:
+    return float(forecast.seasons[p] + forecaster.level[p, s] + steps * forecaster.slope[p, s])
+
+
+@subkernel
+def _bin(local_time: float, bins: int) -> int:
+    return math.floor(local_time / _BIN) % bins
+
+
+@subkernel
+def _read_profile(forecaster: Record, start: int, bins: int, local_time: float) -> float:
+    """Return the profile at a time, or NaN if its half hour has not been seen through."""
+    if math.isnan(local_time):
+        return math.nan
+    here = _bin(local_time, bins)
+    at, before, after = start + here, start + (here - 1) % bins, start + (here + 1) % bins
+    visits, profile = forecaster.visits, forecaster.profile
+    if visits[at] < 1.0 or (visits[at] < 1.3 and visits[after] == 0.0 and visits[before] > 0.0):
+        return math.nan
+    value = float(profile[at])
+    if visits[before] > 0.0 and visits[after] > 0.0:
+        # The gentler of the two slopes follows a smooth cycle, and keeps a step sharp.
+        left, right = value - profile[before], profile[after] - value
+        slope = clip(left, min(right, 0.0), max(right, 0.0))
+        value += slope * (local_time / _BIN % 1.0 - 0.5)
+    return value

@@ -1,0 +1,42 @@
+"""Spikes that come at the same time every day or week, such as a nightly job's.
+
+They are too brief for a half-hourly profile, and learning them as ordinary peaks would hide the
+same spike at any other hour. So they are remembered by the clock, and excused there alone.
+"""
+
+import math
+from collections.abc import Mapping
+
+_SLOT = 900.0  # seconds; the slots on either side match too
+_DAY = 96
+_MOST_SIGHTINGS = 256
+
+
+class Habits:
+    """The recent outliers of each numeric field: their quarter hour, and their signed size."""
+
+    def __init__(self) -> None:
+        self.sightings: dict[tuple[int, int], float] = {}
+
+    def excuses(self, field: int, local_time: float, size: float) -> bool:
+        """Say whether the like was seen at this time on two of the last three days, or weeks."""
+        if math.isnan(local_time) or not self.sightings:
+            return False
+        now = int(local_time // _SLOT)
+        return any(
+            sum(self._seen(field, now - back * period, size) for back in (1, 2, 3)) >= 2
+            for period in (_DAY, 7 * _DAY)
+        )
+
+    def learn(self, local_time: float, sizes: Mapping[int, float]) -> None:
+        if math.isnan(local_time):
+            return
+        for field, size in sizes.items():
+            place = field, int(local_time // _SLOT)
+            self.sightings[place] = max(self.sightings.get(place, 0.0), size, key=abs)
+            if len(self.sightings) > _MOST_SIGHTINGS:
+                del self.sightings[next(iter(self.sightings))]
+
+    def _seen(self, field: int, slot: int, size: float) -> bool:
+        past = (self.sightings.get((field, near)) for near in (slot - 1, slot, slot + 1))
+        return any(then and 0.0 <= size / then <= 2.0 for then in past)

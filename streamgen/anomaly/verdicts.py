@@ -1,0 +1,50 @@
+"""From surprise to the result's p-value, score and flags."""
+
+import math
+from typing import TypeVar
+
+from streamgen.anomaly.engine.common import OUTLIER
+from streamgen.anomaly.engine.episodes import QUIET
+from streamgen.anomaly.result import Result
+from streamgen.core.errors import ConfigError
+from streamgen.core.kernels import Floats
+
+_MUCH_WORSE = 2.0
+_Surprise = TypeVar("_Surprise", float, Floats)
+
+
+def threshold(false_alarm_rate: float) -> float:
+    """Return a surprise just short of that from which events are anomalous."""
+    if isinstance(false_alarm_rate, str) or not 0.0 < false_alarm_rate < 1.0:
+        raise ConfigError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate!r}")
+    return -math.log(false_alarm_rate) * (1.0 - 1e-12)
+
+
+def score(surprise: _Surprise) -> _Surprise:
+    """Map surprise onto [0, 1), with one half at p = 1e-4."""
+    return surprise / (surprise + OUTLIER)
+
+
+class Incidents:
+    """Groups anomalous events, so that one incident alerts once, and again if much worse."""
+
+    def __init__(self, last: float = -QUIET, peak: float = 0.0) -> None:
+        self.last, self.peak = float(last), float(peak)
+
+    def result(
+        self, event: int, surprise: float, log_likelihood: float | None, rate: float, learn: bool
+    ) -> Result:
+        """Return the result of the `event`-th event, which is past warm-up."""
+        p_value = math.exp(-surprise)
+        anomalous = alert = p_value < rate
+        if anomalous:
+            # The bar that a further alert must clear holds for a while, and then sinks to nothing.
+            peak = self.peak * min(max(2.0 - 2.0 * (event - self.last) / QUIET, 0.0), 1.0)
+            alert = surprise > _MUCH_WORSE * peak
+            if learn:
+                self.last, self.peak = float(event), max(peak, surprise)
+        return Result(log_likelihood, p_value, score(surprise), anomalous, alert, False, [])
+
+
+def warming_up(log_likelihood: float | None) -> Result:
+    return Result(log_likelihood, 1.0, 0.0, False, False, True, [])
