@@ -93,7 +93,7 @@ def test_bad_lines_are_named_and_the_rest_is_scored(tmp_path):
 
 
 def test_the_summary_says_how_fields_were_read_and_suggests_flags(tmp_path):
-    rows = [f"{i};2025-01-06 00:{i:02};web-{i % 3};{i},5;;x" for i in range(50)]
+    rows = [f"{i};2025-01-06 00:{i:02};web-{i % 3};{i % 7},5;;x" for i in range(50)]
     path = tmp_path / "data.csv"
     path.write_text("\n".join([";when;host;load;spare;no\x1bte", *rows]))
     words = " ".join(score(path, "--ignore", "no\x1bte").stderr.split())
