@@ -31,7 +31,7 @@ class Incident:
 
 
 class Entity:
-    """With `forget`, its peak score is that of its last 50 to 100 events."""
+    """Slotted, as there are tens of thousands."""
 
     __slots__ = (
         "_earlier_peak",
@@ -61,7 +61,10 @@ class Entity:
         self._last_odd = self._last_odd_at = self._last_labelled = -math.inf
 
     def add(self, result: Mapping[str, Any], now: float, forget: bool) -> Incident | None:
-        """Take a result, and return the incident that it opens. A malformed one raises."""
+        """Take a result, and return the incident that it opens. A malformed one raises.
+
+        With `forget`, the recent score is the peak of the last 50 to 100 events, not of all.
+        """
         number, score = self.events + 1, float(result["score"])
         timed = self.timed or result["time"] is not None
         if result["time"] is not None:
