@@ -26,13 +26,17 @@ def as_only_member(config: PipelineConfig, client: Client) -> Iterator[Commit]:
         closing(client.writer(f"{group}-maintenance-{uuid.uuid4().hex[:12]}")) as writer,
         closing(client.member(group, [topic])) as member,
     ):
-        deadline = time.monotonic() + 6 * PATIENCE
-        while (assignment := member.assignment) is None or assignment.generation < 0:
+        deadline, count = time.monotonic() + 6 * PATIENCE, client.partition_count(topic)
+        while not (
+            (assignment := member.assignment)
+            and assignment.generation >= 0
+            and len(assignment.partitions) == count
+        ):
+            if client.group_size(group) > 1:
+                raise busy
             if time.monotonic() > deadline:
                 raise Interrupted(f"could not join the consumer group {group}")
             member.poll(0.2, 1)
-        if len(assignment.partitions) < client.partition_count(topic):
-            raise busy
         for partition in assignment.partitions:
             finish(stable_offset(member, partition))
         yield lambda outbox, offsets: writer.commit(outbox, offsets, assignment)

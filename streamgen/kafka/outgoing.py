@@ -28,6 +28,7 @@ class Outgoing:
         self.outbox: Outbox = defaultdict(list)
         self.tally: Counter[str] = Counter()
         self.last_reason = ""
+        self.has_new_keys = False
         output = layout.names.output
         self._results = [self.outbox[partition] for partition in layout.partitions(output)]
         self._result_limit = layout.value_limits[output]

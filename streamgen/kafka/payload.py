@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.errors import BadInput, ConfigError, StreamgenError
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
 from streamgen.pipeline.events import as_text, parse_record
@@ -40,34 +40,27 @@ class _AvroParser:
             password = registry.password.get_secret_value() if registry.password else ""
             options["basic.auth.user.info"] = f"{registry.username}:{password}"
         self._url = registry.url
-        self._registry = SchemaRegistryClient(options)
-        self._deserialize = AvroDeserializer(self._registry)
-        # Unknown ids are remembered too, so that a run of bad records does not flood the registry.
-        self._knows = functools.lru_cache(4096)(self._look_up)
+        self._deserialize = AvroDeserializer(SchemaRegistryClient(options))
 
     def __call__(self, value: bytes) -> dict[str, Any]:
         if not value.startswith(b"\0") or len(value) > MAX_EVENT_BYTES:
             return parse_record(value)
-        schema = int.from_bytes(value[1:5])
-        if not self._knows(schema):
-            raise BadInput(f"the schema registry has no schema {schema}")
         try:
             record = self._deserialize(value)
         except Exception as error:
-            raise BadInput(f"not valid Avro for schema {schema}: {error!r:.200}") from None
+            raise self._fault(error, schema=int.from_bytes(value[1:5])) from None
         if not isinstance(record, dict):
             raise BadInput("an event must be an Avro record")
         return record
 
-    def _look_up(self, schema: int) -> bool:
-        """Fetch a schema apart from decoding: an outage must not make good events dead letters."""
-        try:
-            self._registry.get_schema(schema)
-        except Exception as error:
-            status = getattr(error, "http_status_code", None)
-            if status == 404:
-                return False
-            if status in (401, 403):
-                raise Refused(f"the schema registry at {self._url} refused the account") from None
-            raise Interrupted(f"cannot reach the schema registry at {self._url}: {error}") from None
-        return True
+    def _fault(self, error: Exception, schema: int) -> StreamgenError:
+        """Tell the record's fault from the registry's: an outage must make no dead letters."""
+        status = getattr(error, "http_status_code", None)
+        if status == 404:
+            return BadInput(f"the schema registry has no schema {schema}")
+        if status in (401, 403):
+            return Refused(f"the schema registry at {self._url} refused the account")
+        # The registry's client lets through the errors of httpx, or of httpx2 in later releases.
+        if status is not None or type(error).__module__.startswith("httpx"):
+            return Interrupted(f"cannot reach the schema registry at {self._url}: {error}")
+        return BadInput(f"not valid Avro for schema {schema}: {error!r:.200}")

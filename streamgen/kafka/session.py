@@ -6,7 +6,14 @@ import time
 from contextlib import ExitStack, closing, suppress
 
 from streamgen.kafka.checkpoints import Checkpointer
-from streamgen.kafka.clients.interface import Assignment, Client, Interrupted, Partition, Record
+from streamgen.kafka.clients.interface import (
+    Assignment,
+    Client,
+    Interrupted,
+    Partition,
+    Record,
+    Writer,
+)
 from streamgen.kafka.forwarder import Forwarder, unwrap
 from streamgen.kafka.layout import Layout, check_partition_count
 from streamgen.kafka.metrics import Metrics
@@ -37,7 +44,7 @@ class Session:
         self._settings = kafka_settings(config)
         with ExitStack() as stack:
             # First, since it aborts any transaction that the last session left open.
-            self._writer = stack.enter_context(closing(client.writer(name)))
+            self._writer = stack.enter_context(closing(_transactional_writer(client, name)))
             reader = stack.enter_context(closing(client.reader()))
             self._member = stack.enter_context(
                 closing(client.member(config.name, layout.names.read))
@@ -115,6 +122,8 @@ class Session:
             else:
                 self._forwarder.seal(partition, offset, outgoing)
         self._size_next_batch(sum(map(len, polled.values())), time.monotonic() - started)
+        if outgoing.has_new_keys:  # a key that was moved by new partitions looks like a new one
+            self._check_partition_count()
         self._writer.commit(outgoing.outbox, offsets, assignment)
         self._committed |= offsets
         outgoing.tally["checkpoint_bytes"] = sum(saved.values())
@@ -210,6 +219,16 @@ class Session:
         if not (count := self._client.partition_count(names.scored)):
             raise Interrupted(f"the topic {names.scored} is gone")
         check_partition_count(names, self._layout.counts[names.state], count)
+
+
+def _transactional_writer(client: Client, name: str) -> Writer:
+    try:
+        return client.writer(name)
+    except Interrupted as error:
+        raise Interrupted(
+            f"cannot start transactions ({error}). With under three brokers, they need a lower "
+            "transaction.state.log.replication.factor and transaction.state.log.min.isr"
+        ) from None
 
 
 def _log_restored(shard: Shard, seconds: float) -> None:

@@ -66,6 +66,7 @@ class Shard:
                 outgoing.dead_letter(key, value, origin, offset, _reason(error))
                 continue
             if is_new:
+                outgoing.has_new_keys = True
                 unsaved[entity] = (position, now)
                 self._changes |= stored.model_records(entity, StoredKey(through=position))
             if self._has_key_field:

@@ -12,7 +12,7 @@ event, and loses it in the one that evicts it. So the topic always lists exactly
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import zstandard
 
@@ -50,7 +50,7 @@ class StoredKey(NamedTuple):
     through: int
     seen: int = 0
     last: int = 0
-    rhythm: tuple[Any, ...] | None = None
+    rhythm: tuple[float, ...] | None = None
     snapshot: bytes | None = None
 
 
@@ -111,10 +111,15 @@ class StoredPartition:
             return None
         try:
             fields = unpack(self._records[_HEAD])
-            if fields.pop("version") != _VERSION:
+            if fields["version"] != _VERSION:
                 raise SnapshotError("it was written by a newer streamgen")
-            return Head(**fields)
-        except (SnapshotError, TypeError, LookupError, AttributeError) as error:
+            numbers = (
+                int(fields[name]) for name in ("partitions", "offset", "replay_from", "keys")
+            )
+            times = {int(origin): float(now) for origin, now in fields["stream_times"].items()}
+            partitions, offset, replay_from, keys = numbers
+            return Head(dict(fields["shape"]), partitions, offset, replay_from, keys, times)
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise SnapshotError(
                 f"the head of {self.partition} cannot be read: {error}. "
                 "Give the pipeline a new name to start afresh"
@@ -147,7 +152,8 @@ class StoredPartition:
                 raise ValueError("it claims an impossible size")
             snapshot = _decompress(body) if body else None
             silence = take(_SILENCE + name, None)
-            stored = StoredKey(int(through), int(seen), int(last), rhythm, snapshot)
+            timing = None if rhythm is None else tuple(map(float, rhythm))
+            stored = StoredKey(int(through), int(seen), int(last), timing, snapshot)
             return stored, None if silence is None else int(unpack(silence))
         except KeyError:
             raise SnapshotError("a part of it is missing") from None

@@ -78,14 +78,16 @@ def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
     """Compile the kernels on a scratch model, before there is a group waiting on this worker."""
     if isinstance(kind, FactoryKind):  # a user's code sees real events only
         return
-    for categories in ({}, {"mode": "idle"}):
+    log.info("loading the model's kernels; the first run compiles them, for up to a minute")
+    # Some models take only one field, or only numbers.
+    for names in (["count"], ["count", "level"], ["count", "level", "mode"]):
         model = kind.create()
         for step in range(_WARM_UP_EVENTS):
-            fields = {"a": math.sin(step**2), "b": float(step % 7), **categories}
+            values = {"count": float(step % 7), "level": math.sin(step**2), "mode": "idle"}
             if step == _WARM_UP_EVENTS - 2:
-                fields["a"] = 1e6
-            elif step == _WARM_UP_EVENTS - 1:
-                del fields["a"]
+                values["count"] = 1e6  # an anomaly, to be explained
+            is_last = step == _WARM_UP_EVENTS - 1  # which lacks a field
+            fields = {name: values[name] for name in names[is_last:]}
             time = None if config.events.time is None else 600.0 * step
             with suppress(BadInput):
                 kind.step(model, Event(None, time, fields, label=step % 2))

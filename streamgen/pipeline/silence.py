@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from streamgen.core.errors import SnapshotError
 from streamgen.core.times import format_time
 
 # Stream time is the median of the last 15 event times, taken at every fifth event.
@@ -40,16 +41,20 @@ class Rhythm:
     due: float = math.inf
     is_suspect: bool = False
 
-    def stored(self) -> tuple[Any, ...]:
-        """Return what was learned, as plain values."""
+    def stored(self) -> tuple[float, ...]:
+        """Return what was learned, as plain numbers."""
         return self.time, self.heard, self.origin, self.interval, self.jitter, self.gaps, self.last
 
     @classmethod
-    def restored(cls, values: tuple[Any, ...] | None, reported: int | None) -> Self:
+    def restored(cls, values: tuple[float, ...] | None, reported: int | None) -> Self:
         """Undo `stored`. `reported` is kept apart, as it changes with no event of the key."""
-        rhythm = cls(*values or ())
-        rhythm.reported = reported
-        return rhythm
+        if values is None:
+            return cls(reported=reported)
+        try:
+            time, heard, origin, interval, jitter, gaps, last = values
+            return cls(time, heard, int(origin), interval, jitter, int(gaps), int(last), reported)
+        except (ValueError, OverflowError):
+            raise SnapshotError("its rhythm of reporting is malformed") from None
 
 
 @dataclass(slots=True)

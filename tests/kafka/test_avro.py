@@ -14,6 +14,7 @@ from streamgen.kafka.clients.interface import Interrupted, Refused
 from streamgen.kafka.payload import parser
 from streamgen.pipeline.kafka_settings import RegistrySettings
 from tests.broker.deployment import by_key
+from tests.broker.server import free_ports
 from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.inline import feed, scored
 
@@ -60,6 +61,8 @@ def test_only_the_records_own_fault_makes_a_dead_letter(registry):
     for registry.outage, error in ((503, Interrupted), (401, Refused)):
         with pytest.raises(error, match="schema registry"):
             parse(framed(event))
+    with pytest.raises(Interrupted, match="cannot reach"):
+        parser(RegistrySettings(url=f"http://127.0.0.1:{free_ports(1)[0]}"))(framed(event))
     registry.outage = None
     assert parse(framed(event))["flow"] == event["flow"]
     with pytest.raises(BadInput, match="has no schema 2"):

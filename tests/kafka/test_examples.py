@@ -60,6 +60,7 @@ def test_service_metrics(example):
     producer.flush()
     feed(pipeline, [], len(events))
     results = pipeline.results()
+    assert not results[400]["anomalous"]
     assert results[-1]["anomalous"]
     assert (results[-1]["key"], results[-1]["input"]) == ("checkout", {"trace_id": "1cd"})
 

@@ -65,11 +65,12 @@ def test_added_partitions_are_refused_and_the_remedy_loses_nothing(deploy, tmp_p
         with running(pipeline) as worker:
             pipeline.results(400)
             pipeline.topics.admin("create_partitions", [NewPartitions(pipeline.input, 5)])
+            wait_for(lambda: pipeline.topics.partitions(pipeline.input) == 5, "the partitions")
+            pipeline.send(EVENTS[400:])
             worker.result(PATIENCE)
 
     with pytest.raises(StreamgenError, match=r"has 5 partitions.*for 2.*state export"):
         grow_under_a_worker()
-    pipeline.send(EVENTS[400:])
     assert "has 5 partitions" in refusal(pipeline)
 
     command(pipeline, "state", "export", "PIPELINE", tmp_path / "moving")

@@ -88,7 +88,7 @@ def test_a_byte_order_mark_and_bare_nan_are_read():
 
 def test_fuzzed_bytes_give_strict_json_or_a_refusal():
     rng, scorer, sound = random.Random(0), Scorer(build_config(SETTINGS)), json.dumps(RECORD)
-    oddities = ["NaN", "-Infinity", "1e100", "-1e999", "5e-324", "9" * 400, "null", "true", "[]"]
+    oddities = ["NaN", "-Infinity", "1e308", "-1e999", "5e-324", "9" * 400, "null", "true", "[]"]
     oddities += ["{}", '""', '"\\ud800"', '"\\u0000"', '"0001-01-01T00:00:00+23:00"', '[{"a":[]}]']
     spots = ["7", "0.5", "404", '"2.5"', '"hello"', '"north"', '"2025-01-06T00:00:00Z"']
     refused = 0

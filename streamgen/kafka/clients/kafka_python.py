@@ -263,6 +263,10 @@ class _Member(_Reader, ConsumerRebalanceListener):  # type: ignore[misc]
         self.assignment: Assignment | None = None
         self._unanswered: set[Partition] = set()
         consumer.subscribe(topics, listener=self)
+        # A join that ends between two polls is thrown away and begun again, which costs the whole
+        # group a second rebalance. So let a poll that is joining outstay its time.
+        join = consumer._coordinator.ensure_active_group
+        consumer._coordinator.ensure_active_group = lambda timeout_ms: join(PATIENCE * 1000 / 2)
 
     def on_partitions_revoked(self, revoked: Any) -> None:
         self.assignment = None
