@@ -90,7 +90,7 @@ class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
     def forecast(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Any, Forecast]:
         """Return the Student-t predictive of y, under the name `target`."""
         centre, weights, freedom, _ = self._belief()
-        row, j = centre.fields.read(x)[1], centre.fields.index.get(self.target)
+        row, j = centre.fields.read(x)[1].copy(), centre.fields.index.get(self.target)
         if j is None:
             return {self.target: Forecast(0.0, 1.0, freedom)}
         row[j] = math.nan

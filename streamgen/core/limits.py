@@ -13,4 +13,4 @@ MAX_WEIGHT = 1e50
 MAX_CLASSES = 1_000
 MAX_COMPONENTS = 256
 MAX_COUNTED_VALUES = 1_000_000
-MAX_CELLS = 1 << 23
+MAX_CELLS = 1 << 24  # the floats in one table of statistics

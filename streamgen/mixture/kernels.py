@@ -33,6 +33,8 @@ RULE_FREEDOM, SPHERICAL, FLOOR, ROW_WEIGHT, BATCH, DECAY, KEEP, REFERENCE = rang
 
 # A row with less responsibility than this is not worth its O(d²).
 _NEGLIGIBLE = 1e-8
+# Rows whitened at a time: enough to vectorise, and few enough to stay in cache.
+_BLOCK = 64
 
 
 @kernel
@@ -50,16 +52,18 @@ def expect(
     Returns the weighted log-likelihood, and sets `novel` to 1 for rows far from every component.
     """
     count, size = len(head), rows.shape[1]
-    shares, distances, residual = np.empty(count), np.empty(count), np.empty(size)
-    total = 0.0
+    shares, residual, distances = np.empty(count), np.empty(size), _distances(head, body, rows)
+    total, freedom = 0.0, head[0, FREEDOM]
     for i in range(len(rows)):
-        x, nearest, seen, freedom = rows[i], math.inf, 0.0, head[0, FREEDOM]
+        nearest, seen = math.inf, float(size)
         for k in range(count):
-            shares[k] = head[k, LOG_WEIGHT]
+            shares[k], log_det = head[k, LOG_WEIGHT], head[k, LOG_DET]
             if shares[k] > -math.inf:
-                distances[k], change, seen = measure(body[k], x, residual)
-                shares[k] += log_density(distances[k], head[k, LOG_DET] + change, seen, freedom)
-                nearest = min(nearest, distances[k])
+                if math.isnan(distances[k, i]):
+                    distances[k, i], change, seen = measure(body[k], rows[i], residual)
+                    log_det += change
+                shares[k] += log_density(distances[k, i], log_det, seen, freedom)
+                nearest = min(nearest, distances[k, i])
         total += weights[i] * log_sum_exp(shares)
         # A chi-squared exceeds this with probability under e^-12 (Laurent and Massart, 2000).
         novel[i] = nearest > (seen + 2.0 * math.sqrt(12.0 * seen) + 24.0) * (1.0 + 20.0 / freedom)
@@ -67,9 +71,9 @@ def expect(
             if shares[k] > _NEGLIGIBLE:
                 mass = pull = weights[i] * shares[k]
                 if freedom < math.inf:
-                    pull *= (freedom + seen) / (freedom + min(distances[k], 1e200))
+                    pull *= (freedom + seen) / (freedom + min(distances[k, i], 1e200))
                 block = moments[k]
-                row = x if seen == size else _complete(body[k], block, x, mass)
+                row = rows[i] if seen == size else _complete(body[k], block, rows[i], mass)
                 masses[k, MASS] += mass
                 masses[k, PULL] = add_row(
                     masses[k, PULL], block[MEAN], block[SCATTER:], row, pull, 1.0
@@ -152,6 +156,35 @@ def fade(masses: Floats, moments: Floats, keep: float) -> None:
         for line in range(SCATTER, moments.shape[1]):
             for j in range(moments.shape[2]):
                 moments[k, line, j] *= keep
+
+
+@kernel
+def _distances(head: Floats, body: Floats, rows: Floats) -> Floats:
+    """Return squared distances as (components, rows), with NaN for a partial row.
+
+    This is a forward solve turned inside out, so that its inner loops run over rows and vectorise.
+    """
+    length, size, full = len(rows), rows.shape[1], body.shape[1] > FACTOR + 1
+    distances = np.zeros((len(head), length))
+    whitened, rest = np.empty((size, min(length, _BLOCK))), np.empty(min(length, _BLOCK))
+    for start in range(0, length, _BLOCK):
+        block = min(_BLOCK, length - start)
+        for k in range(len(head)):
+            if head[k, LOG_WEIGHT] == -math.inf:
+                continue
+            for j in range(size):
+                location = body[k, LOCATION, j]
+                for i in range(block):
+                    rest[i] = rows[start + i, j] - location
+                for other in range(j if full else 0):
+                    entry = body[k, FACTOR + j, other]
+                    for i in range(block):
+                        rest[i] -= entry * whitened[other, i]
+                inverse = 1.0 / body[k, FACTOR + j if full else FACTOR, j]
+                for i in range(block):
+                    whitened[j, i] = rest[i] * inverse
+                    distances[k, start + i] += whitened[j, i] * whitened[j, i]
+    return distances
 
 
 @kernel

@@ -7,14 +7,16 @@ import numpy as np
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_CELLS
+from streamgen.core.snapshot import checked_array
 from streamgen.mixture import batch, moves
 from streamgen.mixture.components import Components, Rows
+from streamgen.mixture.kernels import KEEP
 from streamgen.stats import settings
 from streamgen.stats.fields import Fields
 from streamgen.stats.stored import checked_numbers
 
-# While reviews change nothing, the buffers between them double up to this.
-_LONGEST_WAIT = 16
+# While reviews change nothing, the buffers between them double: up to fewer, if drift is expected.
+_LONGEST_WAIT, _LONGEST_WAIT_IN_DRIFT = 64, 8
 _COUNTERS = ("seen", "filled", "novel", "wait", "patience")
 
 
@@ -52,12 +54,16 @@ class Learner:
             return
         self._allocate(fields)  # a refusal comes before any change
         Components(fields, len(self.components), self.components.full, self.components.rule)
-        firsts = np.isnan(rows.values).argmin(axis=0)
+        # Each field is added at the row where it first appears.
+        firsts = np.zeros(len(fields), int)
+        for j in np.flatnonzero(np.isnan(rows.values[0])):
+            firsts[j] = np.isnan(rows.values[:, j]).argmin()
         firsts[fields.positions(self.fields)] = -1
         starts = sorted({0, *firsts[firsts >= 0].tolist()})
         for start, end in zip(starts, [*starts[1:], len(rows.weights)], strict=True):
             known = np.flatnonzero(firsts <= start)
-            values = np.ascontiguousarray(rows.values[start:end, known])
+            values = rows.values[start:end]
+            values = values if len(known) == len(fields) else values.take(known, axis=1)
             widened = len(known) > len(self.fields)
             if widened:
                 self._widen(Fields(fields.names[j] for j in known), values[0])
@@ -126,7 +132,8 @@ class Learner:
             if (changed := moves.split(self.components, rows, bool(self._count), rng)) is None:
                 break
             self.components, moved = changed, True
-        self.wait = self.patience = 0 if moved else min(2 * self.patience + 1, _LONGEST_WAIT)
+        longest = _LONGEST_WAIT_IN_DRIFT if self.components.rule[KEEP] else _LONGEST_WAIT
+        self.wait = self.patience = 0 if moved else min(2 * self.patience + 1, longest)
 
     def _widen(self, fields: Fields, row: Floats) -> None:
         """Add fields, with a wide guess at each until there are rows to learn it from."""
@@ -170,7 +177,7 @@ class Learner:
         values, weights = state["buffer"]
         if self._before.density.fields.names != self.fields.names:
             raise ValueError("the fields do not match")
-        if self.filled >= len(self._buffer.weights) or values.shape != self.buffered().values.shape:
-            raise ValueError("the buffer has the wrong size")
-        self.buffered().values[:] = values
+        if self.filled >= len(self._buffer.weights):
+            raise ValueError("the buffer is overfull")
+        self.buffered().values[:] = checked_array(values, (self.filled, len(self.fields)))
         self.buffered().weights[:] = checked_numbers(weights, (self.filled,), low=1e-300)

@@ -29,7 +29,7 @@ class GaussianMixture(NumericModel, base.Clusterer):
     batches^-`step_decay`, or with a `half_life` by a constant step, which follows drift. The first
     `buffer_size` events seed it, by batch EM with `restarts`. Later ones are reviewed in runs of
     that size, to revive dead components where they are needed. No variance falls below
-    `variance_floor` times its field's own.
+    `variance_floor` times its field's own. `merge` is approximate, and there is no `revert`.
 
     >>> import numpy as np
     >>> from streamgen import mixture

@@ -17,7 +17,7 @@ FOUNDERS = 4
 # The old components have the evidence of a longer past than the latest rows.
 _CAUTION = 4.0
 # With no free slot, splits are tried only if two components are nearly redundant.
-_CHEAP_MERGE = 0.05
+_CHEAP_MERGE = 0.02
 _SPLIT_EFFORT = batch.Effort(restarts=2, max_iterations=50, tolerance=1e-3)
 _MERGE_SAMPLE = 256
 

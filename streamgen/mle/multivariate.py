@@ -55,6 +55,10 @@ class MultivariateGaussian(VectorData, Comparable):
     def update_many(self, X: Any, w: Any = None) -> None:
         self._running.update_many(X, w)
 
+    def log_pdf(self, x: Mapping[Any, Any]) -> float:
+        moments = self._statistic
+        return estimate.evaluate_row(moments, self._rule, moments.fields.read(x)[1], False)[0]
+
     @property
     def mean(self) -> dict[Any, float]:
         """The mean of each field."""

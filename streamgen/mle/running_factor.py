@@ -65,6 +65,13 @@ class RunningFactor:
         for row, weight in zip(rows, weights[used], strict=True):
             self.update(fields.label(row), weight)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_density": self._current()}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._moments.derived = self._density  # copies of moments come without it
+
     def state(self) -> dict[str, Any]:
         """Return what a snapshot needs to continue bit for bit."""
         density = self._current()

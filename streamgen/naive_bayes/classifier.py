@@ -90,7 +90,8 @@ class Classifier(NumericModel, base.MiniBatchClassifier):
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Return p(y | x) for each class seen so far."""
-        return dict(zip(self._groups, self._shares(x).tolist(), strict=False))
+        # Before the first class there is one unnamed group; a keyword would slow `zip` too.
+        return dict(zip(self._groups, self._shares(x).tolist()))  # noqa: B905
 
     def predict_proba_many(self, X: Any) -> Any:
         """Return a column of probabilities for each class, in the order of `classes`."""
@@ -154,6 +155,10 @@ class Classifier(NumericModel, base.MiniBatchClassifier):
 
     def _log_joint(self, x: Mapping[Any, Any], discriminate: bool) -> Floats:
         return self._density().log_joint(self._read_row(x), discriminate)
+
+    def _shares(self, x: Mapping[Any, Any]) -> Floats:
+        moments = self._statistic
+        return estimate.evaluate_row(moments, self._rule, moments.fields.read(x)[1], True)[1]
 
     def _shares_many(self, X: Any) -> Floats:
         return self._density().evaluate_rows(self._read_rows(X), discriminate=True)[1]

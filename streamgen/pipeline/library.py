@@ -14,7 +14,7 @@ from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.packing import pack, unpack
 from streamgen.core.snapshot import find_model, load_model
 from streamgen.pipeline.config import PipelineConfig
-from streamgen.pipeline.events import Event
+from streamgen.pipeline.events import Event, as_text
 from streamgen.pipeline.library_adapters import Adapter, adapter_for
 from streamgen.stats.density import Forecast
 from streamgen.stats.model import Model
@@ -38,6 +38,10 @@ class Watched:
     #: The field that a model of single values has been learning, once there is one.
     followed: list[Hashable] = field(default_factory=list)
 
+    def field_kinds(self) -> dict[Hashable, str]:
+        """Say how each field is modelled: "number" or "category"."""
+        return adapter_for(self.model).field_kinds(self.model, self.followed)
+
 
 class LibraryKind:
     """A model named by its public name, such as `mle.MultivariateGaussian`."""
@@ -53,7 +57,7 @@ class LibraryKind:
                 f"which has {', '.join(parameters)}"
             )
         self._settings = {name: _DEFAULTS.get(name, p.default) for name, p in parameters.items()}
-        self._settings |= {name: _numbers(value) for name, value in given.items()}
+        self._settings |= {name: _as_meant(value) for name, value in given.items()}
         if self._settings["seed"] is None:
             raise ConfigError("model.seed cannot be null: replayed events must give the same model")
         if "target" in parameters and "target" not in given and config.events.label:
@@ -72,6 +76,7 @@ class LibraryKind:
     def step(self, model: Watched, event: Event) -> tuple[Result, dict[str, Any]]:
         adapter, learner, calibrator = self._adapter, model.model, model.calibrator
         x = adapter.read(learner, event, model.followed)
+        adapter.check_size(learner, x, event)
         log_likelihood = surprise = None
         if adapter.can_score(learner, x):
             log_likelihood = adapter.log_pdf(learner, x)
@@ -147,10 +152,10 @@ def _find(name: str) -> type[Model]:
     return kind
 
 
-def _numbers(setting: Any) -> Any:
-    """YAML reads 1e-3 as text, as it has no decimal point."""
+def _as_meant(setting: Any) -> Any:
+    """Mend YAML's reading: 1e-3 is a number, and a field or category called 404 is text."""
     if isinstance(setting, dict):
-        return {key: _numbers(value) for key, value in setting.items()}
+        return {as_text(key): _as_meant(value) for key, value in setting.items()}
     try:
         return float(setting) if isinstance(setting, str) else setting
     except ValueError:

@@ -10,14 +10,17 @@ from river import base
 
 from streamgen.anomaly import Reason
 from streamgen.core.errors import BadInput
+from streamgen.core.limits import MAX_SNAPSHOT_BYTES
 from streamgen.core.values import Category, read_value
 from streamgen.naive_bayes import MultinomialNB, NaiveBayes
 from streamgen.pipeline.events import Event, as_text
-from streamgen.stats.density import Forecast
+from streamgen.stats.density import Density, Forecast
 
 Values = dict[Any, Any]
 
 _LONGEST_TEXT = 80
+# A generous bound on what any model stores for each entry of a covariance.
+_BYTES_A_CELL = 48
 _WORD = re.compile(r"\w+")
 
 
@@ -32,9 +35,26 @@ class Adapter:
         values = {name: read_value(value) for name, value in event.fields.items()}
         return {name: value for name, value in values.items() if isinstance(value, float)}
 
+    def check_size(self, model: Any, x: Values, event: Event) -> None:
+        """Refuse an event that would make the model too large to store."""
+        density = self._density(model)
+        new = sum(
+            isinstance(v, float) and name not in density.fields.index for name, v in x.items()
+        )
+        size, parts = len(density.fields) + new, len(density.head) + self._new_parts(model, event)
+        if parts * size * (8 + size * density.full) * _BYTES_A_CELL > MAX_SNAPSHOT_BYTES:
+            raise BadInput(
+                f"{size:,} numeric fields are too many for this model to be stored; "
+                "list some in events.ignore"
+            )
+
+    def field_kinds(self, model: Any, followed: list[Hashable]) -> dict[Hashable, str]:
+        """Say how each field that the model has learned is modelled."""
+        return dict.fromkeys(self._density(model).fields.names, "number")
+
     def can_score(self, model: Any, x: Values) -> bool:
         """Say whether the model knows anything about `x`."""
-        return bool(model.n_samples) and not model._density().fields.index.keys().isdisjoint(x)
+        return bool(model.n_samples) and not self._density(model).fields.index.keys().isdisjoint(x)
 
     def log_pdf(self, model: Any, x: Values) -> float:
         """Return the event's log-likelihood."""
@@ -42,7 +62,7 @@ class Adapter:
 
     def surprise(self, model: Any, x: Values, log_pdf: float) -> float:
         """Return -`log_pdf`, made comparable between events that have different fields."""
-        return float(-log_pdf - model._density().usual_surprise(model._read_row(x)))
+        return float(-log_pdf - self._density(model).usual_surprise(model._read_row(x)))
 
     def forecast(self, model: Any, x: Values, limit: int) -> dict[Any, Forecast]:
         """Return what was expected of up to `limit` continuous fields."""
@@ -61,6 +81,13 @@ class Adapter:
         if x:
             (getattr(model, "learn_one", None) or model.update)(x)
 
+    def _density(self, model: Any) -> Density:
+        density: Density = model._density()
+        return density
+
+    def _new_parts(self, model: Any, event: Event) -> int:
+        return 0
+
 
 class NumberAdapter(Adapter):
     """For a model of single numbers, which needs events with one numeric field."""
@@ -75,6 +102,12 @@ class NumberAdapter(Adapter):
                 f"{names[1]!r}; list the others in events.ignore"
             )
         return x
+
+    def check_size(self, model: Any, x: Values, event: Event) -> None:
+        pass
+
+    def field_kinds(self, model: Any, followed: list[Hashable]) -> dict[Hashable, str]:
+        return dict.fromkeys(followed, "number" if model._numeric else "category")
 
     def can_score(self, model: Any, x: Values) -> bool:
         return bool(x and model.n_samples)
@@ -103,8 +136,8 @@ class CategoryAdapter(NumberAdapter):
     """For a model of single categories or flags, which needs events with one field."""
 
     def _usable(self, model: Any, event: Event) -> Values:
-        present = {name: v for name, v in event.fields.items() if read_value(v) is not None}
-        return {name: _shorten(as_text(value) or "") for name, value in present.items()}
+        categories = {name: _category(value) for name, value in event.fields.items()}
+        return {name: category for name, category in categories.items() if category is not None}
 
 
 class RegressionAdapter(Adapter):
@@ -128,6 +161,10 @@ class RegressionAdapter(Adapter):
     def predict(self, model: Any, x: Values) -> dict[str, Any]:
         return {"prediction": model.predict_one(x) if model.n_samples else None}
 
+    def _density(self, model: Any) -> Density:
+        density: Density = model._belief().centre
+        return density
+
 
 class ClassifierAdapter(Adapter):
     """For a classifier. The likelihood is that of the fields alone, and only labels teach."""
@@ -139,8 +176,11 @@ class ClassifierAdapter(Adapter):
         return {"prediction": max(shares, key=shares.get, default=None), "probabilities": shares}
 
     def learn(self, model: Any, x: Values, event: Event) -> None:
-        if read_value(event.label) is not None:
-            model.learn_one(x, _shorten(as_text(event.label) or ""))
+        if (label := _category(event.label)) is not None:
+            model.learn_one(x, label)
+
+    def _new_parts(self, model: Any, event: Event) -> int:
+        return _category(event.label) not in (None, *model.classes)
 
 
 class MixedAdapter(ClassifierAdapter):
@@ -155,6 +195,10 @@ class MixedAdapter(ClassifierAdapter):
             if value is not None:
                 x[name] = Category(_shorten(value)) if isinstance(value, str) else value
         return x
+
+    def field_kinds(self, model: Any, followed: list[Hashable]) -> dict[Hashable, str]:
+        kinds = dict.fromkeys(model._tallies, "category") | super().field_kinds(model, followed)
+        return kinds | dict.fromkeys(model._counts.fields.names, "number")
 
     def can_score(self, model: Any, x: Values) -> bool:
         return bool(x and model.n_samples)
@@ -185,6 +229,12 @@ class TextAdapter(MixedAdapter):
                 x[name] += value
         return dict(x)
 
+    def check_size(self, model: Any, x: Values, event: Event) -> None:
+        pass  # words are not numeric fields, and `max_words` bounds them
+
+    def field_kinds(self, model: Any, followed: list[Hashable]) -> dict[Hashable, str]:
+        return {}
+
     def surprise(self, model: Any, x: Values, log_pdf: float) -> float:
         return float(-log_pdf / sum(x.values()))  # a long text is not odd for being long
 
@@ -211,6 +261,10 @@ def _reason(name: Hashable, value: Any, expected: Any, nats: float) -> Reason:
     if isinstance(value, str):
         return Reason(name, value, as_text(expected), nats, aspect="rare category")
     return Reason(name, value, float(expected), nats)
+
+
+def _category(value: Any) -> str | None:
+    return None if read_value(value) is None else _shorten(as_text(value) or "")
 
 
 def _shorten(text: str) -> str:

@@ -47,11 +47,11 @@ class Density:
     Rows have one float for each of `fields`, and NaN where it is missing.
     """
 
-    __slots__ = ("body", "fields", "head")
+    __slots__ = ("body", "fields", "full", "head")
 
     def __init__(self, fields: Fields, components: int, full: bool) -> None:
         size = len(fields.names)
-        self.fields = fields
+        self.fields, self.full = fields, full
         self.head = np.zeros((components, 3))
         self.body = np.zeros((components, FACTOR + (size if full else 1), size))
 

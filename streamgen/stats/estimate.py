@@ -16,6 +16,7 @@ from streamgen.stats.density_kernels import (
     LOG_DET,
     LOG_WEIGHT,
     MUTE,
+    evaluate,
 )
 from streamgen.stats.linalg import cholesky
 from streamgen.stats.moment_kernels import MEAN, PIVOT_FLOOR, ROWS, SCATTER, WEIGHT, Table
@@ -52,11 +53,24 @@ def rule(
 
 def density_of(moments: Moments, how: Floats) -> Density:
     """Return a component for each group of `moments`. It is kept until they change."""
-    density: Density | None = moments.derived
-    if density is None:
-        density = moments.derived = Density(moments.fields, len(moments.totals), moments.full)
-        _estimate(moments.table, moments.totals, how, density.head, density.body)
+    if not moments.derived:
+        fresh = moments.derived = Density(moments.fields, len(moments.totals), moments.full)
+        _estimate(moments.table, moments.totals, how, fresh.head, fresh.body)
+    density: Density = moments.derived
     return density
+
+
+def evaluate_row(
+    moments: Moments, how: Floats, row: Floats, discriminate: bool
+) -> tuple[float, Floats]:
+    """Return a row's log density under `density_of`, and each group's share of it."""
+    shares = np.empty(len(moments.totals))
+    if moments.derived is None:
+        # A stream asks once between changes, so only a second question is worth a `Density`.
+        moments.derived = False
+        return _evaluate_once(moments.table, moments.totals, how, row, discriminate, shares), shares
+    density = density_of(moments, how)
+    return evaluate(density.head, density.body, row, discriminate, shares), shares
 
 
 @kernel
@@ -68,6 +82,16 @@ def usable_variance(variance: float, mean: float) -> float:
 @kernel
 def _varies(variance: float, mean: float) -> bool:
     return variance > max(1e-33 * mean * mean, 1e-290)
+
+
+@kernel
+def _evaluate_once(
+    table: Table, totals: Floats, how: Floats, x: Floats, discriminate: bool, shares: Floats
+) -> float:
+    head = np.zeros((len(totals), 3))
+    body = np.zeros((len(totals), FACTOR + table.shape[1] - SCATTER, len(x)))
+    _estimate(table, totals, how, head, body)
+    return evaluate(head, body, x, discriminate, shares)
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 import math
 import operator
-import struct
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
@@ -23,7 +22,11 @@ class Fields:
             raise BadInput(f"a model is limited to {MAX_FIELDS:,} fields")
         self.index = {name: j for j, name in enumerate(self.names)}
         self._pick: Any = operator.itemgetter(*self.names) if self.names else None
-        self._format = f"{len(self.names)}d"
+        # An event is usually scored and then learned, so the last one's row is kept.
+        self._last: tuple[Any, Any] = None, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fields, (self.names,)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -31,16 +34,20 @@ class Fields:
     def read(self, x: Mapping[Any, Any], grow: bool = False) -> tuple["Fields", Floats]:
         """Return `x` as a row with NaN for what is missing, and the fields of that row.
 
-        Unknown fields are left out, unless `grow` asks for a wider `Fields` that has them.
+        Unknown fields are left out, unless `grow` asks for a wider `Fields` that has them. The
+        row must not be changed.
         """
         size = len(self.names)
         if type(x) is dict and len(x) == size:
             try:
+                event, row = self._last
+                if x == event:
+                    return self, row
                 values = self._pick(x) if size > 1 else (self._pick(x),)
                 # One call finds any value that is missing, too large or no number at all.
                 if math.hypot(*values) <= MAX_MAGNITUDE:
-                    row: Any = np.empty(size)
-                    struct.pack_into(self._format, row, 0, *values)
+                    row = np.fromiter(values, float, size)
+                    self._last = x.copy(), row
                     return self, row
             except (KeyError, TypeError, ValueError, OverflowError):
                 pass
@@ -62,7 +69,8 @@ class Fields:
         used = np.flatnonzero(weights)
         if len(used) < len(weights):
             columns = {name: column[used] for name, column in columns.items()}
-        fields = self.union(name for name, column in columns.items() if not np.isnan(column).all())
+        new = (name for name in columns if name not in self.index)
+        fields = self.union(name for name in new if _has_value(columns[name]))
         return fields, fields.stack(columns, len(used)), used
 
     def union(self, names: Iterable[Hashable]) -> "Fields":
@@ -81,6 +89,10 @@ class Fields:
     def label_matrix(self, matrix: Floats) -> dict[Any, dict[Any, float]]:
         """Return a square matrix as a dict of dicts."""
         return {name: self.label(row) for name, row in zip(self.names, matrix, strict=True)}
+
+
+def _has_value(column: Floats) -> bool:
+    return not (np.isnan(column[:1]).all() and np.isnan(column).all())
 
 
 def _rank(name: Hashable) -> tuple[bool, Any]:

@@ -12,6 +12,8 @@ from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_MAGNITUDE, MAX_WEIGHT
 from streamgen.core.values import flatten, read_value
 
+_LEAST_WEIGHT = 1 / MAX_WEIGHT
+
 
 def read_number(value: Any, name: Hashable = "x") -> float:
     """Return a float, or NaN for a missing value. Booleans are 0 and 1."""
@@ -65,11 +67,11 @@ def checked_mapping(x: Any) -> Mapping[Any, Any]:
 def read_weight(w: Any) -> float:
     """Return a sample weight."""
     try:
-        if w == 0 or 1 / MAX_WEIGHT <= w <= MAX_WEIGHT:
+        if _LEAST_WEIGHT <= w <= MAX_WEIGHT or w == 0:
             return float(w)
     except (TypeError, ValueError):
         pass
-    raise BadInput(f"a weight must be 0, or {1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}, not {w!r:.60}")
+    raise BadInput(f"a weight must be 0, or {_LEAST_WEIGHT:g} to {MAX_WEIGHT:g}, not {w!r:.60}")
 
 
 def read_weights(w: Any, size: int) -> Floats:

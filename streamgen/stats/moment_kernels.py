@@ -7,7 +7,7 @@ scatter[j, k] / sqrt(W[j] W[k]), which stays positive semi-definite whatever was
 """
 
 import math
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,33 +38,47 @@ _ROUNDING = 1e-30
 
 
 @kernel
-def add(table: Table, totals: Floats, x: Floats, group: int, w: float, keep: float) -> None:
+def add(
+    table: Table, totals: Floats, x: Floats, group: int, w: float, keep: float, imputed: Any
+) -> bool:
     """Fade every group by `keep`, then add the row `x` to one of them with weight `w` > 0.
 
-    The row must be complete if the scatter is a full matrix.
+    A full scatter takes a partial row only once it is `imputed`; until then this returns False.
     """
+    if table.shape[1] > SCATTER + 1 and not imputed:
+        for j in range(len(x)):
+            if math.isnan(x[j]):
+                return False
     if keep < 1.0:
         fade(table, totals, keep)
     totals[group] += w
     block, shifts = table[group], np.zeros(len(x), np.complex128)
+    past, gains = -1 + 0j, (0j, 0j, 0j)
     for j in range(len(x)):
         if not math.isnan(x[j]):
+            if block[WEIGHT, j] != past:  # usually all fields have one weight
+                past = block[WEIGHT, j]
+                gains = _gains(past, complex(w))
             step = (x[j] - block[LAST, j].real) ** 2
             if step > 0.0 and block[ROWS, j].real > 0.0:
                 block[STEP, j] = min(step, 4.0 * block[STEP, j].real or step)
             block[LAST, j] = x[j]
             block[ROWS, j] += 1.0
-            shifts[j] = _move_mean(block, j, complex(x[j]), complex(w))
+            shifts[j] = _move_mean(block, j, complex(x[j]), gains)
     _add_outer(block, shifts, 1.0)
+    return True
 
 
 @kernel
 def add_rows(
     table: Table, totals: Floats, rows: Floats, groups: Ints, weights: Floats, keep: float
-) -> None:
-    """Call `add` for each row."""
+) -> int:
+    """Call `add` for each row until it declines one, and return how many it took."""
+    imputed = np.bool_(False)  # numba would compile `add` again for a literal
     for i in range(len(rows)):
-        add(table, totals, rows[i], groups[i], weights[i], keep)
+        if not add(table, totals, rows[i], groups[i], weights[i], keep, imputed):
+            return i
+    return len(rows)
 
 
 @kernel
@@ -142,7 +156,7 @@ def remove(block: Table, x: Floats, w: float) -> int:
         else:
             before[j] = block[diagonal(block, j), j].real
             block[ROWS, j] = max(block[ROWS, j].real - 1.0, 1.0)
-            shifts[j] = _move_mean(block, j, complex(x[j]), complex(-w))
+            shifts[j] = _move_mean(block, j, complex(x[j]), _gains(block[WEIGHT, j], complex(-w)))
     _add_outer(block, shifts, -1.0)
     for j in range(len(x)):
         if shifts[j].real == 0.0:
@@ -151,13 +165,11 @@ def remove(block: Table, x: Floats, w: float) -> int:
         if scatter < -1e-9 * before[j] - 100.0 * noise and block[IMPUTED, j].real == 0.0:
             return NEVER_ADDED
         # With only rounding error left, either the rest is constant or its spread was lost.
-        constant = block[ROWS, j].real == 1.0 or block[STEP, j].real > 100.0 * noise
-        if scatter <= 100.0 * noise and scatter < 1e-9 * before[j] and not constant:
+        constant = block[ROWS, j].real == 1.0 or block[STEP, j].real > 10.0 * noise
+        if scatter <= 10.0 * noise and scatter < 1e-9 * before[j] and not constant:
             return CANCELLED
         if scatter <= noise:
-            mean = block[MEAN, j].real
-            block[MEAN, j] = mean if mean * mean > 1e-24 * noise else 0.0
-            _clear_scatter(block, j)
+            _make_constant(block, j, noise)
     return REMOVED
 
 
@@ -167,7 +179,8 @@ def merge(block: Table, other: Table) -> None:
     shifts = np.zeros(block.shape[1], np.complex128)
     for j in range(block.shape[1]):
         if other[WEIGHT, j].real > 0.0:
-            shifts[j] = _move_mean(block, j, other[MEAN, j], other[WEIGHT, j])
+            gains = _gains(block[WEIGHT, j], other[WEIGHT, j])
+            shifts[j] = _move_mean(block, j, other[MEAN, j], gains)
             block[IMPUTED, j] += other[IMPUTED, j]
             block[ROWS, j] += other[ROWS, j]
             block[PEAK, j] = max(block[PEAK, j].real, other[PEAK, j].real)
@@ -185,16 +198,24 @@ def diagonal(block: Table, j: int) -> int:
 
 
 @kernel
-def _move_mean(block: Table, j: int, x: complex, w: complex) -> complex:
-    """Add `w` of either sign at `x`, and return u, where the scatter changes by ± u uᵀ."""
-    past = block[WEIGHT, j]
-    total = block[WEIGHT, j] = plus(past, w)
+def _gains(past: complex, w: complex) -> tuple[complex, complex, complex]:
+    """Return the new total, w / total and sqrt|past w / total|, for `w` of either sign."""
+    total = plus(past, w)
     if past.real == 0.0:
-        block[MEAN, j] = x
-        return 0j
-    delta, step = plus(x, -block[MEAN, j]), over(w, total)
-    block[MEAN, j] = plus(block[MEAN, j], times(step, delta))
-    return times(delta, root(times(past, step if w.real > 0.0 else -step)))
+        return total, 1 + 0j, 0j
+    step = over(w, total)
+    return total, step, root(times(past, step if w.real > 0.0 else -step))
+
+
+@kernel
+def _move_mean(
+    block: Table, j: int, x: complex, gains: tuple[complex, complex, complex]
+) -> complex:
+    """Add weight at `x`, and return u, where the scatter changes by ± u uᵀ."""
+    total, step, gain = gains
+    delta = plus(x, -block[MEAN, j])
+    block[WEIGHT, j], block[MEAN, j] = total, plus(block[MEAN, j], times(step, delta))
+    return times(delta, gain)
 
 
 @kernel
@@ -206,6 +227,16 @@ def _add_outer(block: Table, shifts: Table, sign: float) -> None:
             for k in range(0 if full else j, j + 1):
                 block[line, k] = plus(block[line, k], times(signed, shifts[k]))
             block[PEAK, j] = max(block[PEAK, j].real, block[line, j].real)
+
+
+@kernel
+def _make_constant(block: Table, j: int, noise: float) -> None:
+    """Rid a field that has one value left of the rounding error that others caused."""
+    block[MEAN, j] = block[MEAN, j].real
+    for likely in (0.0, block[LAST, j].real):
+        if (block[MEAN, j].real - likely) ** 2 <= 1e-28 * noise:
+            block[MEAN, j] = likely
+    _clear_scatter(block, j)
 
 
 @kernel

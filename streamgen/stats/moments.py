@@ -37,7 +37,7 @@ class Moments(Storable):
     """
 
     def __init__(self, full: bool = False, half_life: float | None = None) -> None:
-        self.full = settings.choice("full", full, False, True)
+        self.full = bool(settings.choice("full", full, False, True))
         self.half_life = half_life
         self.keep = settings.fading(half_life)
         self.fields = Fields()
@@ -126,10 +126,10 @@ class Moments(Storable):
 
     def add(self, row: Floats, group: int, w: float, keep: float) -> None:
         """Fade every group by `keep`, then add a row to one of them."""
-        if self.full and math.isnan(row.dot(row)):
+        if not kernels.add(self.table, self.totals, row, group, w, keep, False):
             kernels.fade(self.table, self.totals, keep)
-            row, keep = kernels.impute(self.table[group], row, w), 1.0
-        kernels.add(self.table, self.totals, row, group, w, keep)
+            filled = kernels.impute(self.table[group], row, w)
+            kernels.add(self.table, self.totals, filled, group, w, 1.0, True)
         self.derived = None
 
     def add_columns(
@@ -140,14 +140,13 @@ class Moments(Storable):
         weights = weights[used]
         groups = np.zeros(len(rows), np.int64) if groups is None else groups[used]
         self.arrange(fields, range(max(groups.max(initial=0) + 1, len(self.totals))))
-        partial = np.flatnonzero(np.isnan(rows).any(axis=1)).tolist() if self.full else []
-        for start, end in zip([0, *(i + 1 for i in partial)], [*partial, len(rows)], strict=True):
-            run = slice(start, end)
-            kernels.add_rows(
-                self.table, self.totals, rows[run], groups[run], weights[run], self.keep
-            )
-            if end < len(rows):
-                self.add(rows[end], int(groups[end]), float(weights[end]), self.keep)
+        i = 0
+        while i < len(rows):
+            rest = rows[i:], groups[i:], weights[i:]
+            i += kernels.add_rows(self.table, self.totals, *rest, self.keep)
+            if i < len(rows):
+                self.add(rows[i], int(groups[i]), float(weights[i]), self.keep)
+                i += 1
 
     def remove(self, fields: Fields, row: Floats, group: int, w: float) -> None:
         """Take a row back out, or raise `BadInput` and change nothing."""
@@ -175,7 +174,7 @@ class Moments(Storable):
 
     def _shape(self, groups: int, size: int) -> tuple[int, int, int]:
         shape = groups, SCATTER + (size if self.full else 1), size
-        if math.prod(shape) > MAX_CELLS:
+        if 2 * math.prod(shape) > MAX_CELLS:
             raise BadInput(
                 f"{size:,} fields in {groups:,} classes need more than {MAX_CELLS:,} numbers"
             )
@@ -193,6 +192,9 @@ class Moments(Storable):
             if group < len(self.table):
                 block[np.ix_(new_lines, new)] = self.table[group][np.ix_(old_lines, old)]
         return table
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"derived": None}
 
     def _state(self) -> dict[str, Any]:
         return {"fields": self.fields.names, "totals": self.totals, "table": self.table.view(float)}

@@ -9,7 +9,8 @@ from streamgen.core.limits import MAX_MAGNITUDE
 
 def number(name: str, value: Any, low: float = -MAX_MAGNITUDE, high: float = MAX_MAGNITUDE) -> Any:
     """Return `value` if it is a number from `low` to `high`."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+    numeric = isinstance(value, Real) and not isinstance(value, bool)
+    if not (numeric and low <= value <= high):
         raise ConfigError(f"{name} must be a number from {low:g} to {high:g}, not {value!r:.60}")
     return float(value)
 

@@ -27,7 +27,7 @@ MODELS = [
     naive_bayes.GaussianClassifier(estimate="bayes"),
     naive_bayes.NaiveBayes(),
     mixture.GaussianMixture(1, seed=0),
-    mixture.GaussianMixture(seed=0, max_components=3),
+    mixture.GaussianMixture(seed=0),
     mixture.StudentMixture(1, "diag", seed=0),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=str)
@@ -120,7 +120,7 @@ def test_a_rolling_window_recovers_from_a_spike(size, at):
             assert_allclose(list(joint.covariance["a"].values()), expected[0], atol=2e-6 / size)
 
 
-@pytest.mark.parametrize("level", [0.0, 5.3])
+@pytest.mark.parametrize("level", [0.0, 1e-7, 5.3])
 def test_a_rolling_window_becomes_exactly_constant(level):
     rolling = utils.Rolling(mle.Gaussian, 10)
     for value in [*NOISE[:30, 0], *[level] * 15, 1e12, *[level] * 12]:

@@ -147,7 +147,9 @@ def test_scoring_changes_nothing(case):
         assert not math.isnan(scored.log_pdf(*row))
         learn(scored, row)
     assert scored.to_bytes() == case.trained(rows).to_bytes()
+    before = pickle.dumps(scored)
     assert_array_equal(case.answers(scored), case.answers(case.trained(rows)))
+    assert pickle.dumps(scored) == before
 
 
 @over(ALL)

@@ -40,6 +40,7 @@ def test_every_model_warms_up_explains_an_outlier_and_resumes_exactly(case):
     assert not results[150]["warming_up"]
     assert results[-1]["anomalous"]
     assert explain(results[-1]).startswith(("a ", "y 500", "word \u201cnew"))
+    assert ("a" in next(whole.models())[1].field_kinds()) == (case.data is not zoo.texts)
     run(first, records[:130])
     second.restore(first.to_bytes())
     assert run(second, records[130:]) == results[130:]
@@ -99,7 +100,8 @@ def test_identifiers_and_long_text_take_bounded_memory(name):
     [
         ("mle.Gaussian", {"b": 1.0}, "events.ignore"),
         ("mle.Poisson", {"a": -1}, "must be a count"),
-        ("mle.MultivariateGaussian", dict.fromkeys(map(str, range(2_000)), 1), "2,000 fields"),
+        ("mle.MultivariateGaussian", dict.fromkeys(map(str, range(1_500)), 1), "to be stored"),
+        ("mle.MultivariateGaussian", {"a": 1e200}, "limited to"),
         ("bayes.LinearRegression", {"a": 1, "y": "high"}, "must be a number"),
     ],
 )

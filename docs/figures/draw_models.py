@@ -1,0 +1,116 @@
+"""Draws the figures of docs/models.md: `python docs/figures/draw_models.py [FOLDER]`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps, colors, patches
+from matplotlib.figure import Figure
+from scipy import stats
+
+from streamgen import bayes, mixture, mle, naive_bayes
+
+BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
+
+
+def panels(count: int, height: float = 2.9, **shared: bool) -> tuple[Figure, list]:
+    figure = Figure(figsize=(9, height), layout="constrained")
+    axes = list(figure.subplots(1, count, squeeze=False, **shared)[0])
+    for axis in axes:
+        axis.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def posterior() -> Figure:
+    figure, (curves, band) = panels(2)
+    model, grid = bayes.NormalKnownVariance(1.0, 0.0, 4.0), np.linspace(-1, 4, 500)
+    shades = dict(zip((0, 2, 10, 40, 200), np.linspace(0.35, 1, 5), strict=True))
+    limits = []
+    for n, value in enumerate(np.random.default_rng(3).normal(2, 1, 201)):
+        if n in shades:
+            colour = colormaps["Blues"](shades[n])
+            curves.plot(grid, model.posterior.pdf(grid), color=colour, label=f"n = {n}")
+        limits.append([model.map, *model.credible_interval(0.95)])
+        model.update(value)
+    peak, low, high = np.array(limits).T
+    band.fill_between(range(201), low, high, color=BLUE, alpha=0.2, lw=0, label="95% interval")
+    band.plot(peak, color=BLUE, label="MAP estimate")
+    band.axhline(2, color=GREY, ls=":", label="true mean")
+    curves.axvline(2, color=GREY, ls=":")
+    curves.set(xlabel="mean", ylabel="posterior density")
+    band.set(xlabel="values seen", ylabel="mean", ylim=(0, 4))
+    curves.legend(frameon=False)
+    band.legend(frameon=False)
+    return figure
+
+
+def few_samples() -> Figure:
+    figure, axes = panels(3, sharey=True)
+    values, grid = np.random.default_rng(1).normal(size=60), np.linspace(-3.5, 3.5, 500)
+    for axis, n in zip(axes, (3, 8, 60), strict=True):
+        axis.fill_between(grid, stats.norm.pdf(grid), color=GREY, alpha=0.15, lw=0, label="truth")
+        for model, colour in ((mle.Gaussian(), ORANGE), (bayes.NormalInverseGamma(), BLUE)):
+            model.update_many(values[:n])
+            axis.plot(grid, np.exp(model.log_pdf_many(grid)), color=colour, label=str(model))
+        axis.plot(values[:n], np.full(n, 1.5e-5), "|", color=GREY)
+        axis.set(title=f"{n} values", xlabel="next value", yscale="log", ylim=(1e-5, 3))
+    axes[0].set(ylabel="predictive density")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure
+
+
+def boundaries() -> Figure:
+    figure, axes = panels(3, height=3.2, sharey=True)
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=450)
+    shapes = np.array([[[1.2, 1.0], [0, 0.45]], [[1.3, -0.8], [0, 0.5]], [[0.5, 0], [0, 0.5]]])
+    rows = np.einsum("ni,nij->nj", rng.normal(size=(450, 2)), shapes[labels])
+    rows += np.array([[-1.5, 0.5], [1.8, 1.0], [0.3, -1.4]])[labels]
+    across, up = np.meshgrid(np.linspace(-5, 5, 400), np.linspace(-4, 4, 400))
+    palette = colors.ListedColormap([BLUE, ORANGE, GREEN])
+    models = {
+        "GaussianNB()": naive_bayes.GaussianNB(),
+        "GaussianClassifier(shared=True)": naive_bayes.GaussianClassifier(shared=True),
+        "GaussianClassifier()": naive_bayes.GaussianClassifier(),
+    }
+    for axis, (title, model) in zip(axes, models.items(), strict=True):
+        model.learn_many(rows, labels)
+        regions = model.predict_many(np.column_stack([across.ravel(), up.ravel()]))
+        axis.pcolormesh(across, up, regions.reshape(across.shape), cmap=palette, alpha=0.18)
+        axis.scatter(*rows.T, c=labels, cmap=palette, s=7, lw=0)
+        axis.set(xlim=(-5, 5), ylim=(-4, 4))
+        axis.set_title(title, fontsize=11)
+    return figure
+
+
+def drift() -> Figure:
+    figure, (axis,) = panels(1, height=3.4)
+    rng, times = np.random.default_rng(0), np.arange(20_000)
+    paths = np.array([3 * np.sin(times / 2_500), 8 + times / 4_000, np.full(len(times), -9.0)])
+    sources = rng.integers(np.where(times < 8_000, 2, 3))
+    values = rng.normal(paths[sources, times], 0.7)
+    model, tracks = mixture.GaussianMixture(half_life=100, seed=0), {}
+    for end in range(100, len(times) + 1, 100):
+        model.learn_many(values[end - 100 : end, None])
+        for k, centre in model.centers.items():
+            if model.weights[k] > 0.02:
+                track = tracks.setdefault(k, np.full((len(times) // 100, 2), np.nan))
+                track[end // 100 - 1] = centre[0], 2 * model.covariances[k][0][0] ** 0.5
+    axis.plot(times[::4], values[::4], ".", color=GREY, ms=1.5, alpha=0.4)
+    for k, (mean, reach) in ((k, track.T) for k, track in tracks.items()):
+        colour = (BLUE, ORANGE, GREEN)[k % 3]
+        axis.plot(times[99::100], mean, color=colour)
+        axis.fill_between(times[99::100], mean - reach, mean + reach, color=colour, alpha=0.2, lw=0)
+    band = patches.Patch(color=GREY, alpha=0.3, label="a component's mean ± 2 standard deviations")
+    axis.legend(handles=[band], frameon=False, loc="upper left")
+    axis.set(xlabel="events", ylabel="value", ylim=(-13, 18))
+    return figure
+
+
+def main(folder: Path) -> None:
+    for draw in (posterior, few_samples, boundaries, drift):
+        draw().savefig(folder / f"{draw.__name__}.png", dpi=100)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent)
