@@ -65,8 +65,7 @@ def expect(
                 shares[k] += log_density(distances[k, i], log_det, seen, freedom)
                 nearest = min(nearest, distances[k, i])
         total += weights[i] * log_sum_exp(shares)
-        # A chi-squared exceeds this with probability under e^-12 (Laurent and Massart, 2000).
-        novel[i] = nearest > (seen + 2.0 * math.sqrt(12.0 * seen) + 24.0) * (1.0 + 20.0 / freedom)
+        novel[i] = nearest > _far(seen) * (1.0 + 20.0 / freedom)
         for k in range(count):
             if shares[k] > _NEGLIGIBLE:
                 mass = pull = weights[i] * shares[k]
@@ -156,6 +155,13 @@ def fade(masses: Floats, moments: Floats, keep: float) -> None:
         for line in range(SCATTER, moments.shape[1]):
             for j in range(moments.shape[2]):
                 moments[k, line, j] *= keep
+
+
+@kernel
+def _far(size: float) -> float:
+    """Return the squared distance that one Gaussian row in 1,000 exceeds (Wilson-Hilferty)."""
+    spread = 2.0 / (9.0 * size)
+    return size * (1.0 - spread + 3.1 * math.sqrt(spread)) ** 3
 
 
 @kernel
