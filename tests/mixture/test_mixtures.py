@@ -115,7 +115,13 @@ def test_batch_em_never_falls_and_equals_scikit_learn(covariance_type):
     model = mixture.GaussianMixture(3, covariance_type, seed=0)
     fit = model.fit(rows, tolerance=1e-10)
     theirs = peer.GaussianMixture(
-        3, covariance_type=covariance_type, tol=1e-10, max_iter=999, reg_covar=0, n_init=3, random_state=0
+        3,
+        covariance_type=covariance_type,
+        tol=1e-10,
+        max_iter=999,
+        reg_covar=0,
+        n_init=3,
+        random_state=0,
     ).fit(rows)
     assert fit.converged
     assert len(fit.log_likelihoods) > 3
