@@ -74,7 +74,8 @@ def _write_outputs(
         if outputs.report:
             from streamgen.dashboard.report import open_report
 
-            observers.append(stack.enter_context(open_report(outputs.report, file.source.name)).add)
+            title = Path(file.source.name).name  # a report is shared; its folder need not be
+            observers.append(stack.enter_context(open_report(outputs.report, title)).add)
         status = None
         try:
             with open_results(outputs.results, live) as write, suppress(Stop):

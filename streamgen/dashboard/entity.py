@@ -141,17 +141,19 @@ class Entity:
             timed,
             kind=str(reasons[0].get("aspect", "level"))[:40] if reasons else "unlikely",
             reason=explain(result) or "an unlikely event",
-            parts=[
-                {
-                    "field": str(reason["field"])[:LONGEST_NAME],
-                    "words": describe(reason),
-                    "share": float(reason["share"]),
-                }
-                for reason in reasons
-            ],
+            parts=[_part(reason) for reason in reasons],
             score=float(result["score"]),
             p_value=float(result["p_value"]),
         )
+
+
+def _part(reason: Mapping[str, Any]) -> dict[str, Any]:
+    figures = {name: reason.get(name) for name in ("share", "low", "high")}
+    return {
+        "field": str(reason["field"])[:LONGEST_NAME],
+        "words": describe(reason),
+        **{name: None if figure is None else float(figure) for name, figure in figures.items()},
+    }
 
 
 def _milliseconds(time: str) -> float:

@@ -10,6 +10,7 @@ _ASPECTS = {
     "time of day": " at this time of day",
     "volatility": " (unusually jumpy)",
 }
+_CATEGORY_ASPECTS = {"new category": "never seen before", "relation": "odd given the other fields"}
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 _SMALLEST_SHARE, _MOST_REASONS, _LONGEST_TEXT = 0.15, 3, 80
 
@@ -36,7 +37,7 @@ def describe(reason: Mapping[str, Any]) -> str:
     expected, aspect = reason.get("expected"), reason.get("aspect")
     low, high = reason.get("low"), reason.get("high")
     if not isinstance(value, int | float):
-        verdict = "never seen before" if aspect == "new category" else "which is rare"
+        verdict = _CATEGORY_ASPECTS.get(str(aspect), "which is rare")
         usual = "" if expected is None else f" (usually \u201c{_short(expected)}\u201d)"
         return f"{field} \u201c{_short(value)}\u201d, {verdict}{usual}"
     if aspect == "stuck":

@@ -139,6 +139,16 @@ def test_a_report_shades_labelled_events(page, tmp_path):
     expect(page.locator("#legend-labelled")).to_be_visible()
 
 
+def test_choosing_an_incident_in_a_long_history_zooms_to_it(page, tmp_path):
+    with open_report(tmp_path / "report.html", "long") as report:
+        for step in range(3000):
+            report.add(result(step=step, alert=step == 1000, time=None))
+    page.goto((tmp_path / "report.html").as_uri())
+    page.locator("#incidents a").click()
+    expect(page.get_by_role("button", name="Show all")).to_be_enabled()
+    assert span(page) == [802, 1202]
+
+
 def test_the_demo_opens_on_an_explained_incident(page):
     with serving("demo", "--no-browser", "--port", 0) as demo:
         page.goto(demo.url)

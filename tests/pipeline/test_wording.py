@@ -20,6 +20,7 @@ def reason(value, low=None, high=None, **rest):
         (reason(5.0, 0.0, 0.0), "f 5, expected 0"),
         (reason(5.0, expected=1.0), "f 5, expected about 1"),
         (reason(5.0, 1, 2, aspect="relation"), "f 5, expected 1 to 2 given the other fields"),
+        (reason("x", aspect="relation"), "f “x”, odd given the other fields"),
         (reason(2.0, 1, 3, aspect="stuck"), "f stuck at 2"),
         (
             reason("x", expected="y", aspect="new category"),

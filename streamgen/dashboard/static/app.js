@@ -157,12 +157,14 @@ function setTheme(theme) {
   draw();
 }
 
-function navigate() {
+async function navigate() {
   document.body.classList.toggle("pinned", Boolean(pinned()));
   if (pinned() && matchMedia("(max-width: 760px)").matches) scrollTo(0, 0);
   page.zoom = null;
   if (page.view && !page.lost) showOverview(page.view, wanted().key, searchText());
-  return refreshEntity();
+  await refreshEntity();
+  const closeUp = page.entity && spanAround(page.entity, pinned()?.at);
+  if (closeUp) zoomTo(closeUp);
 }
 
 // The next refresh waits for the last, so nothing piles up. `rest` says how long after it.
@@ -221,6 +223,6 @@ if (embedded) {
   );
   // Drawing blocks the page, so on a slow machine the charts give way to the feed.
   repeat(refreshEntity, entityHasNews, (took) =>
-    Math.min(Math.max(ENTITY_MILLISECONDS, 8 * took), PATIENCE_MILLISECONDS),
+    Math.min(Math.max(ENTITY_MILLISECONDS, 5 * took), PATIENCE_MILLISECONDS),
   );
 }

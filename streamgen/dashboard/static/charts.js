@@ -1,6 +1,7 @@
 // One entity's charts, stacked on a shared time axis.
 
 const [WARMING_UP, ANOMALOUS, ALERT] = [1, 2, 3];
+const NEIGHBOURS = 200;
 const [FIELD_HEIGHT, SMALL_HEIGHT, TITLE_HEIGHT] = [80, 54, 28];
 
 // Plotly reads labels as a subset of HTML.
@@ -40,6 +41,15 @@ function fullSpan(entity) {
   return [near[0] - margin, near.at(-1) + margin];
 }
 
+// The span of the events around `x`, or null if the whole history is easy to read as it is.
+function spanAround(entity, x) {
+  const xs = [...entity.history.x].sort((a, b) => a - b);
+  const at = xs.indexOf(x);
+  if (at < 0 || xs.length < 10 * NEIGHBOURS) return null;
+  const span = [xs[Math.max(at - NEIGHBOURS, 0)], xs[Math.min(at + NEIGHBOURS, xs.length - 1)]];
+  return span[0] < span[1] ? span : null;
+}
+
 function extent(numbers) {
   return numbers.reduce(
     ([low, high], y) => [Math.min(low, y), Math.max(high, y)],
@@ -61,64 +71,78 @@ function verticalRange(values, bounds) {
   return [low - margin, high + margin];
 }
 
-const figure = (number) => Number(number?.toPrecision(5));
-const shareOf = (field, incident) =>
-  incident?.parts.find((part) => part.field === field.name)?.share ?? 0;
+const figure = (number) => number?.toLocaleString("en-US", { maximumSignificantDigits: 5 });
+const partOf = (field, incident) => incident?.parts.find((part) => part.field === field.name);
+const shareOf = (field, incident) => partOf(field, incident)?.share ?? 0;
 
 function panelTraces(panel, entity, order, colours) {
   const { x, state } = entity.history;
-  const points = (rows, column) => ({ x: rows.map((i) => x[i]), y: rows.map((i) => column[i]) });
-  const traces = [];
-  if (panel.low) {
-    const known = order.filter((i) => panel.low[i] !== null && panel.high[i] !== null);
-    const edge = { mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
-    traces.push({ ...points(known, panel.low), ...edge });
-    traces.push({
-      ...points(known, panel.high),
-      ...edge,
-      fill: "tonexty",
-      fillcolor: colours.band,
-    });
-  }
-  const expected = (i) =>
-    panel.low?.[i] == null ? "" : `, expected ${figure(panel.low[i])} to ${figure(panel.high[i])}`;
-  traces.push({
-    ...points(order, panel.value),
-    mode: order.length > 40 ? "lines" : "lines+markers",
-    connectgaps: true,
-    line: { width: 1.3, color: panel.low ? colours.accent : colours.muted },
-    marker: { size: 4 },
-    text: order.map(expected),
-    hovertemplate: "%{y:,.5~r}%{text}<extra></extra>",
-  });
-  // A field's panel marks only the events in which that field played a part.
+  const { value, low, high } = panel;
   const incidents = new Map(entity.incidents.map((incident) => [incident.x, incident]));
-  const isMarked = (i) =>
-    !panel.low ||
-    panel.value[i] < panel.low[i] ||
-    panel.value[i] > panel.high[i] ||
-    shareOf(panel, incidents.get(x[i])) > 0;
-  const odd = order.filter((i) => state[i] === ANOMALOUS && isMarked(i));
-  traces.push({
-    ...points(odd, panel.value),
-    mode: "markers",
-    marker: { size: 5, color: colours.warn },
+  const incidentAt = (i) => (state[i] === ALERT ? incidents.get(x[i]) : undefined);
+  const points = (rows, column) => ({
+    x: rows.map((i) => x[i]),
+    y: rows.map((i) => column[i]),
     hoverinfo: "skip",
   });
-  const alerts = order.filter((i) => state[i] === ALERT && isMarked(i));
-  traces.push({
-    ...points(alerts, panel.value),
-    name: "alerts",
-    mode: "markers",
-    marker: {
-      size: 9,
-      symbol: "diamond",
-      color: colours.bad,
-      line: { width: 1, color: colours.card },
-    },
-    text: alerts.map((i) => wrapped(incidents.get(x[i])?.reason ?? "")),
-    hovertemplate: "%{text}<extra></extra>",
+  const hasRange = (i) => low?.[i] != null && high[i] !== null;
+  const remark = (i) => {
+    if (incidentAt(i)) return `<br>${wrapped(incidentAt(i).reason)}`;
+    return hasRange(i) ? `, expected ${figure(low[i])} to ${figure(high[i])}` : "";
+  };
+  // A field's panel marks only the events in which that field played a part.
+  const isMarked = (i) =>
+    !low ||
+    partOf(panel, incidentAt(i)) ||
+    (hasRange(i) && (value[i] < low[i] || value[i] > high[i]));
+  const marked = (wanted) => order.filter((i) => state[i] === wanted && isMarked(i));
+  const [ranged, alerts, edge] = [
+    order.filter(hasRange),
+    marked(ALERT),
+    { mode: "lines", line: { width: 0 } },
+  ];
+  // An alert may rest on another expectation than the band's, such as the time of day's.
+  const missed = alerts.flatMap((i) => {
+    const part = partOf(panel, incidentAt(i));
+    return part?.low == null ? [] : [part.low, part.high, null].map((y) => [x[i], y]);
   });
+  const traces = [
+    { ...points(ranged, low), ...edge },
+    { ...points(ranged, high), ...edge, fill: "tonexty", fillcolor: colours.band },
+    {
+      x: missed.map(([at]) => at),
+      y: missed.map(([, y]) => y),
+      mode: "lines",
+      line: { width: 5, color: colours.accent },
+      opacity: 0.55,
+      hoverinfo: "skip",
+    },
+    {
+      ...points(order, value),
+      mode: order.length > 40 ? "lines" : "lines+markers",
+      connectgaps: true,
+      line: { width: 1.1, color: low ? colours.accent : colours.muted },
+      marker: { size: 4 },
+      text: order.map(remark),
+      hoverinfo: "all",
+      hovertemplate: "%{x}<br>%{y:,.5~r}%{text}<extra></extra>",
+    },
+    {
+      ...points(marked(ANOMALOUS), value),
+      mode: "markers",
+      marker: { size: 5, color: colours.warn },
+    },
+    {
+      ...points(alerts, value),
+      mode: "markers",
+      marker: {
+        size: 9,
+        symbol: "diamond",
+        color: colours.bad,
+        line: { width: 1, color: colours.card },
+      },
+    },
+  ];
   return traces.filter((trace) => trace.x.length);
 }
 
@@ -182,9 +206,13 @@ function drawCharts(node, entity, chosen, zoom) {
     showlegend: false,
     // On a touch screen a drag scrolls the page, and the buttons zoom.
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
-    hovermode: "x unified",
-    hoverdistance: 6,
-    hoverlabel: { bgcolor: colours.card, bordercolor: colours.line, font: { color: colours.text } },
+    hovermode: "closest",
+    hoverdistance: 40,
+    hoverlabel: {
+      bgcolor: colours.card,
+      bordercolor: colours.muted,
+      font: { color: colours.text },
+    },
     xaxis: {
       ...axis,
       type: entity.timed ? "date" : "linear",
@@ -192,8 +220,7 @@ function drawCharts(node, entity, chosen, zoom) {
       anchor: `y${panels.length}`,
       showgrid: false,
       tickangle: 0,
-      spikethickness: 1,
-      spikecolor: colours.muted,
+      hoverformat: entity.timed ? "%Y-%m-%d %H:%M:%S" : ",d",
     },
     annotations: [],
     shapes: backdrop(entity, order, chosen, span, colours),
@@ -211,6 +238,7 @@ function drawCharts(node, entity, chosen, zoom) {
         verticalRange(inView(panel.value), [panel.low ?? [], panel.high ?? []].flatMap(inView)),
       fixedrange: true,
       nticks: 4,
+      ticklabelstandoff: 5,
     };
     layout.annotations.push({
       text: asLabel(panel.name),

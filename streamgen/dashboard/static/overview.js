@@ -143,10 +143,12 @@ function incidentRow(incident) {
 
 function trustInWords({ judged, anomalous, alerts, promised }) {
   const expected = judged * promised;
-  const chance = `Chance alone would flag ${expected < 10 ? Number(expected.toPrecision(1)) : whole(expected)} of ${whole(judged)} events`;
-  const found = `${whole(anomalous)} ${anomalous === 1 ? "was" : "were"}, in ${counted(alerts, "incident")}.`;
-  const within = anomalous <= 2 * expected + 3 * Math.sqrt(expected) + 1;
-  return `${chance}; ${found} ${within ? "That keeps the promise." : "The excess is real faults, or data that the models do not fit."}`;
+  const byChance = expected < 10 ? Number(expected.toPrecision(1)) : whole(expected);
+  const counts = `${whole(anomalous)} of ${whole(judged)} events were flagged; chance explains ${byChance}.`;
+  if (anomalous <= 2 * expected + 3 * Math.sqrt(expected) + 1)
+    return `${counts} The promise holds.`;
+  const once = `Counting each incident once, the rate is ${percent(alerts / judged)}.`;
+  return `${counts} The rest are real faults, or a poor fit. ${once}`;
 }
 
 function showCalibration(calibration) {
