@@ -66,6 +66,30 @@ def test_an_oversize_record_fails_its_whole_transaction(cluster, pipeline, opene
     assert finish(stable_offset(member, Partition(pipeline.input, 0))) is None
 
 
+def test_a_commit_of_many_batches_keeps_every_record_in_order(cluster, pipeline, opened):
+    messages = [
+        (b"%d" % n if n % 3 else None, b"%d" % n * (n % 200), [("n", b"1")] if n % 7 == 0 else None)
+        for n in range(6_000)
+    ]
+    assignment, partition = join(cluster, pipeline, opened).assignment, Partition(pipeline.input, 0)
+    opened(cluster.writer(pipeline.name)).commit({partition: messages}, {partition: 0}, assignment)
+    found = pipeline.topics.read(pipeline.input, len(messages))
+    assert [(message.key(), message.value(), message.headers()) for message in found] == messages
+
+
+def test_a_record_that_is_refused_amid_good_ones_fails_the_commit(cluster, pipeline, opened):
+    small, source = Partition(f"{pipeline.name}-small", 0), Partition(pipeline.input, 0)
+    pipeline.topics.create(small.topic, config={"max.message.bytes": "2000"})
+    messages = [(None, b"x" * size, None) for size in (10, 10, 10, 5_000, 10)]
+    member = join(cluster, pipeline, opened)
+    with pytest.raises((Refused, Interrupted)):
+        opened(cluster.writer(pipeline.name)).commit(
+            {small: messages}, {source: 1}, member.assignment
+        )
+    opened(cluster.writer(pipeline.name))
+    assert finish(stable_offset(member, source)) is None
+
+
 def test_the_committed_offset_waits_for_an_open_transaction(cluster, pipeline, opened):
     member, partition = join(cluster, pipeline, opened), Partition(pipeline.input, 0)
     outsider = opened(Consumer(pipeline.topics.settings | {"group.id": pipeline.name}))

@@ -3,6 +3,8 @@
 import contextlib
 import logging
 import ssl
+import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -310,7 +312,7 @@ class _Writer:
 
     def write(self, outbox: Outbox) -> None:
         with _translated():
-            within(self._deadline, lambda: self._send(outbox))
+            within(self._deadline, lambda: self._flush(self._send_each(outbox)))
 
     def commit(
         self, outbox: Outbox, offsets: Mapping[Partition, int], assignment: Assignment
@@ -319,7 +321,7 @@ class _Writer:
 
         def transact() -> None:
             self._producer.begin_transaction()
-            self._send(outbox)
+            self._flush(self._send_in_batches(outbox))
             self._producer.send_offsets_to_transaction(positions, assignment.proof)
             self._producer.commit_transaction()
 
@@ -331,13 +333,32 @@ class _Writer:
         self._producer._sender.force_close()
         close_quietly(lambda: self._producer.close(timeout=1))
 
-    def _send(self, outbox: Outbox) -> None:
-        send = self._producer.send
-        receipts = [
-            send(topic, value, key, headers, number)
+    def _send_each(self, outbox: Outbox) -> list[Any]:
+        return [
+            self._producer.send(topic, value, key, headers, number)
             for (topic, number), messages in outbox.items()
             for key, value, headers in messages
         ]
+
+    def _send_in_batches(self, outbox: Outbox) -> list[Any]:
+        """Let `send` open each batch, and fill it directly: that takes a quarter of the time.
+
+        Only first records get receipts. That is enough in a transaction, which any failure dooms.
+        """
+        accumulator, now, receipts = self._producer._accumulator, int(time.time() * 1000), []
+        for (topic, number), messages in outbox.items():
+            partition, unsent = TopicPartition(topic, number), deque(messages)
+            while unsent:
+                key, value, headers = unsent.popleft()
+                receipts.append(self._producer.send(topic, value, key, headers, number, now))
+                with accumulator._tp_lock(partition):
+                    if batches := accumulator._batches[partition]:
+                        append = batches[-1].records.append  # gives None if it is full or sealed
+                        while unsent and append(now, *unsent[0]) is not None:
+                            unsent.popleft()
+        return receipts
+
+    def _flush(self, receipts: list[Any]) -> None:
         self._producer.flush()
         for receipt in receipts:
             if receipt.exception is not None:
