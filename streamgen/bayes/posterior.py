@@ -3,11 +3,15 @@
 import abc
 from typing import Any, Self
 
+import numpy as np
 from scipy import stats
 
+from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
 from streamgen.stats import settings
-from streamgen.stats.model import Seeded
+from streamgen.stats.density import Density
+from streamgen.stats.fields import Fields
+from streamgen.stats.model import NOTHING_LEARNED, Seeded
 
 
 class Posterior(Seeded):
@@ -55,5 +59,12 @@ def interval(distribution: Any, level: float) -> Any:
 
 
 def student(location: Floats, shape: Floats, freedom: Any) -> Any:
-    """Return a frozen `multivariate_t`, even if SciPy takes unlike units for a singular shape."""
-    return stats.multivariate_t(location, shape, freedom, allow_singular=True)
+    """Return a frozen `scipy.stats.multivariate_t`."""
+    if not len(location):
+        raise BadInput(NOTHING_LEARNED)
+    frozen: Any = stats.multivariate_t(location, shape, freedom, allow_singular=True)
+    # SciPy takes fields of very unlike units for a singular shape, and drops the smaller ones.
+    exact = Density.single(Fields(range(len(location))), location, shape, freedom)
+    frozen.shape_info.U = np.linalg.inv(exact.factor().T)
+    frozen.shape_info.log_pdet, frozen.shape_info.rank = exact.log_det(), len(location)
+    return frozen

@@ -82,13 +82,13 @@ def refine(components: Components, rows: Rows, effort: Effort) -> tuple[Componen
         following.maximise()
         components = following
     # The first entry is of the starting guess, which is no estimate.
-    return best, Fit(tuple(history[1:]), converged, bic(best, history[-1] * total, total))
+    return best, Fit(tuple(history[1:]), converged, bic(best, history[-1], len(rows.weights)))
 
 
-def bic(components: Components, log_likelihood: float, total: float) -> float:
-    """Return the Bayesian information criterion, for rows of this `total` weight."""
+def bic(components: Components, average: float, size: int) -> float:
+    """Return the Bayesian information criterion of `size` rows' `average` log-likelihood."""
     parameters = len(components.alive()) * components.parameters_each() - 1
-    return parameters * math.log(max(total, 1.0)) - 2 * log_likelihood
+    return parameters * math.log(size) - 2 * size * average
 
 
 def collapsed(components: Components) -> int:

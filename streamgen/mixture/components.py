@@ -50,10 +50,7 @@ class Components:
 
     def __init__(self, fields: Fields, slots: int, full: bool, rule: Floats) -> None:
         size = len(fields)
-        if slots * size * (size if full else 1) > MAX_CELLS:
-            raise BadInput(
-                f"{size:,} fields in {slots:,} components need more than {MAX_CELLS:,} numbers"
-            )
+        check_size(size, slots, full)
         self.full = full
         self.rule = rule.copy() if len(rule) == REFERENCE + size else _with_size(rule, size)
         self.masses = np.zeros((slots, 2))
@@ -108,6 +105,13 @@ class Components:
         block[SCATTER:] += other[SCATTER:]
         self.masses[kept] += self.masses[freed]
         self.free(freed)
+
+    def tied(self) -> "Components":
+        """Return a copy in which all components have their pooled covariance."""
+        twin, shares = self.copy(), self.masses[:, MASS] / self.mass()
+        twin.moments[:, SCATTER:] = shares[:, None, None] * self.moments[:, SCATTER:].sum(axis=0)
+        twin.maximise()
+        return twin
 
     def alive(self) -> Ints:
         """Return the slots that hold a component."""
@@ -187,6 +191,12 @@ class Components:
         self.rule[ROW_WEIGHT], self.rule[REFERENCE:] = scales[0], scales[1:]
         if np.isnan(head).any() or not (head[:, FREEDOM] > 0).all():
             raise ValueError("a component is impossible")
+
+
+def check_size(size: int, slots: int, full: bool) -> None:
+    """Refuse components that would take too much memory."""
+    if slots * size * (size if full else 1) > MAX_CELLS:
+        raise BadInput(f"{size:,} fields in {slots} components need over {MAX_CELLS:,} numbers")
 
 
 def _with_size(rule: Floats, size: int) -> Floats:

@@ -9,7 +9,7 @@ from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_CELLS
 from streamgen.core.snapshot import checked_array
 from streamgen.mixture import batch, moves
-from streamgen.mixture.components import Components, Rows
+from streamgen.mixture.components import Components, Rows, check_size
 from streamgen.mixture.kernels import KEEP
 from streamgen.stats import settings
 from streamgen.stats.fields import Fields
@@ -53,7 +53,6 @@ class Learner:
             self._advance(rows, rng)
             return
         self._allocate(fields)  # a refusal comes before any change
-        Components(fields, len(self.components), self.components.full, self.components.rule)
         # Each field is added at the row where it first appears.
         firsts = np.zeros(len(fields), int)
         for j in np.flatnonzero(np.isnan(rows.values[0])):
@@ -154,6 +153,7 @@ class Learner:
         return batch.refine(start, rows, batch.Effort(1))[0]
 
     def _allocate(self, fields: Fields) -> Rows:
+        check_size(len(fields), len(self.components), self.components.full)
         size = len(self._buffer.weights)
         if size * len(fields) > MAX_CELLS:
             raise BadInput(f"{len(fields):,} fields need a smaller buffer_size than {size:,}")

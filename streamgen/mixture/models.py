@@ -16,7 +16,7 @@ from streamgen.mixture.learner import Learner
 from streamgen.stats import inputs, settings
 from streamgen.stats.density import Density
 from streamgen.stats.fields import Fields
-from streamgen.stats.model import NOTHING_LEARNED, NumericModel
+from streamgen.stats.model import NumericModel
 
 
 class GaussianMixture(NumericModel, base.Clusterer):
@@ -141,10 +141,10 @@ class GaussianMixture(NumericModel, base.Clusterer):
 
     def bic(self, X: Any) -> float:
         """Return the Bayesian information criterion on `X`. Lower is better."""
-        if not self._clusters():
-            raise BadInput(NOTHING_LEARNED)
         logs = self._density().evaluate_rows(self._read_rows(X))[0]
-        return batch.bic(self._statistic.components, float(logs.sum()), len(logs))
+        if not (self._clusters() and len(logs)):
+            raise BadInput("BIC needs rows, and a model that has learned some")
+        return batch.bic(self._statistic.components, float(logs.mean()), len(logs))
 
     def predict_one(self, x: Mapping[Any, Any]) -> int:
         """Return the likeliest cluster, which is 0 before any data."""

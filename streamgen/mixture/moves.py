@@ -62,17 +62,24 @@ def split(
     if slot is None or loss > _CHEAP_MERGE:
         return None
     spare = fill and len(current.alive()) < len(current)
-    needed = 0.0 if spare else _CAUTION * loss + _penalty(current, len(rows.weights))
-    shares, best = candidate.density.evaluate_rows(rows.values)[1], None
+    needed, best = -math.inf if spare else _CAUTION * loss, None
+    shares = candidate.density.evaluate_rows(rows.values)[1]
     for parent in candidate.alive().tolist():
         own = Rows(rows.values, rows.weights * shares[:, parent]).take(shares[:, parent] > 1e-3)
         if shares[:, parent].sum() < 2 * FOUNDERS:
             continue
-        one, two = (batch.fit(candidate, own, count, _SPLIT_EFFORT, rng) for count in (1, 2))
-        gain = two[1].log_likelihoods[-1] - one[1].log_likelihoods[-1]
-        gain *= own.weights.sum() / rows.weights.sum()
-        if gain > needed and len(two[0].alive()) == 2 and not batch.collapsed(two[0]):
-            needed, best = gain, (parent, two[0])
+        one, two = (batch.fit(candidate, own, count, _SPLIT_EFFORT, rng)[0] for count in (1, 2))
+        if len(two.alive()) < 2 or batch.collapsed(two):
+            continue
+        # With many fields a second covariance costs more than a buffer can pay, but clusters that
+        # are far apart show even with one covariance between them.
+        merit = max(
+            (pair.log_likelihood(own) - one.log_likelihood(own)) / rows.weights.sum()
+            - _penalty(current, len(rows.weights), tied)
+            for pair, tied in ((two, False), (two.tied(), True))
+        )
+        if merit > needed:
+            needed, best = merit, (parent, two)
     if best is None:
         return None
     parent, children = best
@@ -86,7 +93,7 @@ def merge_redundant(components: Components, size: int, rng: np.random.Generator)
     merged = False
     while len(components.alive()) > 1:
         pair = closest_pair(components)
-        if _merge_loss(components, pair, rng) > _penalty(components, size) / 2:
+        if _merge_loss(components, pair, rng) > _penalty(components, size, tied=True) / 2:
             break
         components.merge(*pair)
         merged = True
@@ -140,5 +147,6 @@ def _merge_loss(components: Components, pair: tuple[int, int], rng: np.random.Ge
     return max(apart.log_likelihood(rows) - merged.log_likelihood(rows), 0.0)
 
 
-def _penalty(components: Components, size: int) -> float:
-    return components.parameters_each() * math.log(size) / (2 * size)
+def _penalty(components: Components, size: int, tied: bool = False) -> float:
+    parameters = len(components.density.fields) + 1 if tied else components.parameters_each()
+    return parameters * math.log(size) / (2 * size)

@@ -174,8 +174,7 @@ class CategoryData(Univariate, base.DiscreteDistribution):
     def sample(self) -> Any:
         """Draw a value. None stands for one that is not known."""
         known = self.probabilities
-        unknown = math.exp(self._log_pdf(None)) if known or self.n_samples else 0.0
-        return [*known, None][self._choose([*known.values(), unknown])]
+        return [*known, None][self._choose([*known.values(), math.exp(self._log_pdf(None))])]
 
     def _read(self, x: Any) -> Hashable:
         category: Hashable = inputs.read_category(x)

@@ -114,6 +114,10 @@ class Categorical(CategoryData, Comparable):
         total = self.n_samples
         return {value: weight / total for value, weight in self._statistic.as_dict().items()}
 
+    def sample(self) -> Any:
+        self._require_data()
+        return super().sample()
+
     def _log_pdf(self, value: Any) -> float:
         weight = self._statistic.weight(value) or self._statistic.dropped()[0]
         return log_share(weight, self.n_samples) if self.n_samples else 0.0

@@ -90,7 +90,7 @@ class Classifier(NumericModel, base.MiniBatchClassifier):
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Return p(y | x) for each class seen so far."""
-        # Before the first class there is one unnamed group; a keyword would slow `zip` too.
+        # Before the first class there is one unnamed group. `strict=False` would be slower.
         return dict(zip(self._groups, self._shares(x).tolist()))  # noqa: B905
 
     def predict_proba_many(self, X: Any) -> Any:

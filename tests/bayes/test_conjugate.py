@@ -190,3 +190,9 @@ def test_95_percent_intervals_cover_95_percent(kind):
 def test_an_impossible_prior_is_refused(scale, cause):
     with pytest.raises(ConfigError, match=cause):
         bayes.NormalInverseWishart(prior_scale=scale)
+
+
+def test_the_frozen_predictive_is_right_for_fields_of_unlike_units():
+    model, rows = bayes.NormalInverseWishart(), X * [1e6, 1e-2, 1]
+    model.update_many(rows)
+    assert_allclose(model.predictive.logpdf(rows), model.log_pdf_many(rows), rtol=1e-9)

@@ -7,6 +7,7 @@ from sklearn import mixture as peer
 from threadpoolctl import threadpool_limits
 
 from streamgen import mixture
+from streamgen.core.errors import BadInput
 
 
 def clusters(seed, size, count=5, fields=4, reach=3.0):
@@ -166,3 +167,18 @@ def test_merging_shards_is_close_to_learning_all(count):
             total.merge(learned(mixture.GaussianMixture(count, seed=0), shard))
         assert_allclose(summary(total), [[-2, 0.7, 0.6], [3, 1.2, 0.4]], atol=0.08)
         assert total.n_samples == 12_000
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_number_of_clusters_is_found_among_many_fields(count):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(rng.normal(0, 2, (count, 40))[rng.integers(count, size=4_000)])
+    assert len(learned(mixture.GaussianMixture(seed=0), rows).weights) == count
+
+
+def test_too_many_fields_are_refused_before_any_row_is_learned():
+    model, rows = mixture.GaussianMixture(256, seed=0), np.ones((2, 300))
+    rows[0, 1:] = np.nan
+    with pytest.raises(BadInput, match="300 fields in 256 components"):
+        model.learn_many(rows)
+    assert model.n_samples == 0

@@ -3,11 +3,14 @@ import json
 import numpy as np
 import pytest
 
+from streamgen.anomaly import Calibrator
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
+from streamgen.core.packing import pack, unpack
 from streamgen.pipeline.config import parse_config
 from streamgen.pipeline.scorer import Scorer, encode_result
 from streamgen.pipeline.wording import explain
 from tests.library import zoo
+from tests.library.test_snapshots import FIXTURES
 
 CASES = list({case.kind: case for case in reversed(zoo.ALL)}.values())
 
@@ -138,3 +141,12 @@ def test_state_follows_a_new_threshold_but_not_a_new_model():
     assert [run(each, [{"a": 1.5}])[0]["anomalous"] for each in (old, new)] == [False, True]
     with pytest.raises((SnapshotError, ConfigError)):
         scorer_for("{type: mle.Poisson}").restore(old.to_bytes())
+
+
+def test_the_first_layout_of_a_keys_state_opens():
+    model = unpack((FIXTURES / "models-v1.bin").read_bytes())["Gaussian-reals"][0]
+    kind = scorer_for("{type: mle.Gaussian}").kind
+    watched = kind.load(pack([model, Calibrator().to_bytes(), 30, ["a"]]))
+    assert (watched.model.n_samples, watched.events, watched.followed) == (30, 30, ["a"])
+    with pytest.raises(SnapshotError, match="not the snapshot"):
+        kind.load(pack([model, model, 30, []]))
