@@ -22,6 +22,7 @@ def classifier(events: list) -> str:
         lambda: run(naive_bayes.GaussianNB()),
         lambda: run(river_naive_bayes.GaussianNB()),
         len(events),
+        pairs=15,  # our side takes milliseconds, so a few pairs would mostly measure noise
     )
     return result.line("GaussianNB, predict + learn", "river")
 
