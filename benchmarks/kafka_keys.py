@@ -4,7 +4,7 @@ import statistics
 import sys
 import time
 
-from benchmarks.kafka_parts.rig import peak_memory, rig, seconds_an_event, warm
+from benchmarks.kafka_parts.rig import peak_memory, processor_seconds, rig, seconds_an_event, warm
 from tests.broker.waiting import wait_for
 
 FEW, MANY = 100, 100_000
@@ -12,20 +12,25 @@ FEW, MANY = 100, 100_000
 EVENTS, SETTLING_RUNS, PAIRS = 200_000, 4, 3
 
 
-def restored(pipeline):
-    """Start a worker, and return it with the seconds from its assignment until it is ready."""
+def restored(pipeline, after):
+    """Start a worker, and report what it takes from its assignment until it is ready."""
     worker = pipeline.start().wait_to_say("assigned")
-    started = time.monotonic()
+    started, used = time.monotonic(), processor_seconds(worker.process)
     wait_for(lambda: worker.said("ready"), "the restore", seconds=900, pause=0.1)
-    return worker, time.monotonic() - started
+    print(
+        f"{MANY:,} keys restored after {after}: {time.monotonic() - started:.0f} s "
+        f"({processor_seconds(worker.process) - used:.0f} s of processor time), "
+        f"{peak_memory(worker.process) / 1e9:.2f} GB",
+        flush=True,
+    )
+    return worker
 
 
 def main(client="kafka-python"):
     kafka = {"client": client, "input_is_keyed": True}
     with rig() as (deploy, _), deploy(**kafka) as few, deploy(**kafka) as many:
         small, large = warm(few, FEW, 1), warm(many, MANY, 1)
-        worker, seconds = restored(many)
-        print(f"{client}: {MANY:,} keys restored in {seconds:.0f} s after a clean stop", flush=True)
+        worker = restored(many, "a clean stop")
         runs = [(many, worker.process, large, EVENTS), (few, few.start().process, small, EVENTS)]
         seconds_an_event(*runs[1])
         for _ in range(SETTLING_RUNS):
@@ -36,9 +41,7 @@ def main(client="kafka-python"):
         print(f"{at_many:.1f} µs an event; with {FEW} keys: {at_few:.1f} µs; {ratio:.1f}x the cost")
         print(f"Peak memory: {peak_memory(worker.process) / 1e9:.2f} GB", flush=True)
         worker.kill()
-        worker, seconds = restored(many)
-        memory = peak_memory(worker.process) / 1e9
-        print(f"Restored in {seconds:.0f} s after kill -9, at the longest replay: {memory:.2f} GB")
+        restored(many, "kill -9, with the longest replay")
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def seconds_an_event(pipeline, process, stream, count):
     with contextlib.closing(
         Consumer(pipeline.topics.settings | {"group.id": pipeline.name})
     ) as group:
-        before = _processor_seconds(process)
+        before = processor_seconds(process)
         process.send_signal(signal.SIGSTOP)
         for key, value in backlog:
             producer.produce(pipeline.input, value, key)
@@ -88,7 +88,7 @@ def seconds_an_event(pipeline, process, stream, count):
             seconds=900,
             pause=0.1,
         )
-    return (_processor_seconds(process) - before) / count
+    return (processor_seconds(process) - before) / count
 
 
 def peak_memory(process):
@@ -97,6 +97,6 @@ def peak_memory(process):
     return int(status.partition("VmHWM:")[2].split()[0]) << 10
 
 
-def _processor_seconds(process):
+def processor_seconds(process):
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -73,6 +73,7 @@ def replay(
     """Send a file's events to a pipeline's input topic."""
     from streamgen.cli.pipeline_file import secretive_pipeline
     from streamgen.files import ReadOptions, read_records
+    from streamgen.files.summary import printable
     from streamgen.kafka.names import kafka_settings
     from streamgen.kafka.replay import keyed_record
     from streamgen.kafka.replay import replay as send
@@ -88,7 +89,7 @@ def replay(
                     raise record
                 yield keyed_record(record, keyed.events.key)
             except BadInput as error:
-                print(f"line {line}: {error}", file=sys.stderr)
+                print(printable(f"line {line}: {error}"), file=sys.stderr)
                 bad_lines += 1
 
     with secretive_pipeline(pipeline) as config:

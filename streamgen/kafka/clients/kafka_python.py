@@ -111,8 +111,14 @@ class PythonClient:
 
     def topic_config(self, topic: str) -> dict[str, str]:
         wanted = [ConfigResource("topic", topic)]
-        found = self._ask(lambda: self._admin.describe_configs(wanted, config_filter="all"))
-        return {name: entry["value"] for name, entry in found["topic"][topic].items()}
+
+        def describe() -> Any:
+            # The client drops this call's errors, and gives no settings instead.
+            if found := self._admin.describe_configs(wanted, config_filter="all")["topic"][topic]:
+                return found
+            raise errors.RetriableError(f"{topic} is gone, or the account lacks DescribeConfigs")
+
+        return {name: entry["value"] for name, entry in self._ask(describe).items()}
 
     def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
         copies = self._settings.replication_factor or -1
@@ -178,8 +184,16 @@ class PythonClient:
         return {Partition(*partition): answer.offset for partition, answer in found.items()}
 
     def _ask(self, call: Callable[[], _T], seconds: float = PATIENCE) -> _T:
+        """Ask again while the answer is "not yet", as from a new topic or a new broker."""
+        deadline = time.monotonic() + seconds
         with _translated():
-            return within(seconds, call)
+            while True:
+                try:
+                    return within(seconds, call)
+                except errors.RetriableError:
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.1)
 
     def _consumer(self, **own: Any) -> Any:
         return self._make(
