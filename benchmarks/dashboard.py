@@ -90,7 +90,7 @@ def measure(deployment: Deployment, seconds: int) -> None:
     print(f"peak memory: {memory:.0f} MB; budget: 500")
     print(
         f"commit to screen, {len(delays)} alerts: median {statistics.median(delays):.2f} s, "
-        f"worst {max(delays):.2f} s; budget: 1"
+        f"worst {max(delays):.2f} s, {sum(delay > 1 for delay in delays)} over the budget of 1 s"
     )
 
 
