@@ -63,7 +63,7 @@ def warm(pipeline, keys, fields):
         scorer.score(event, {})
     state = StateFile.from_bytes(scorer.to_bytes())
     state.models = [state.models[0]._replace(key=f"pump-{key}") for key in range(keys)]
-    seed(config, state)
+    seed(config, state, "murmur2")
     return events(keys, fields, HISTORY)
 
 

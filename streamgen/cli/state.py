@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -61,6 +61,10 @@ def reset(pipeline: PipelineFile, key: Annotated[str, typer.Argument(help=_KEY_H
 def seed(
     pipeline: PipelineFile,
     state: Annotated[Path, typer.Argument(help="From `score --state` or `state export`.")],
+    partitioner: Annotated[
+        Literal["murmur2", "crc32"] | None,
+        typer.Option(help="How producers place keys, if the input's records do not show it."),
+    ] = None,
 ) -> None:
     """Give a pipeline that has never run the models of a state file."""
     from streamgen.cli.pipeline_file import secretive_pipeline
@@ -72,5 +76,5 @@ def seed(
     except OSError as error:
         raise BadInput(f"cannot read {state}: {error.strerror}") from None
     with secretive_pipeline(pipeline) as config:
-        seeding.seed(config, source)
+        seeding.seed(config, source, partitioner)
     print(f"seeded {config.name} with {len(source.models):,} models", file=sys.stderr)

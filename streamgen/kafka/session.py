@@ -128,7 +128,7 @@ class Session:
         self._committed |= offsets
         outgoing.tally["checkpoint_bytes"] = sum(saved.values())
         self._metrics.committed(outgoing, polled.keys(), self._oldest_timestamp(polled))
-        self._metrics.keys.set(sum(len(s.scorer.table.entries) for s in self._shards.values()))
+        self._count_keys()
         return True
 
     def _size_next_batch(self, count: int, seconds: float) -> None:
@@ -145,10 +145,8 @@ class Session:
 
     def _reassign(self) -> None:
         if self._assignment is not None:
-            self._kept, self._kept_generation = (
-                self._kept | self._shards,
-                self._assignment.generation,
-            )
+            self._kept |= self._shards
+            self._kept_generation = self._assignment.generation
         self._assignment = assignment = self._member.assignment
         self._shards, self._committed, self._restoring = {}, {}, None
         self._forwarder.partitions.clear()
@@ -189,6 +187,9 @@ class Session:
             self._member.start(partition, offset)
             self._metrics.restored(len(order) - done, restorer.lost)
             restorer.lost = 0
+        self._count_keys()
+
+    def _count_keys(self) -> None:
         self._metrics.keys.set(sum(len(s.scorer.table.entries) for s in self._shards.values()))
 
     def _restore_a_little(self) -> None:

@@ -32,7 +32,11 @@ class Shard:
         self.partition = Partition(names.scored, number)
         self.state_partition = Partition(names.state, number)
         self.offset = 0
-        self.scorer = Scorer(config, math.ceil(config.keys.limit / partitions), self._evict)
+        # A list and not a method: a cycle would keep a dropped shard's models in memory.
+        self._evicted: list[str | None] = []
+        self.scorer = Scorer(
+            config, math.ceil(config.keys.limit / partitions), self._evicted.append
+        )
         self.watch = SilenceWatch()
         self.shape = state_shape(config, self.scorer.kind) | {"kafka.input": names.input}
         if config.events.key is not None:
@@ -69,6 +73,8 @@ class Shard:
                 outgoing.has_new_keys = True
                 unsaved[entity] = (position, now)
                 self._changes |= stored.model_records(entity, StoredKey(through=position))
+                while self._evicted:
+                    self._forget(self._evicted.pop())
             if self._has_key_field:
                 key = None if entity is None else entity.encode()
             outgoing.result(key, result, origin)
@@ -187,7 +193,7 @@ class Shard:
             outgoing.alert(key.encode(), silence, origin)
             outgoing.tally["silences"] += 1
 
-    def _evict(self, key: str | None) -> None:
+    def _forget(self, key: str | None) -> None:
         self.unsaved.pop(key, None)
         rhythm = self.watch.rhythms.pop(key or "", None)
         has_silence = rhythm is not None and rhythm.reported is not None

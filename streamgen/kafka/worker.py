@@ -1,5 +1,6 @@
 """`streamgen run`: check, warm up, and then work in sessions until told to stop."""
 
+import gc
 import logging
 import math
 import socket
@@ -52,6 +53,7 @@ def run_worker(config: PipelineConfig, stopping: threading.Event) -> None:
                 log.warning("%s; dropping all state, to restore it from Kafka", error)
                 metrics.interrupted()
                 stopping.wait(_RETRY_SECONDS)
+            gc.collect()  # or the old models might still be in memory when the new ones are loaded
     log.info("stopped")
 
 

@@ -50,11 +50,15 @@ def freeze_in_checkpoint(deployment, worker, rng):
         found = admin.list_offsets(latest, isolation_level=level)
         return sum(future.result(PATIENCE).offset for future in found.values())
 
+    def is_open_after(seconds):
+        time.sleep(seconds)
+        return ends(IsolationLevel.READ_UNCOMMITTED) > ends(IsolationLevel.READ_COMMITTED)
+
     def is_caught():
         time.sleep(rng.uniform(0, 0.03))
         worker.freeze()
-        time.sleep(0.05)  # lets a commit that was already sent take effect
-        if ends(IsolationLevel.READ_UNCOMMITTED) > ends(IsolationLevel.READ_COMMITTED):
+        # The second look lets a commit that was already sent take effect.
+        if is_open_after(0.02) and is_open_after(0.3):
             return True
         worker.thaw()
         return False

@@ -14,7 +14,7 @@ from streamgen.core.errors import StreamgenError
 from streamgen.kafka.worker import run_worker
 from streamgen.pipeline.scorer import Scorer, encode_result
 from tests.broker.deployment import by_key
-from tests.broker.waiting import PATIENCE
+from tests.broker.waiting import PATIENCE, wait_for
 
 
 @contextlib.contextmanager
@@ -28,6 +28,12 @@ def running(pipeline):
         finally:
             stopping.set()
             future.result()
+    wait_for(lambda: is_group_empty(pipeline), "the worker to leave its group", pause=0.2)
+
+
+def is_group_empty(pipeline):
+    (group,) = pipeline.topics.admin("describe_consumer_groups", [pipeline.name])
+    return not group.members
 
 
 def feed(pipeline, events, total=None, **settings):

@@ -105,6 +105,9 @@ def test_history_from_a_file_seeds_a_pipeline(deploy, tmp_path, kafka, partition
     pipeline, state = deploy(partitions=3, events=BY_PUMP, kafka=kafka), tmp_path / "history"
     history = pipeline.write_events(EVENTS[:800])
     command(pipeline, "score", history, "--pipeline", "PIPELINE", "--state", state)
+    if kafka:
+        with pytest.raises(StreamgenError, match="give --partitioner"):
+            command(pipeline, "state", "seed", "PIPELINE", state)
     pipeline.send(EVENTS[800:], partitioner=partitioner)
     command(pipeline, "state", "seed", "PIPELINE", state)
     feed(pipeline, [], 200)

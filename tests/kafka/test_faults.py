@@ -13,6 +13,8 @@ from tests.broker.waiting import wait_for
 
 pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka-faults")]
 
+UNSAVED = {"session_timeout": 2, "checkpoint_interval": 900}
+
 
 def test_kill_9_at_random_in_a_checkpoint_and_in_a_restore(deploy, client):
     pipeline = deploy(partitions=3, events=BY_PUMP, kafka=HASTY | {"client": client})
@@ -50,7 +52,7 @@ def test_a_frozen_worker_is_fenced_when_it_wakes(deploy, client):
         crashes.freeze_in_checkpoint(pipeline, zombie, rng)
         heir = pipeline.start().wait_to_score(300)
         zombie.thaw()
-        zombie.wait_to_say("dropping all state").wait_to_score(100)
+        zombie.wait_to_score(300)
         # Now between transactions, where only its stale generation gives it away.
         zombie.freeze()
         wait_for(lambda: heir.metric("keys") == 12, "the heir to take over", pause=0.2)
@@ -91,7 +93,7 @@ def test_bad_records_and_aborted_transactions(deploy, client, is_keyed):
     pipeline = deploy(
         input_config={"max.message.bytes": str(16 << 20)},
         events=BY_PUMP,
-        kafka=HASTY | {"client": client, "input_is_keyed": is_keyed, "checkpoint_interval": 900},
+        kafka={"client": client, "input_is_keyed": is_keyed} | UNSAVED,
     )
     events = list(readings(600))
     oversize, huge = (

@@ -2,6 +2,7 @@
 
 import json
 import random
+import weakref
 from pathlib import Path
 
 import pytest
@@ -154,3 +155,11 @@ def test_a_replay_is_bounded_whatever_snapshots_cost(monkeypatch):
         head = unpack(simulation.compacted_state()[b"head"])
         replays.append(head["offset"] - head["replay_from"])
     assert max(replays) == 300
+
+
+def test_a_dropped_shard_frees_its_models_at_once():
+    simulation = Simulation()
+    simulation.commit(list(readings(50)))
+    scorer = weakref.ref(simulation.shard.scorer)
+    del simulation.shard
+    assert scorer() is None
