@@ -2,6 +2,7 @@
 
 import heapq
 import struct
+import time
 from collections.abc import Iterator, Mapping
 from itertools import repeat
 
@@ -13,9 +14,15 @@ from streamgen.kafka.outgoing import Outgoing, partition_of
 from streamgen.kafka.payload import parser
 from streamgen.pipeline.config import PipelineConfig
 from streamgen.pipeline.events import EventDecoder
+from streamgen.pipeline.silence import SilenceWatch
 
 # Before the event's own bytes: a version, and its partition, offset and timestamp in the input.
 _ENVELOPE, _VERSION = struct.Struct("<BIqq"), 1
+# An envelope with this offset holds no event, and its timestamp is its partition's stream time.
+# Without such ticks, time would stop with a key that no other accompanies from its partition.
+TICK = -1
+# A round of ticks is sent after so many events, or seconds, for each partition that gets one.
+_EVENTS_A_TICK, _SECONDS_A_TICK = 50, 0.25
 
 
 def unwrap(value: bytes) -> tuple[int, int, int, bytes]:
@@ -46,26 +53,39 @@ class Forwarder:
         self.partitions: set[Partition] = set()
         self._parse = parser(kafka_settings(config).schema_registry)
         self._decode = EventDecoder(config).decode
+        self._watch = SilenceWatch() if config.keys.silence else None
+        # For each input partition: the offset and the wall-clock time of its last ticks.
+        self._ticked: dict[int, tuple[int, float]] = {}
 
     def forward(self, polled: Mapping[Partition, list[Record]], outgoing: Outgoing) -> None:
         """Add each event to the repartition topic, or to the dead letters."""
         layout = outgoing.layout
         topic = layout.names.scored
         targets = [outgoing.outbox[partition] for partition in layout.partitions(topic)]
+        tick_events, tick_seconds = _EVENTS_A_TICK * len(targets), _SECONDS_A_TICK * len(targets)
+        now = time.monotonic()
         for origin, (offset, key, value, timestamp) in self._in_time_order(polled):
             if value is None:
                 outgoing.tally["tombstones"] += 1
                 continue
             try:
-                entity = self._decode(self._parse(value)).key
+                event = self._decode(self._parse(value))
                 if len(value) > layout.value_limits[topic]:
                     raise BadInput(f"the event is larger than the topic {topic} allows")
             except BadInput as error:
                 outgoing.dead_letter(key, value, origin, offset, str(error))
                 continue
-            key = None if entity is None else entity.encode()
+            key = None if event.key is None else event.key.encode()
             wrapped = _ENVELOPE.pack(_VERSION, origin, offset, timestamp) + value
             targets[partition_of(key, len(targets)) if key else 0].append((key, wrapped, None))
+            if self._watch is not None and event.time is not None:
+                stream_time = self._watch.overhear(event.time, origin).now
+                last, when = self._ticked.setdefault(origin, (offset, now))
+                if offset - last > tick_events or now - when > tick_seconds:
+                    self._ticked[origin] = (offset, now)
+                    tick = _ENVELOPE.pack(_VERSION, origin, TICK, int(stream_time * 1000))
+                    for target in targets:
+                        target.append((None, tick, None))
 
     def seal(self, partition: Partition, offset: int, outgoing: Outgoing) -> None:
         """Keep a copy of the offset, which the group forgets after a week with no workers."""

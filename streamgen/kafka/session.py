@@ -14,7 +14,7 @@ from streamgen.kafka.clients.interface import (
     Record,
     Writer,
 )
-from streamgen.kafka.forwarder import Forwarder, unwrap
+from streamgen.kafka.forwarder import TICK, Forwarder, unwrap
 from streamgen.kafka.layout import Layout, check_partition_count
 from streamgen.kafka.metrics import Metrics
 from streamgen.kafka.names import kafka_settings
@@ -141,7 +141,8 @@ class Session:
         firsts = [records[0] for at, records in polled.items() if at in self._shards]
         if self._layout.names.repartition is None:
             return min((timestamp / 1000 for _, _, _, timestamp in firsts), default=None)
-        return min((unwrap(value)[2] / 1000 for _, _, value, _ in firsts if value), default=None)
+        envelopes = (unwrap(value) for _, _, value, _ in firsts if value)
+        return min((at / 1000 for _, offset, at, _ in envelopes if offset != TICK), default=None)
 
     def _reassign(self) -> None:
         if self._assignment is not None:

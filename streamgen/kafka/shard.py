@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from streamgen.core.errors import BadInput, SnapshotError, StreamgenError
 from streamgen.kafka import stored
 from streamgen.kafka.clients.interface import Partition, Record
-from streamgen.kafka.forwarder import unwrap
+from streamgen.kafka.forwarder import TICK, unwrap
 from streamgen.kafka.names import kafka_settings, topic_names
 from streamgen.kafka.outgoing import Outgoing
 from streamgen.kafka.payload import key_text, parser
@@ -177,7 +177,12 @@ class Shard:
                 continue
             offset = position
             if is_wrapped:
-                origin, offset, _, value = unwrap(value)
+                origin, offset, timestamp, value = unwrap(value)
+                if offset == TICK:
+                    self.watch.advance(origin, timestamp / 1000)
+                    if outgoing and self._is_watched:
+                        self._report_silences(origin, outgoing)
+                    continue
             try:
                 event = decode(parse(value), None if self._has_key_field else key_text(key))
             except BadInput as error:

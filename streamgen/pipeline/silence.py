@@ -119,6 +119,12 @@ class SilenceWatch:
             clock.now = sorted(clock.recent)[len(clock.recent) // 2]
         return clock
 
+    def advance(self, origin: int, now: float) -> None:
+        """Take an origin's stream time from one who sees all of its events."""
+        clock = self.overhear(now, origin)
+        clock.recent.extend([now] * _WINDOW)
+        clock.now = now
+
     def silences(self, origin: int) -> Iterator[dict[str, Any]]:
         """Yield a record for each key that has now been silent for too long, once for a silence."""
         clock = self._clocks[origin]

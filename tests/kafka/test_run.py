@@ -4,8 +4,10 @@ import pytest
 from river import datasets
 from sklearn.metrics import roc_auc_score
 
+from streamgen.kafka.outgoing import partition_of
 from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import wait_for
+from tests.kafka.inline import feed
 
 pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
 
@@ -87,6 +89,16 @@ def test_a_key_that_stops_raises_one_silence_across_a_restart(deploy):
     assert silence["key"] == "pump-3"
     assert (silence["last_seen"], silence["interval"]) == ("2025-01-06T00:49:00+00:00", 60)
     assert silence["time"] <= "2025-01-06T00:57:00+00:00"
+
+
+def test_silence_is_noticed_in_a_key_that_repartitioning_leaves_alone(deploy):
+    pipeline = deploy(partitions=2, events=BY_PUMP)
+    names = {partition_of(name.encode(), 2): name for name in "abcdef"}
+    events = [e | {"pump": names[i % 2]} for i, e in enumerate(readings(1_000, pumps=2))]
+    events = [e for i, e in enumerate(events) if e["pump"] == names[0] or i < 300]
+    feed(pipeline, events, partition=0)
+    alerts = pipeline.topics.read_json(f"{pipeline.name}-alerts", at_least=1)
+    assert [alert["key"] for alert in alerts if "kind" in alert] == [names[1]]
 
 
 def test_a_pipeline_can_start_at_the_end_and_keeps_that_place(deploy):
