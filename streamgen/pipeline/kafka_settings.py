@@ -72,7 +72,7 @@ class KafkaSettings(Settings):
     checkpoint_interval: Annotated[float, Field(ge=0, le=900)] = 10.0
     # Takeover after a crash waits for both, and for the broker's sweep of dead transactions.
     session_timeout: Annotated[float, Field(ge=1, le=300)] = 10.0
-    transaction_timeout: Annotated[float, Field(ge=1, le=300)] = 7.0
+    transaction_timeout: Annotated[float, Field(ge=1, le=300)] = 5.0
     tls: TlsSettings | Literal[False] | None = None
     sasl: SaslSettings | None = None
     schema_registry: RegistrySettings | None = None
