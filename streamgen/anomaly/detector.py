@@ -10,7 +10,7 @@ from streamgen.anomaly import verdicts
 from streamgen.anomaly.batch import Table
 from streamgen.anomaly.engine.common import OUTLIER, WARM_UP
 from streamgen.anomaly.engine.state import LOCAL_TIME
-from streamgen.anomaly.explanation import departure, explain, settled_baseline
+from streamgen.anomaly.explanation import departure, explain, signed_size
 from streamgen.anomaly.habits import Habits
 from streamgen.anomaly.interests import check_interests, is_of_interest
 from streamgen.anomaly.model import Model
@@ -181,10 +181,10 @@ class Detector(base.AnomalyDetector, Storable):
         return surprise, explain(self._model) if surprise >= self._ordinary else {}
 
     def _matters(self, j: int, reason: Reason) -> bool:
-        if j >= len(self._model.columns.numbers):
+        if isinstance(reason.value, str) or reason.aspect == "stuck":  # neither has a size
             return True
-        baseline = settled_baseline(self._model, j, reason)
-        return is_of_interest(reason, baseline, self.direction, self.min_size)
+        size = signed_size(self._model, j, reason)
+        return is_of_interest(reason.field, size, self.direction, self.min_size)
 
     def _result(self, surprise: float, log_likelihood: float, learn: bool) -> Result:
         density = None if math.isnan(log_likelihood) else log_likelihood
@@ -196,16 +196,14 @@ class Detector(base.AnomalyDetector, Storable):
         return {
             "events": self._events,
             "incident": [self._incidents.last, self._incidents.peak],
-            "habits": self._habits.sightings,
+            "habits": self._habits.dump(),
             **self._model.dump(),
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._model.restore(state)
         self._events, self._incidents = int(state["events"]), verdicts.Incidents(*state["incident"])
-        self._habits.sightings = {
-            (int(field), int(slot)): float(size) for (field, slot), size in state["habits"].items()
-        }
+        self._habits.restore(state["habits"])
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Copy and pickle as the snapshot does, as the arrays share memory and hold scratch."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.common import Record
+from streamgen.anomaly.engine.joint import UNIT
 from streamgen.anomaly.engine.watch import RANGE_WIDENING
 from streamgen.anomaly.model import Model
 from streamgen.anomaly.result import Reason
@@ -16,7 +17,7 @@ _ASPECTS: dict[int | None, str] = {s.STUCK: "stuck", s.CHANGE: "change", s.VOLAT
 # When several watches fire, the one that is plainest to a reader explains the field.
 _PLAINEST_FIRST = (
     s.STUCK, s.LEVEL, s.GAP, s.IN_CONTEXT, s.DEVIATION, s.RELATION, s.CHANGE,
-    s.RECENT_DEVIATION, s.LASTING_DEVIATION, s.RECENT_LEVEL, s.LASTING_RELATION, s.VOLATILITY,
+    s.RECENT_DEVIATION, s.LASTING_DEVIATION, s.LASTING_RELATION, s.VOLATILITY,
 )  # fmt: skip
 
 
@@ -46,14 +47,22 @@ def departure(model: Model, j: int) -> float:
     return float(model.state.field_notes[j]["statistics"][s.DEVIATION])
 
 
-def settled_baseline(model: Model, j: int, reason: Reason) -> float | None:
-    """Return what a field's sudden change must pass to be more than a return to normal."""
-    if reason.aspect != "change" or not model.state.key[0]["episode"]["outliers"]:
-        return None
-    field, note = model.state.fields[j], model.state.field_notes[j]
-    low, high = _usual(model.state.field_peaks[j, s.DEVIATION])
-    deviation = min(max(departure(model, j), low), high)
-    return _in_units(field, note, note["forecast"]["baseline"] + deviation)
+def signed_size(model: Model, j: int, reason: Reason) -> float:
+    """Return how far above or below what was expected field j is, in the way that is odd."""
+    state, watch = model.state, _telling_watch(model, j)
+    field, note = state.fields[j], state.field_notes[j]
+    statistics, unit = note["statistics"], note["unit"] if field["is_total"] else 1.0
+    if watch in (s.RECENT_DEVIATION, s.LASTING_DEVIATION):
+        return float(statistics[watch] * unit)
+    if watch == s.LASTING_RELATION:
+        return float(statistics[watch] * note["related_scale"] * unit)
+    if watch == s.VOLATILITY:
+        return math.copysign(statistics[watch] ** 2 * unit, statistics[s.LASTING_DEVIATION])
+    if watch == s.CHANGE and state.key[0]["episode"]["outliers"]:
+        low, high = _usual(state.field_peaks[j, s.DEVIATION])
+        if low <= statistics[s.DEVIATION] <= high:  # only a return to normal
+            return 0.0
+    return float(reason.value) - float(reason.expected or 0.0)
 
 
 def _numeric_evidence(state: s.State) -> Record:
@@ -82,7 +91,7 @@ def _number_reason(model: Model, j: int, share: float) -> Reason:
         if forecast["is_seasonal"] and usual[0] <= note["signal"] <= usual[1]:
             reason.aspect = "time of day"
         centre, scale = forecast["baseline"], 1.0
-    elif watch == s.RECENT_LEVEL or (watch == s.LEVEL and model.timed):
+    elif watch == s.LEVEL and model.timed:
         centre, scale = 0.0, 1.0
     else:
         reason.aspect = _ASPECTS.get(watch, "level")
@@ -112,6 +121,10 @@ def _telling_watch(model: Model, j: int) -> int | None:
     """Return the watch that best describes field j, or None for a combination never seen."""
     note, event = model.state.field_notes[j], model.state.notes[0]
     fired = [watch for watch in _PLAINEST_FIRST if note["surprises"][watch]]
+    # A sensor that froze soon breaks relations too, but its repeats are the plainer fault.
+    repeats = note["statistics"][s.STUCK] ** 2
+    if repeats >= 3 and (1.0 - model.state.fields[j]["change_rate"]) ** repeats < 1e-4:
+        return s.STUCK
     if fired:
         return fired[0]
     if event["surprises"][s.DRIFT] and abs(note["drift"]) > abs(note["z"]):
@@ -126,8 +139,9 @@ def _telling_watch(model: Model, j: int) -> int | None:
 def _nearest_example(state: s.State, j: int, watch: int | None) -> int:
     """Return the example nearest in field j, or for a combination, nearest in the other fields."""
     field = state.fields[j]
-    own = ((field["examples"] - state.field_notes[j]["signal"]) / field["scale"]) ** 2
-    others = state.notes[0]["neighbours"]["distances"] - own
+    own = (field["examples"] - state.field_notes[j]["signal"]) ** 2
+    unit = state.joint_models[s.VALUES, UNIT, j] if j < s.JOINT_FIELDS else 0.0
+    others = state.notes[0]["neighbours"]["distances"] - (own / unit**2 if unit else 0.0)
     return int(np.argmin(own if watch == s.GAP else others))
 
 

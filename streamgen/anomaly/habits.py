@@ -7,20 +7,24 @@ same spike at any other hour. So they are remembered by the clock, and excused t
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
+from streamgen.core.kernels import Floats
+
 _SLOT = 900.0  # seconds; the slots on either side match too
 _DAY = 96
-_MOST_SIGHTINGS = 256
+_MOST_SIGHTINGS = 128
 
 
 class Habits:
     """The recent outliers of each numeric field: their quarter hour, and their signed size."""
 
     def __init__(self) -> None:
-        self.sightings: dict[tuple[int, int], float] = {}
+        self._sightings: dict[tuple[int, int], float] = {}
 
     def excuses(self, field: int, local_time: float, size: float) -> bool:
         """Say whether the like was seen at this time on two of the last three days, or weeks."""
-        if math.isnan(local_time) or not self.sightings:
+        if math.isnan(local_time) or not self._sightings:
             return False
         now = int(local_time // _SLOT)
         return any(
@@ -33,10 +37,17 @@ class Habits:
             return
         for field, size in sizes.items():
             place = field, int(local_time // _SLOT)
-            self.sightings[place] = max(self.sightings.get(place, 0.0), size, key=abs)
-            if len(self.sightings) > _MOST_SIGHTINGS:
-                del self.sightings[next(iter(self.sightings))]
+            self._sightings[place] = max(self._sightings.get(place, 0.0), size, key=abs)
+            if len(self._sightings) > _MOST_SIGHTINGS:
+                del self._sightings[next(iter(self._sightings))]
+
+    def dump(self) -> Floats:
+        return np.array([(*place, size) for place, size in self._sightings.items()], np.float64)
+
+    def restore(self, stored: Floats) -> None:
+        rows = stored[:_MOST_SIGHTINGS].tolist()
+        self._sightings = {(int(field), int(slot)): float(size) for field, slot, size in rows}
 
     def _seen(self, field: int, slot: int, size: float) -> bool:
-        past = (self.sightings.get((field, near)) for near in (slot - 1, slot, slot + 1))
+        past = (self._sightings.get((field, near)) for near in (slot - 1, slot, slot + 1))
         return any(then and 0.0 <= size / then <= 2.0 for then in past)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from streamgen.anomaly.result import Reason
 from streamgen.core.errors import ConfigError
 
 _SIGNS = {"up": 1.0, "down": -1.0, "both": 0.0}
@@ -23,22 +22,11 @@ def check_interests(direction: Any, min_size: Any) -> None:
 
 
 def is_of_interest(
-    reason: Reason,
-    baseline: float | None,
+    field: Any,
+    size: float,
     direction: Mapping[Any, str] | None,
     min_size: Mapping[Any, float] | None,
 ) -> bool:
-    """Say whether a reason passes the settings. A stuck sensor has neither direction nor size.
-
-    A value must also depart from its `baseline`, or the recovery from an ignored dip would count.
-    """
-    if isinstance(reason.value, str) or reason.aspect == "stuck":
-        return True
-    sign = _SIGNS[(direction or {}).get(reason.field, "both")]
-    least = (min_size or {}).get(reason.field, 0.0)
-    for usual in (reason.expected, baseline):
-        if isinstance(usual, float):
-            departure = reason.value - usual
-            if (sign and sign * departure <= 1e-9 * abs(usual)) or abs(departure) < least:
-                return False
-    return True
+    """Say whether a departure of a signed `size` passes the settings for its field."""
+    sign = _SIGNS[(direction or {}).get(field, "both")]
+    return (not sign or sign * size > 0.0) and abs(size) >= (min_size or {}).get(field, 0.0)

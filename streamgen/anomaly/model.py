@@ -1,13 +1,14 @@
 """One detector's engine, driven from Python: events in, arrays kept, snapshots out."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from streamgen.anomaly.columns import Columns, Values
-from streamgen.anomaly.engine import state as states
+from streamgen.anomaly.engine.common import Record
+from streamgen.anomaly.engine.state import FIRST_FIELD, Layout, State
 from streamgen.anomaly.engine.step import advance
 from streamgen.core.kernels import Floats
 
@@ -26,7 +27,8 @@ class Model:
         self.values: Values = {}
         self._out = np.zeros((1, 2))
         self._judged: bytes | None = None
-        self._adopt(states.new_state(0, 0, self.timed))
+        self._state: State | None = None
+        self._adopt(lambda layout: layout.new_block())
 
     def load(self, x: Mapping[Any, Any], time: float, local_time: float) -> None:
         """Make `x` the event at hand. If it is the one already judged, that work is kept."""
@@ -45,10 +47,10 @@ class Model:
         if muted:
             flags = self.state.field_notes["muted"]
             flags[list(muted)] = True
-            advance(self.row, self._out, False, -math.inf, self._arrays)
+            advance(self._block, self.row, self._out, False, -math.inf)
             flags[:], self._judged = False, None
         elif self._judged is None:
-            advance(self.row, self._out, False, -math.inf, self._arrays)
+            advance(self._block, self.row, self._out, False, -math.inf)
             self._judged = self._loaded
         return self._out.item(0), self._out.item(1)
 
@@ -56,7 +58,7 @@ class Model:
         """Judge and learn in one call, if the event has no new field and is below `limit`."""
         if not self._complete:
             return None
-        if not advance(self.row, self._out, self._judged is not None, limit, self._arrays):
+        if not advance(self._block, self.row, self._out, self._judged is not None, limit):
             self._judged = self._loaded
             return None
         self._judged = None
@@ -66,20 +68,20 @@ class Model:
 
     def learn(self, muted: Iterable[int] = ()) -> None:
         if not self._complete:
-            time, local_time = self.row[0, : states.FIRST_FIELD]
+            time, local_time = self.row[0, :FIRST_FIELD]
             self.columns.admit(self.values)
-            self._adopt(states.grown(self.state, *self.columns.room, self.timed))
+            self._adopt(lambda layout: layout.grow(self.state))
             self._loaded, _ = self.columns.pack(self.values, time, local_time)
             self._row_bytes[:] = self._loaded
         self.judge(muted)
-        advance(self.row, self._out, True, math.inf, self._arrays)
+        advance(self._block, self.row, self._out, True, math.inf)
         self._judged = None
         self.columns.note_labels(self.values, self._codes)
 
     def learn_ordinary_rows(self, rows: Floats, out: Floats, limit: float) -> int:
         """Judge and learn rows into `out` until one reaches `limit`, and count those learned."""
         self._judged = None
-        return advance(rows, out, False, limit, self._arrays)
+        return advance(self._block, rows, out, False, limit)
 
     def is_identifier(self, c: int) -> bool:
         category = self.state.categories[c]
@@ -104,7 +106,7 @@ class Model:
             "numbers": columns.numbers,
             "categories": columns.categories,
             "labels": labels,
-            "arrays": states.learned_bytes(self.state),
+            "arrays": self._layout.dump(self._block),
         }
 
     def restore(self, stored: dict[str, Any]) -> None:
@@ -117,12 +119,20 @@ class Model:
         for names in (columns.numbers, columns.categories):
             if len(set(names)) < len(names):
                 raise ValueError("a field is named twice")
-        self._adopt(states.restored(stored["arrays"], *columns.room, self.timed))
+        self._adopt(lambda layout: layout.restore(stored["arrays"]))
 
-    def _adopt(self, state: states.State) -> None:
-        # numba recognises a plain tuple's types far sooner than a named one's.
-        self.state, self._arrays = state, tuple(state)
-        self.ranges: Floats = state.ranges
+    @property
+    def state(self) -> State:
+        """The engine's arrays. Most keys never need them in Python, so they are made on demand."""
+        if self._state is None:
+            self._state = self._layout.state(self._block)
+        return self._state
+
+    def _adopt(self, make_block: Callable[[Layout], Record]) -> None:
+        """Move to a block with room for the present columns."""
+        layout = Layout.of(*self.columns.room, self.timed)
+        self._layout, self._block, self._state = layout, make_block(layout), None
+        self.ranges: Floats = layout.array(self._block, "ranges")
         self.ranges[:] = math.nan
         self._row_bytes = bytearray(8 * self.columns.width)
         self.row = np.frombuffer(self._row_bytes).reshape(1, -1)

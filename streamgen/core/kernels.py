@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import logging
 import os
 import tempfile
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -43,6 +46,16 @@ def subkernel(function: _F) -> _F:
     return cast(_F, numba.njit(error_model="numpy", **options)(function))
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def pointer(typing_context: Any, address: Any) -> Any:
+    """In a kernel, turn an address into the pointer that `numba.carray` takes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(numba.types.voidptr))
+
+    return numba.types.voidptr(address), emit
+
+
 @functools.cache
 def _cache_folder(package: str) -> Path | None:
     """Name the folder after the sources, as numba alone misses edits to a callee's file."""
@@ -59,3 +72,22 @@ def _cache_folder(package: str) -> Path | None:
     except OSError:
         return None
     return folder
+
+
+class _CompilingNotice(event.Listener):  # type: ignore[misc]
+    """Says once why the first event takes so long. Loading from the cache raises no event."""
+
+    _said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self._said and compiling.data["dispatcher"].__module__.startswith("streamgen."):
+            self._said = True
+            logging.getLogger("streamgen").warning(
+                "Compiling streamgen's kernels. This takes up to half a minute, and happens once."
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilingNotice())

@@ -7,7 +7,7 @@ several small groups is not fooled by a few anomalies in the sample (Ting et al.
 import math
 
 from streamgen.anomaly.engine.common import Record, record
-from streamgen.anomaly.engine.fields import EXAMPLES
+from streamgen.anomaly.engine.fields import EXAMPLES, resolution
 from streamgen.core.kernels import subkernel
 
 _GROUPS = 8
@@ -24,18 +24,18 @@ def start_neighbours(neighbours: Record) -> None:
 
 
 @subkernel
-def add_field(neighbours: Record, field: Record, signal: float) -> None:
+def add_field(neighbours: Record, field: Record, signal: float, unit: float) -> None:
     """Add a field's part to the squared distance from each example."""
     neighbours.size += 1.0
-    inverse = 1.0 / field.scale
+    inverse = 1.0 / unit
     for k in range(EXAMPLES):
         difference = (signal - field.examples[k]) * inverse
         neighbours.distances[k] += difference * difference
 
 
 @subkernel
-def gap(neighbours: Record, field: Record, signal: float) -> float:
-    """Return the distance to the field's nearest example."""
+def local_spread(neighbours: Record, field: Record, signal: float) -> float:
+    """Return the width of the cluster of the field's examples that is nearest to `signal`."""
     lanes = neighbours.lanes
     for lane in range(_GROUPS):
         lanes[lane] = math.inf
@@ -43,10 +43,14 @@ def gap(neighbours: Record, field: Record, signal: float) -> float:
         for lane in range(_GROUPS):
             distance = abs(signal - field.examples[start + lane])
             lanes[lane] = distance if distance < lanes[lane] else lanes[lane]
-    nearest = math.inf
+    nearest, farthest, next_farthest = math.inf, 0.0, 0.0
     for lane in range(_GROUPS):
         nearest = min(nearest, lanes[lane])
-    return nearest
+        next_farthest = max(next_farthest, min(farthest, lanes[lane]))
+        farthest = max(farthest, lanes[lane])
+    # One repeated value has no width, and whole numbers none below their step.
+    least = max(min(field.step, field.spread), 0.25 * field.spread * (1.0 - field.change_rate))
+    return float(next_farthest - nearest + max(least, resolution(field)))
 
 
 @subkernel
@@ -73,6 +77,9 @@ def log_kernel_densities(neighbours: Record, logs: Record) -> None:
     # The kernel (1 - r²/h²)² has variance h² / (d + 6) in each field.
     square = 0.25 * (neighbours.size + 6.0)
     log_norm = math.lgamma(half + 3.0) - half * math.log(math.pi * square) - math.log(2 * EXAMPLES)
+    # Each is a quarter as wide as the last, or in many fields has 1/16 of its volume: so few
+    # examples support nothing sharper, which would only single out repeated anomalies.
+    narrowing = math.log(16.0) / max(half, 1.0)
     for width in range(BANDWIDTHS):
         logs[width] = -math.inf
         if neighbours.nearest**2 * neighbours.size < square:
@@ -86,8 +93,8 @@ def log_kernel_densities(neighbours: Record, logs: Record) -> None:
             for lane in range(_GROUPS):
                 total += lanes[lane]
             logs[width] = log_norm + math.log(total)
-        square /= 16.0
-        log_norm += half * math.log(16.0)
+        square /= math.exp(narrowing)
+        log_norm += half * narrowing
 
 
 @subkernel
@@ -96,7 +103,7 @@ def choose_example(offered: float, memory: float) -> int:
 
     This is reservoir sampling with a golden-ratio sequence in place of chance.
     """
-    if offered < EXAMPLES:
-        return int(offered) if offered > 0.0 else 0
     draw = offered * 0.6180339887498949 % 1.0 * max(min(offered, memory), EXAMPLES)
+    if offered < EXAMPLES:
+        draw = offered
     return int(draw) if 0.0 <= draw < EXAMPLES else -1

@@ -3,6 +3,7 @@
 import math
 
 from streamgen.anomaly.engine.common import HUGE, MEMORY, Record, clip, record
+from streamgen.anomaly.engine.holes import HOLES, learn_holes, start_holes
 from streamgen.core.kernels import subkernel
 
 SEEDS = 16
@@ -33,9 +34,9 @@ FIELD = record(
     unit_rises=float,
     falls=float,
     presence=float,
-    is_member=bool,  # of the joint models
     block_events=float,
     block_changed=bool,
+    holes=HOLES,
     examples=EXAMPLES,
 )
 
@@ -74,7 +75,9 @@ def learn_kind(field: Record, value: float, time: float, timed: bool, alone: boo
         field.is_total = 8.0 * field.falls < field.rises
     else:
         field.is_total = 32.0 * field.falls + 11.5 < field.rises
-    numbering = not timed or field.unit_rises > 0.9 * field.steps
+    # Row numbers are ignored, and so are serial numbers and clocks where order is all there is.
+    numbering = field.unit_rises > 0.9 * field.steps
+    numbering |= not timed and (step % 1.0 == 0.0 or value > 1e9)
     field.is_ignored = bool(field.is_total) and numbering and not alone
     return bool(field.is_total != was_total)
 
@@ -84,7 +87,10 @@ def learn_seed(field: Record, signal: float) -> None:
     """Learn one of the first values by medians, which a spike among them cannot move."""
     seeds, count = field.examples, int(clip(field.count, 0.0, SEEDS - 1.0)) + 1
     _insert_sorted(seeds, 0, count, signal)
-    field.count, field.previous, field.run = count, signal, 0.0
+    if count == 1:
+        start_holes(field.holes, signal)
+    learn_holes(field.holes, signal)
+    field.count, field.previous, field.run, field.step = count, signal, 0.0, 0.0
     field.centre = 0.5 * (seeds[(count - 1) // 2] + seeds[count // 2])
     differing = 0
     for k in range(count):
@@ -101,8 +107,12 @@ def learn_seed(field: Record, signal: float) -> None:
 
 
 @subkernel
-def learn_field(field: Record, signal: float, weight: float, memory: float, limit: float) -> None:
-    """Learn a later value. Its pull is limited to `limit` times the usual."""
+def learn_field(field: Record, signal: float, episode: Record) -> None:
+    """Learn a later value, whose pull is limited."""
+    weight, memory, limit = episode.weight, episode.memory, episode.reach * _CLIP * field.spread
+    field.block_events += 1.0
+    if not episode.suspect:
+        learn_holes(field.holes, signal)
     field.count += 1.0
     changed = signal != field.previous
     if changed:
@@ -111,7 +121,7 @@ def learn_field(field: Record, signal: float, weight: float, memory: float, limi
     field.block_changed |= changed
     deviation = signal - field.centre
     if field.spread > 0.0:
-        deviation = clip(deviation, -limit * _CLIP * field.spread, limit * _CLIP * field.spread)
+        deviation = clip(deviation, -limit, limit)
     elif field.changes == 0.0:
         deviation = 0.0  # a first departure from a constant may be a spike of any size
     gain = weight * max(2.0 / field.count, 1.0 / memory)
@@ -131,8 +141,14 @@ def resolution(field: Record) -> float:
 
 
 @subkernel
+def trifle(field: Record) -> float:
+    """Return a difference too small to call a fault, however exact the data is."""
+    return float(max(_ROUNDING * abs(field.centre), 0.02 * field.scale))
+
+
+@subkernel
 def _set_scale(field: Record) -> None:
-    scale = 1.25 * field.spread * math.sqrt(max(field.change_rate, 1e-3))
+    scale = 1.25 * field.spread * max(field.change_rate, 0.01)
     scale = max(scale, _ROUNDING * abs(field.centre))
     field.scale = max(scale, 1.0 / HUGE) if scale > 0.0 else _ROUNDING
 

@@ -20,6 +20,7 @@ _SLOPE_GAINS = (0.0, 0.0, 0.0, 0.0, 0.004, 0.05)
 _SMOOTHERS = len(_LEVEL_GAINS)
 _ERROR_GAIN = 0.002
 _RECENT_GAIN = 0.05
+_HOURLY_GAIN = 0.15
 
 FORECASTER = record(
     origin=float,
@@ -29,6 +30,7 @@ FORECASTER = record(
     error=(_PROFILES, _SMOOTHERS),
     usual_error=float,
     recent_error=float,
+    hourly_error=np.dtype(("f4", 24)),  # as a multiple of the usual, less one
     profile=np.dtype(("f4", _DAY + _WEEK)),
     visits=np.dtype(("f4", _DAY + _WEEK)),
 )
@@ -38,6 +40,9 @@ FORECAST = record(
     baseline=float,
     is_seasonal=bool,
     widening=float,
+    hour=int,
+    hourly=float,
+    # How many times better the best expert is than the baseline, and than a constant level.
     persistence=float,
     level_persistence=float,
     scale=float,
@@ -58,21 +63,17 @@ def start_forecaster(forecaster: Record, centre: float, spread: float) -> None:
 
 @subkernel
 def predict(
-    forecaster: Record,
-    forecast: Record,
-    local_time: float,
-    steps: float,
-    floor: float,
-    tune: Record,
+    forecaster: Record, forecast: Record, local_time: float, steps: float, field_scale: float
 ) -> None:
-    """Forecast `steps` usual gaps ahead. The error's scale is at least `floor`."""
+    """Forecast `steps` usual gaps ahead."""
+    floor = 1e-3 * field_scale
     forecast.seasons[0] = forecaster.origin
     forecast.seasons[1] = forecaster.origin + _read_profile(forecaster, 0, _DAY, local_time)
     forecast.seasons[2] = forecaster.origin + _read_profile(forecaster, _DAY, _WEEK, local_time)
     error, base, best, smoother = forecaster.error, 0, 0, 0
     for p in range(_PROFILES):
         if not math.isnan(forecast.seasons[p]):
-            if error[p, 0] < tune[5] * error[base, 0]:
+            if error[p, 0] < 0.95 * error[base, 0]:
                 base = p
             for s in range(_SMOOTHERS):
                 if error[p, s] < error[best, smoother]:
@@ -87,17 +88,23 @@ def predict(
     forecast.persistence = ceiling
     forecast.level_persistence = (error[0, 0] + floor) / (error[best, smoother] + floor)
     forecast.widening = max(min(math.sqrt(abs(steps)), ceiling), 1.0)
-    usual = (1.0 - tune[6]) * forecaster.usual_error + tune[6] * forecaster.recent_error
-    forecast.scale = max(1.25 * usual, floor) * forecast.widening
+    usual = max(
+        1.25 * forecaster.usual_error ** (1 / 3) * forecaster.recent_error ** (2 / 3), floor
+    )
+    if abs(steps) > 32.0:  # nor need a trend have held
+        forecast.widening += abs(steps * forecaster.slope[best, smoother]) / usual
+    forecast.hour, forecast.hourly = -1, 1.0
+    if forecast.is_seasonal:  # then the noise may have a daily cycle too
+        forecast.hour = _bin(local_time, _DAY) // 2
+        forecast.hourly = max(1.0 + forecaster.hourly_error[forecast.hour], 0.05)
+    forecast.scale = usual * forecast.widening * forecast.hourly
 
 
 @subkernel
-def learn_levels(
-    forecaster: Record, forecast: Record, signal: float, steps: float, changed: bool, spread: float
-) -> None:
+def learn_levels(forecaster: Record, forecast: Record, signal: float, steps: float) -> None:
+    """Learn every expert's level, slope and error."""
     forecaster.count += 1.0
     young = 2.0 / forecaster.count
-    miss = abs(signal - forecast.value) / forecast.widening
     for s in range(_SMOOTHERS):
         size = 0.0
         for p in range(_PROFILES):
@@ -110,10 +117,24 @@ def learn_levels(
                 forecaster.level[p, s] += steps * forecaster.slope[p, s] + gain * error
                 forecaster.slope[p, s] += _SLOPE_GAINS[s] * error / max(steps, 1.0)
             forecaster.error[p, s] += max(_ERROR_GAIN, young) * (size - forecaster.error[p, s])
-    if changed:
-        miss = min(miss, 6.0 * max(forecaster.usual_error, forecaster.recent_error, spread))
-        forecaster.usual_error += max(_ERROR_GAIN, young) * (miss - forecaster.usual_error)
-        forecaster.recent_error += max(_RECENT_GAIN, young) * (miss - forecaster.recent_error)
+
+
+@subkernel
+def learn_scale(
+    forecaster: Record, forecast: Record, signal: float, spread: float, seconds: float
+) -> None:
+    """Learn the size of the forecast's error: in the long run, of late, and at this hour."""
+    share = min(seconds / _BIN, 0.3)
+    if not forecaster.usual_error:  # the field has been constant
+        forecaster.usual_error = forecaster.recent_error = spread
+    usual, recent, young = forecaster.usual_error, forecaster.recent_error, 2.0 / forecaster.count
+    miss = abs(signal - forecast.value) / (forecast.widening * forecast.hourly)
+    miss = min(miss, 6.0 * max(usual, recent, spread))
+    if forecast.hour >= 0 and usual > 0.0:
+        excess = min(miss / usual, 4.0) - 1.0
+        forecaster.hourly_error[forecast.hour] += _HOURLY_GAIN * share * forecast.hourly * excess
+    forecaster.usual_error += max(_ERROR_GAIN, young) * (miss - usual)
+    forecaster.recent_error += max(_RECENT_GAIN, young) * (miss - recent)
 
 
 @subkernel

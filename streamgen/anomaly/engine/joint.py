@@ -1,7 +1,8 @@
 """A robust Student-t with full covariance: how the fields move together.
 
-A model is one array. Rows of `_VECTORS` come first, then the scatter matrix, its inverse and room
-to factor in. The inverse is renewed on a schedule, so an event costs O(d²), amortised.
+A model is one array: its vectors, the scatter matrix, and that matrix's inverse. An event is
+another: its vectors, and room to factor a matrix in. The inverse is renewed on a schedule, so an
+event costs O(d²), amortised.
 """
 
 import math
@@ -16,11 +17,10 @@ _RIDGE = 1e-6
 
 # Rows of a model's vectors. UNIT is a field's own scale, or 0 if it is not in the model.
 MEAN, UNIT, MODEL_VECTORS = 0, 1, 2
-SCATTER, PRECISION = 0, 1
 # Rows of an event's vectors. VALUE comes in, with NaN for missing; the rest go out.
 VALUE, RESIDUAL, PULL, _MISSING, _SOLVED, EVENT_VECTORS = 0, 1, 2, 3, 4, 5
 
-JOINT = record(count=float, weight=float, log_det=float, stale=float)
+JOINT = record(count=float, weight=float, members=float, log_det=float, stale=float)
 FIT = record(distance=float, size=float, missing=int, log_density=float)
 
 
@@ -72,35 +72,18 @@ def conditional(model: Floats, event: Floats, fit: Record, j: int) -> tuple[floa
 
 
 @subkernel
-def separate_distance(model: Floats, event: Floats) -> float:
-    """Return the observed fields' squared distance as if they were unrelated."""
-    distance = 0.0
-    for j in range(model.shape[1]):
-        if model[UNIT, j] and not math.isnan(event[VALUE, j]):
-            distance += event[RESIDUAL, j] ** 2 / model[MODEL_VECTORS + j, j]
-    return distance
-
-
-@subkernel
-def learn_joint(
-    joint: Record,
-    model: Floats,
-    event: Floats,
-    fit: Record,
-    weight: float,
-    memory: float,
-    limit: float,
-) -> None:
-    """Take one step of online EM on the event just judged. A far event pulls by at most `limit`."""
+def learn_joint(joint: Record, model: Floats, event: Floats, fit: Record, episode: Record) -> None:
+    """Take one step of online EM on the event just judged, whose pull is bounded."""
     if fit.size == 0.0:
         return
     width = model.shape[1]
     scatter = model[MODEL_VECTORS:]
+    weight, memory, freedom = episode.weight, episode.memory, episode.reach * FREEDOM
     joint.count += weight
     keep = 1.0 - weight * (1.0 - fade(joint.count, memory))
     joint.weight = min(keep * joint.weight + weight, memory)
     gain = weight / joint.weight
-    pull = gain * (limit * FREEDOM + fit.size) / (limit * FREEDOM + fit.distance)
+    pull = gain * (freedom + fit.size) / (freedom + fit.distance)
     for i in range(width):
         step = pull * event[RESIDUAL, i]
         model[MEAN, i] += step * model[UNIT, i]
@@ -112,10 +95,17 @@ def learn_joint(
 
 
 @subkernel
-def is_stale(joint: Record, model: Floats, memory: float) -> bool:
+def is_stale(joint: Record, episode: Record) -> bool:
+    events = min(joint.count, episode.memory)
     return bool(
-        joint.stale >= max(clip(min(joint.count, memory) / 32.0, 4.0, 64.0), model.shape[1])
+        joint.stale >= max(clip(events / 32.0, 4.0, 64.0), min(events / 4.0, joint.members))
     )
+
+
+@subkernel
+def is_mature(joint: Record) -> bool:
+    """Say whether there have been enough events to know how the fields are related."""
+    return bool(joint.count > 4.0 * joint.members)
 
 
 @subkernel
@@ -133,6 +123,8 @@ def set_member(joint: Record, model: Floats, j: int, mean: float, unit: float) -
 @subkernel
 def rescale(model: Floats, j: int, unit: float) -> None:
     """Measure field j in a new `unit`. `refresh` must follow."""
+    if model[UNIT, j] == 0.0:
+        return
     ratio = clip(model[UNIT, j] / unit, 1e-6, 1e6)
     model[UNIT, j] = unit
     for i in range(model.shape[1]):
@@ -146,10 +138,10 @@ def refresh(joint: Record, model: Floats, event: Floats) -> None:
     width = model.shape[1]
     scatter, precision = model[MODEL_VECTORS:], model[MODEL_VECTORS + width :]
     factor, floors, column = event[EVENT_VECTORS:], event[_MISSING], event[_SOLVED]
-    members = 0
+    joint.members = 0.0
     for j in range(width):
-        members += model[UNIT, j] != 0.0
-    shrinkage = min((members / max(joint.weight, 1.0)) ** 2 / 4.0, 1.0)
+        joint.members += model[UNIT, j] != 0.0
+    shrinkage = min((joint.members / max(joint.weight, 1.0)) ** 2 / 4.0, 1.0)
     for i in range(width):
         # A Student-t's scale collapses onto a value that most events share.
         variance = max(scatter[i, i], 1e-2) if model[UNIT, i] else 1.0

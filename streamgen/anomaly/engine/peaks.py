@@ -11,14 +11,18 @@ from streamgen.anomaly.engine.common import HUGE, Record, clip, record
 from streamgen.core.kernels import subkernel
 
 BLOCK = 16
+_TYPICAL_PEAK = 1.77  # the mean of the largest among a block of standard Gaussian values
 _KEPT = 8
 _READY = 5  # blocks
 _GENERATION = 2_048  # blocks; peaks are remembered for one to two generations
+_OLD = 40_000.0  # events
+_OUTLIER_REACH = 1.6  # an outlier is remembered as at most this many times the anchor
 
 # Side 0 is above the centre. Side 1 is below it, and holds negated values.
 PEAKS = record(
     anchor=2,
     centre=float,
+    typical=2,
     # The open block, the one before it, and the outliers of the open episode. A block is learned
     # one block late, so that a slow rise does not explain itself.
     block=2,
@@ -29,7 +33,6 @@ PEAKS = record(
     holding=bool,
     blocks=float,
     newer_blocks=float,
-    typical=2,
     peaks=(2, _KEPT),
     newer_peaks=(2, _KEPT),
 )
@@ -41,101 +44,8 @@ def is_ready(peaks: Record) -> bool:
 
 
 @subkernel
-def peak_surprise(
-    peaks: Record, value: float, floor: float, stride: float, belief: float, tune: Record
-) -> float:
-    """Return the surprise of `value`, or 0 within the anchors.
-
-    `floor` is the least distance from centre to anchor. `stride` is the number of events over
-    which the statistic takes one independent value.
-    """
-    side = 0 if value > peaks.centre else 1
-    sign = 1.0 - 2.0 * side
-    if not (is_ready(peaks) and sign * value > peaks.anchor[side]):
-        return 0.0
-    reach = max(
-        peaks.anchor[side] - sign * peaks.centre,
-        floor,
-        tune[42] * (peaks.anchor[0] + peaks.anchor[1]),
-    )
-    ratio = min(sign * (value - peaks.centre) / reach, HUGE)
-    if not ratio > 1.0:
-        return 0.0
-    rank, events = _rank(peaks, tune), peaks.blocks * BLOCK
-    rarity = math.log(max(events / stride / rank, 8.0))
-    square = 2.0 * rarity - math.log(4.0 * math.pi * rarity) + 1.0 / rarity  # the anchor's z²
-    # A young key is held to a Gaussian tail. With age, a heavier tail of its own is believed.
-    typical = max(peaks.typical[side] - sign * peaks.centre, 1e-3 * reach)
-    gaussian = max(math.sqrt(square * min(stride, 8.0) ** 0.6) / 1.77, 1.3)
-    power = clip(math.log(gaussian) / math.log(max(reach / typical, gaussian)), 0.2, 1.0)
-    ratio **= max(power, tune[40]) ** (belief + (1.0 - belief) * events / (events + tune[0]))
-    # Student's t allows for the anchor's own sampling error.
-    freedom = tune[1] * rank * square * square
-    growth = square * (ratio * ratio - 1.0) / (freedom + square)
-    return float(rarity + math.log(ratio) + 0.5 * freedom * math.log1p(growth))
-
-
-@subkernel
-def learn_peak(peaks: Record, value: float, outlier: bool) -> None:
-    """Add `value` to the open block, or to the episode, which counts as one block in all."""
-    if outlier and is_ready(peaks):
-        peaks.held[0] = max(peaks.held[0], value) if peaks.holding else value
-        peaks.held[1] = max(peaks.held[1], -value) if peaks.holding else -value
-        peaks.holding = True
-    else:
-        peaks.block[0] = max(peaks.block[0], value) if peaks.filled else value
-        peaks.block[1] = max(peaks.block[1], -value) if peaks.filled else -value
-        peaks.total += value
-        peaks.filled += 1.0
-
-
-@subkernel
-def adopt_peak(peaks: Record, value: float) -> None:
-    """Make `value` ordinary from now on."""
-    for side in range(2):
-        signed = value * (1.0 - 2.0 * side)
-        peaks.anchor[side] = max(peaks.anchor[side], signed)
-        for k in range(_KEPT):
-            peaks.peaks[side, k] = max(peaks.peaks[side, k], signed)
-            peaks.newer_peaks[side, k] = max(peaks.newer_peaks[side, k], signed)
-
-
-@subkernel
-def close_block(peaks: Record, in_episode: bool, tune: Record) -> None:
-    if not peaks.filled:
-        return
-    if peaks.blocks == 0.0:
-        for side in range(2):
-            for k in range(_KEPT):
-                peaks.peaks[side, k] = peaks.newer_peaks[side, k] = -math.inf
-    else:
-        for side in range(2):
-            _insert(peaks, side, peaks.previous[side])
-    if peaks.holding and not in_episode:
-        peaks.holding = False
-        for side in range(2):
-            centre = peaks.centre * (1.0 - 2.0 * side)
-            reach = peaks.anchor[side] - centre
-            limit = centre + tune[2] * reach if reach > 0.0 else math.inf
-            _insert(peaks, side, min(peaks.held[side], limit))
-    peaks.blocks += 1.0
-    peaks.newer_blocks += 1.0
-    if peaks.blocks > 2.0:
-        _place_anchors(peaks, tune)
-    if peaks.newer_blocks >= _GENERATION:
-        for side in range(2):
-            for k in range(_KEPT):
-                peaks.peaks[side, k] = peaks.newer_peaks[side, k]
-                peaks.newer_peaks[side, k] = -math.inf
-        peaks.blocks, peaks.newer_blocks = peaks.newer_blocks, 0.0
-    peaks.previous[0], peaks.previous[1] = peaks.block[0], peaks.block[1]
-    peaks.total = peaks.filled = 0.0
-
-
-@subkernel
-def forget_peaks(peaks: Record) -> None:
-    peaks.blocks = peaks.newer_blocks = peaks.total = peaks.filled = 0.0
-    peaks.holding = False
+def is_beyond(peaks: Record, value: float) -> bool:
+    return bool(value > peaks.anchor[0] or -value > peaks.anchor[1])
 
 
 @subkernel
@@ -148,13 +58,97 @@ def usual_range(peaks: Record, widening: float) -> tuple[float, float]:
 
 
 @subkernel
-def _rank(peaks: Record, tune: Record) -> int:
-    return int(clip(peaks.blocks / tune[3], 2.0, tune[4])) if peaks.blocks > 0.0 else 2
+def peak_surprise(peaks: Record, value: float, floor: float, stride: float, light: bool) -> float:
+    """Return the surprise of `value`, or 0 within the anchors.
+
+    `floor` is the least distance from centre to anchor. `stride` is the number of events over
+    which the statistic takes one independent value.
+    """
+    side = 0 if value > peaks.centre else 1
+    sign = 1.0 - 2.0 * side
+    reach = peaks.anchor[side] - sign * peaks.centre
+    least = max(floor, 0.2 * (peaks.anchor[0] + peaks.anchor[1]))
+    ratio = min(sign * (value - peaks.centre) / max(reach, least), HUGE)
+    if not (is_ready(peaks) and ratio > 1.0):
+        return 0.0
+    rank, events = _rank(peaks), peaks.blocks * BLOCK
+    rarity = math.log(max(events / stride / rank, 8.0))
+    square = 2.0 * rarity - math.log(4.0 * math.pi * rarity) + 1.0 / rarity  # the anchor's z²
+    # An anchor further beyond a typical peak than a Gaussian's shows a heavy tail, which a power
+    # takes out. A `light` tail is presumed at first; with age every tail is believed more.
+    gaussian = max(math.sqrt(square * min(stride, 8.0) ** 0.6) / _TYPICAL_PEAK, 1.3)
+    observed = reach / max(peaks.typical[side] - sign * peaks.centre, 1e-3 * least)
+    power = max(math.log(gaussian) / math.log(max(observed, gaussian)), 0.5)
+    ratio **= power ** ((not light) + events / (events + _OLD))
+    # Student's t allows for the anchor's own sampling error.
+    freedom = 0.5 * rank * square * square
+    growth = square * (ratio * ratio - 1.0) / (freedom + square)
+    return float(rarity + math.log(ratio) + 0.5 * freedom * math.log1p(growth))
 
 
 @subkernel
-def _place_anchors(peaks: Record, tune: Record) -> None:
-    rank = _rank(peaks, tune)
+def learn_peak(peaks: Record, value: float, fired: bool, episode: Record) -> None:
+    """Add `value` to the open block, or to the episode, which counts as one block in all."""
+    if math.isnan(value):
+        return
+    if episode.suspect and is_ready(peaks):
+        peaks.held[0] = max(peaks.held[0], value) if peaks.holding else value
+        peaks.held[1] = max(peaks.held[1], -value) if peaks.holding else -value
+        peaks.holding = True
+        return
+    if fired and episode.adopting:
+        _adopt(peaks, value)
+    peaks.block[0] = max(peaks.block[0], value) if peaks.filled else value
+    peaks.block[1] = max(peaks.block[1], -value) if peaks.filled else -value
+    peaks.total += value
+    peaks.filled += 1.0
+
+
+@subkernel
+def close_block(peaks: Record, episode: Record) -> None:
+    if not peaks.filled:
+        return
+    for side in range(2):
+        if peaks.blocks == 0.0:
+            for k in range(_KEPT):
+                peaks.peaks[side, k] = peaks.newer_peaks[side, k] = -math.inf
+        else:
+            _insert(peaks, side, peaks.previous[side])
+        if peaks.holding and not episode.outliers:
+            centre = peaks.centre * (1.0 - 2.0 * side)
+            reach = peaks.anchor[side] - centre
+            limit = centre + _OUTLIER_REACH * reach if reach > 0.0 else math.inf
+            _insert(peaks, side, min(peaks.held[side], limit))
+        peaks.previous[side] = peaks.block[side]
+    peaks.holding = bool(peaks.holding) and episode.outliers > 0.0
+    peaks.blocks += 1.0
+    peaks.newer_blocks += 1.0
+    if peaks.blocks > 2.0:
+        _place_anchors(peaks)
+    if peaks.newer_blocks >= _GENERATION:
+        for side in range(2):
+            for k in range(_KEPT):
+                peaks.peaks[side, k] = peaks.newer_peaks[side, k]
+                peaks.newer_peaks[side, k] = -math.inf
+        peaks.blocks, peaks.newer_blocks = peaks.newer_blocks, 0.0
+    peaks.total = peaks.filled = 0.0
+
+
+@subkernel
+def forget_peaks(peaks: Record) -> None:
+    peaks.blocks = peaks.newer_blocks = peaks.total = peaks.filled = 0.0
+    peaks.holding = False
+
+
+@subkernel
+def _rank(peaks: Record) -> int:
+    """Return which peak is the anchor: the second at first, and in the end the last kept."""
+    return int(clip(peaks.blocks / 4.0, 2.0, _KEPT)) if peaks.blocks > 0.0 else 2
+
+
+@subkernel
+def _place_anchors(peaks: Record) -> None:
+    rank = _rank(peaks)
     high, low = peaks.peaks[0, rank - 1], -peaks.peaks[1, rank - 1]
     peaks.anchor[0], peaks.anchor[1] = high, -low
     if peaks.blocks <= _READY + 1:  # every block is still kept, so medians are at hand
@@ -166,6 +160,17 @@ def _place_anchors(peaks: Record, tune: Record) -> None:
     peaks.centre += gain * (clip(peaks.total / peaks.filled, low, high) - peaks.centre)
     peaks.typical[0] += gain * (clip(peaks.block[0], low, high) - peaks.typical[0])
     peaks.typical[1] += gain * (clip(peaks.block[1], -high, -low) - peaks.typical[1])
+
+
+@subkernel
+def _adopt(peaks: Record, value: float) -> None:
+    """Make `value` ordinary from now on."""
+    for side in range(2):
+        signed = value * (1.0 - 2.0 * side)
+        peaks.anchor[side] = max(peaks.anchor[side], signed)
+        for k in range(_KEPT):
+            peaks.peaks[side, k] = max(peaks.peaks[side, k], signed)
+            peaks.newer_peaks[side, k] = max(peaks.newer_peaks[side, k], signed)
 
 
 @subkernel

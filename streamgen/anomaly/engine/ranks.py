@@ -10,9 +10,9 @@ from streamgen.anomaly.engine.common import Record, fade, record
 from streamgen.core.kernels import subkernel
 
 _KNOTS = 48
-_SPLIT = 1.45  # an interval is split once the rank changes by this factor across it
-_MEMORY = 30_000.0
-_TAIL_RANK = 8.0  # the tail is fitted below this many top values, which may be true anomalies
+_SPLIT = 0.55  # an interval is split once its span passes this
+_MEMORY = 10_000.0
+_TAIL_RANK = 4.0  # the tail is fitted below this many top values, which may be true anomalies
 _TAIL_SHAPE = 0.1  # a little heavier than exponential, as the fitted scale is itself uncertain
 _ENOUGH = 20.0
 
@@ -30,14 +30,15 @@ def rank_surprise(ranks: Record, value: float) -> float:
     total = ranks.at_least[0]
     if ranks.size == 0 or total < _ENOUGH:
         return 0.0
-    rank = min(max(total / 25.0, 2.0), _TAIL_RANK)
+    rank = min(max(total / 100.0, 1.5), _TAIL_RANK)
     weight = _weight_from(ranks, _locate(ranks, value), value)
     if weight >= rank:
-        return max(math.log(total / weight), 0.0)
-    start, nats = _value_at(ranks, rank), math.log(total / rank)
+        return max(math.log((total + 0.5) / (weight + 0.5)), 0.0)
+    start, nats = _value_at(ranks, rank), math.log((total + 0.5) / (rank + 0.5))
     inner = min(8.0 * rank, total / 2.0)
     scale = max(
         (start - _value_at(ranks, inner)) / math.log(inner / rank),
+        (start - _value_at(ranks, 2.5 * rank)) / math.log(2.5),
         # Ties can make the fit zero; no tail is taken to be lighter than a Gaussian's.
         (start - _value_at(ranks, total / 2.0)) / (2.0 * nats - 2.0),
         1e-6 * (abs(start) + 1.0),
@@ -53,7 +54,7 @@ def learn_rank(ranks: Record, value: float, weight: float) -> None:
     if at < ranks.size and ranks.value[at] == value:
         ranks.tied[at] += weight / keep
         at += 1
-    elif at == 0 or at == ranks.size or ranks.at_least[at - 1] > _SPLIT * ranks.at_least[at]:
+    elif at == 0 or at == ranks.size or _span(ranks, at - 1, at) > _SPLIT:
         above = _weight_from(ranks, at, value)
         for k in range(ranks.size, at, -1):
             _move(ranks, k - 1, k)
@@ -109,12 +110,19 @@ def _drop_knot(ranks: Record) -> None:
     dropped, closest = _KNOTS, math.inf
     if ranks.at_least[_KNOTS] > 0.25:
         for k in range(1, _KNOTS):
-            ratio = ranks.at_least[k - 1] / ranks.at_least[k + 1]
-            if ratio < closest:
-                dropped, closest = k, ratio
+            span = _span(ranks, k - 1, k + 1)
+            if span < closest:
+                dropped, closest = k, span
     for k in range(dropped, _KNOTS):
         _move(ranks, k + 1, k)
     ranks.size = _KNOTS
+
+
+@subkernel
+def _span(ranks: Record, left: int, right: int) -> float:
+    """Return how far rank falls between two knots: relatively, and as a share of all events."""
+    fall = ranks.at_least[left] - ranks.at_least[right]
+    return float(fall / ranks.at_least[right] + 4.0 * fall / ranks.at_least[0])
 
 
 @subkernel
