@@ -52,7 +52,7 @@ def test_the_score_keeps_rising_where_the_p_value_underflows():
     results = [detector.explain_one({0: size}) for size in (3, 5, 9, 1e3, 1e12, 1e60)]
     scores = [result.score for result in results]
     assert results[-2].p_value == 0
-    assert scores[0] > 0 and scores[-1] < 1 and (np.diff(scores) > 0).all()
+    assert (np.diff([0, *scores, 1]) > 0).all()
 
 
 @pytest.mark.parametrize("time", [None, "t"])
