@@ -7,6 +7,10 @@ import numpy as np
 
 from streamgen.core.kernels import Floats
 from streamgen.mixture.components import Components, Rows
+from streamgen.mixture.kernels import RULE_FREEDOM
+
+# The share of rows that a Student mixture's restarts are not judged on.
+_OUTLIERS = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ def fit(
                 start.place(slot, mean, variances / 4, float(rows.weights.sum()))
             start.maximise()
             attempts.append(refine(start, rows, effort))
+        if count and like.rule[RULE_FREEDOM] < math.inf:
+            return min(attempts, key=lambda attempt: _robust_rank(attempt[0], rows))
         return min(attempts, key=_rank)
 
     most = min(count or len(like), max(len(standard) // 2, 1))
@@ -99,6 +105,13 @@ def collapsed(components: Components) -> int:
 
 def _rank(attempt: tuple[Components, Fit]) -> tuple[int, float]:
     return collapsed(attempt[0]), attempt[1].bic
+
+
+def _robust_rank(components: Components, rows: Rows) -> tuple[int, float]:
+    """Rank without the least likely rows, which would favour spending a component on outliers."""
+    logs = components.density.evaluate_rows(rows.values)[0]
+    kept = logs >= np.quantile(logs, _OUTLIERS, method="inverted_cdf", weights=rows.weights)
+    return collapsed(components), -float(np.average(logs[kept], weights=rows.weights[kept]))
 
 
 def _spread_out(

@@ -1,7 +1,7 @@
 """Changes that EM cannot make by itself: births, splits, merges and deaths.
 
-Each is judged on the latest rows, in nats a row. A new component must gain more than BIC's
-penalty for it, and if no slot is free, several times what merging two others loses.
+Each is judged on the latest rows, in nats a row. A new component must gain more than chance
+would give it, and if no slot is free, several times what merging two others loses.
 """
 
 import itertools
@@ -20,6 +20,8 @@ _CAUTION = 4.0
 _CHEAP_MERGE = 0.02
 _SPLIT_EFFORT = batch.Effort(restarts=2, max_iterations=50, tolerance=1e-3)
 _MERGE_SAMPLE = 256
+# The nats that the best of many splits of one true cluster can gain by luck.
+_LUCK = 8.0
 
 
 def bury(components: Components) -> bool:
@@ -63,28 +65,25 @@ def split(
         return None
     spare = fill and len(current.alive()) < len(current)
     needed, best = -math.inf if spare else _CAUTION * loss, None
+    # Three clusters in a line gain little from being cut in two.
+    slots = [slot] if fill else _free_slots(candidate)[:2]
     shares = candidate.density.evaluate_rows(rows.values)[1]
     for parent in candidate.alive().tolist():
         own = Rows(rows.values, rows.weights * shares[:, parent]).take(shares[:, parent] > 1e-3)
         if shares[:, parent].sum() < 2 * FOUNDERS:
             continue
-        one, two = (batch.fit(candidate, own, count, _SPLIT_EFFORT, rng)[0] for count in (1, 2))
-        if len(two.alive()) < 2 or batch.collapsed(two):
-            continue
-        # With many fields a second covariance costs more than a buffer can pay, but clusters that
-        # are far apart show even with one covariance between them.
-        merit = max(
-            (pair.log_likelihood(own) - one.log_likelihood(own)) / rows.weights.sum()
-            - _penalty(current, len(rows.weights), tied)
-            for pair, tied in ((two, False), (two.tied(), True))
-        )
-        if merit > needed:
-            needed, best = merit, (parent, two)
+        one = batch.fit(candidate, own, 1, _SPLIT_EFFORT, rng)[0]
+        for count in range(2, len(slots) + 2):
+            children = batch.fit(candidate, own, count, _SPLIT_EFFORT, rng)[0]
+            if len(children.alive()) < count or batch.collapsed(children):
+                break
+            if (merit := _merit(one, children, own, rows)) > needed:
+                needed, best = merit, (parent, children)
     if best is None:
         return None
     parent, children = best
     scale = candidate.rows()[parent] / children.rows().sum()
-    candidate.put([parent, slot], children, np.argsort(-children.rows()), scale)
+    candidate.put([parent, *slots][: len(children)], children, np.argsort(-children.rows()), scale)
     return candidate
 
 
@@ -124,9 +123,27 @@ def closest_pair(components: Components) -> tuple[int, int]:
     return min(itertools.combinations(alive, 2), key=bound)
 
 
+def _merit(parent: Components, children: Components, own: Rows, rows: Rows) -> float:
+    """Return what `children` gain on their parent's `own` part of `rows`, less their penalty."""
+    size, added, before = len(rows.weights), len(children) - 1, parent.log_likelihood(own)
+    by_chance = (_optimism(children) - _optimism(parent) + _LUCK) / size
+    # With many fields a second covariance costs more than a buffer can pay, but clusters that are
+    # far apart show even with one covariance between them.
+    options = (
+        (children, min(added * _penalty(parent, size), by_chance)),
+        (children.tied(), added * _penalty(parent, size, tied=True)),
+    )
+    total = float(rows.weights.sum())
+    return max((fit.log_likelihood(own) - before) / total - penalty for fit, penalty in options)
+
+
+def _free_slots(components: Components) -> list[int]:
+    return sorted(set(range(len(components))) - set(components.alive().tolist()))
+
+
 def _make_room(components: Components, rng: np.random.Generator) -> tuple[int | None, float]:
     """Return a free slot, merging two components if need be, and the nats a row that this lost."""
-    if free := sorted(set(range(len(components))) - set(components.alive().tolist())):
+    if free := _free_slots(components):
         return free[0], 0.0
     if len(components) == 1:
         return None, math.inf
@@ -150,3 +167,10 @@ def _merge_loss(components: Components, pair: tuple[int, int], rng: np.random.Ge
 def _penalty(components: Components, size: int, tied: bool = False) -> float:
     parameters = len(components.density.fields) + 1 if tied else components.parameters_each()
     return parameters * math.log(size) / (2 * size)
+
+
+def _optimism(fitted: Components) -> float:
+    """Return the nats by which a fit flatters its own rows: AICc (Hurvich and Tsai, 1989)."""
+    rows = fitted.rows()[fitted.alive()]
+    spare = rows - (len(fitted.density.fields) if fitted.full else 1) - 2
+    return float(fitted.parameters_each() * (rows / np.maximum(spare, 1e-3)).sum())

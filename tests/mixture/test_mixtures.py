@@ -182,3 +182,28 @@ def test_too_many_fields_are_refused_before_any_row_is_learned():
     with pytest.raises(BadInput, match="300 fields in 256 components"):
         model.learn_many(rows)
     assert model.n_samples == 0
+
+
+@pytest.mark.parametrize("seed", [7, 11])
+def test_clusters_that_overlap_are_told_apart(seed):
+    rows = clusters(seed, 25_000, reach=1.5)
+    told, untold = (
+        learned(mixture.GaussianMixture(count, seed=0), rows[:20_000]) for count in (5, None)
+    )
+    assert (told.log_pdf_many(rows[20_000:]) - untold.log_pdf_many(rows[20_000:])).mean() < 0.03
+
+
+def test_clusters_in_a_line_are_told_apart():
+    rng = np.random.default_rng(0)
+    grid = 6.0 * np.array(list(np.ndindex(4, 3)))
+    rows = rng.normal(grid[rng.integers(12, size=20_000)])
+    assert len(learned(mixture.GaussianMixture(seed=0), rows).weights) == 12
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_student_mixture_spends_no_component_on_scattered_outliers(seed):
+    rng, centres = np.random.default_rng(seed), np.array([[0, 0], [8, 0], [0, -8]])
+    rows = rng.normal(centres[rng.integers(3, size=4_000)])
+    rows[::10] = rng.uniform(-50, 50, (400, 2))
+    found = pd.DataFrame(learned(mixture.StudentMixture(3, seed=seed), rows).centers).to_numpy().T
+    assert np.linalg.norm(centres[:, None] - found, axis=2).min(axis=1).max() < 0.3
