@@ -8,9 +8,11 @@ from river import base
 
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.snapshot import Storable
+from streamgen.stats.inputs import checked_mapping
 
 #: Stands in for the log of an impossible event: that of the smallest float.
 IMPOSSIBLE = math.log(5e-324)
+_FIRST_CLASS = "(unlabelled)"
 
 
 class LikelihoodScorer(base.AnomalyDetector, Storable):
@@ -43,25 +45,32 @@ class LikelihoodScorer(base.AnomalyDetector, Storable):
 
         yield {"model": mle.MultivariateGaussian()}
 
-    def learn_one(self, x: Mapping[Any, Any], w: float = 1.0) -> None:
-        """Let the model learn `x`. A classifier takes it as an unlabelled row."""
+    def learn_one(self, x: Mapping[Any, Any], y: Any = None, w: float = 1.0) -> None:
+        """Let the model learn `x`, with its class or target `y` if it takes one.
+
+        An unlabelled row cannot teach a classifier with no classes, so it founds "(unlabelled)".
+        """
+        if y is None and getattr(self.model, "classes", None) == {}:
+            y = _FIRST_CLASS
         learn = getattr(self.model, "learn_one", None) or self.model.update
-        learn(self._argument(x), w=w)
+        learn(*self._arguments(x, y), w=w)
         self._learned += bool(w)
 
-    def score_one(self, x: Mapping[Any, Any]) -> float:
-        """Return -log_pdf(x). The model does not change."""
-        log_pdf: float = self.model.log_pdf(self._argument(x))
+    def score_one(self, x: Mapping[Any, Any], y: Any = None) -> float:
+        """Return -log_pdf(x), or with a label -log_pdf(x, y). The model does not change."""
+        log_pdf: float = self.model.log_pdf(*self._arguments(x, y))
         needed = min(len(x), 100) + 3 if self.warm_up is None else self.warm_up
         if self._learned < needed and self.model.n_samples < needed:
             return 0.0
         return -IMPOSSIBLE if log_pdf == -math.inf else 0.0 - log_pdf
 
-    def _argument(self, x: Mapping[Any, Any]) -> Any:
-        if not isinstance(x, Mapping):
-            raise BadInput(f"an event must be a dict of fields, not {type(x).__name__}")
-        unwrap = getattr(self.model, "_from_event", None)
-        return x if unwrap is None else unwrap(x)
+    def _arguments(self, x: Mapping[Any, Any], y: Any) -> tuple[Any, ...]:
+        x = checked_mapping(x)
+        if y is None:
+            return (self.model._from_event(x) if hasattr(self.model, "_from_event") else x,)
+        if not isinstance(self.model, base.Classifier | base.Regressor):
+            raise BadInput(f"{type(self.model).__name__} takes no label; pass a weight as w=")
+        return x, y
 
     def _state(self) -> dict[str, Any]:
         return {"learned": self._learned}

@@ -8,7 +8,7 @@ from river.anomaly import QuantileFilter
 from scipy import stats
 
 import streamgen
-from streamgen import anomaly, bayes, mle
+from streamgen import anomaly, bayes, mle, naive_bayes
 from streamgen.core.errors import BadInput, ConfigError
 from tests.library import zoo
 
@@ -63,3 +63,23 @@ def test_importing_it_or_the_statistics_stays_quick():
     slow = "{'scipy.stats', 'pandas', 'narwhals', 'river.proba'}"
     code = f"import sys, streamgen.anomaly, streamgen.stats; assert not {slow} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_it_teaches_a_new_classifier_with_or_without_labels(labelled):
+    scorer = anomaly.LikelihoodScorer(naive_bayes.GaussianNB())
+    values = np.random.default_rng(0).normal(size=100)
+    for value in values:
+        scorer.learn_one({"x": value}, 0 if labelled else None)
+    assert scorer.model.classes == {0 if labelled else "(unlabelled)": 100}
+    expected = -stats.norm(values.mean(), values.std()).logpdf(5)
+    assert scorer.score_one({"x": 5}) == pytest.approx(expected)
+
+
+def test_a_label_is_a_regression_s_target_and_never_a_weight():
+    scorer = anomaly.LikelihoodScorer(bayes.LinearRegression())
+    for x in range(20):
+        scorer.learn_one({"x": x}, 2 * x + x % 2)
+    assert scorer.score_one({"x": 5}, 10.5) < 1 < 20 < scorer.score_one({"x": 5}, 30)
+    with pytest.raises(BadInput, match="takes no label"):
+        anomaly.LikelihoodScorer(mle.Gaussian()).learn_one({"x": 1.0}, 2.0)
