@@ -120,7 +120,7 @@ class DirichletCategorical(CategoryData, Posterior):
     @property
     def predictive(self) -> Any:
         """The next value's place in `categories`: a frozen `scipy.stats.rv_discrete`."""
-        shares = self.posterior.mean()
+        shares = np.atleast_1d(self.posterior.mean())
         return stats.rv_discrete(values=(np.arange(len(shares)), shares))
 
     @property

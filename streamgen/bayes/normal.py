@@ -161,4 +161,4 @@ class NormalInverseGamma(RealData, Posterior):
 
     def _as_settings(self) -> dict[str, Any]:
         names = "prior_mean", "prior_weight", "prior_shape", "prior_rate"
-        return dict(zip(names, self._parameters(), strict=True))
+        return dict(zip(names, self._parameters(), strict=True)) if self.n_samples else {}

@@ -88,8 +88,7 @@ class ParticlePosterior(Posterior, base.Base):
 
     def update_many(self, X: Any, w: Any = None) -> None:
         """Learn a column of values, or a frame of events, exactly as `update` would."""
-        values = frames.read_rows(X) if len(getattr(X, "shape", ())) == 2 else frames.read_list(X)
-        before = dict(vars(self))
+        values, before = _read_batch(X), dict(vars(self))
         try:
             for x, weight in zip(values, inputs.read_weights(w, len(values)).tolist(), strict=True):
                 self.update(x, weight)
@@ -103,6 +102,11 @@ class ParticlePosterior(Posterior, base.Base):
             return 0.0
         logs = self._likelihoods(self._cloud.particles, x)
         return float(special.logsumexp(self._cloud.log_weights + logs))
+
+    def log_pdf_many(self, X: Any) -> Any:
+        """Return `log_pdf` of each value or row, as a column of the same kind as `X`."""
+        logs = np.array([self.log_pdf(x) for x in _read_batch(X)], float)
+        return frames.series_like(X, "log_pdf", logs)
 
     def sample(self) -> Any:
         """Draw a value from the posterior predictive."""
@@ -168,5 +172,9 @@ class ParticlePosterior(Posterior, base.Base):
         return {"prior": self._cloud}
 
 
+def _read_batch(X: Any) -> list[Any]:
+    return frames.read_rows(X) if len(getattr(X, "shape", ())) == 2 else frames.read_list(X)
+
+
 def _is_missing(x: Any) -> bool:
-    return x is None or (isinstance(x, float) and not math.isfinite(x))
+    return x is None or (isinstance(x, float | np.floating) and not math.isfinite(x))

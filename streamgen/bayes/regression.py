@@ -84,6 +84,7 @@ class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
 
     def predict_many(self, X: Any) -> Any:
         """Return `predict_one` of each row, as a column of the same kind as `X`."""
+        inputs.check_columns(frames.read_columns(X), self.features)
         means = np.array([self.predict_one(x) for x in frames.read_rows(X)], float)
         return frames.series_like(X, self.target, means)
 

@@ -36,9 +36,8 @@ class WishartPrior(Posterior):
         self.prior_freedom: float = settings.positive("prior_freedom", freedom)
 
     def _belief(self) -> Belief:
-        if self._statistic.derived is None:
-            self._statistic.derived = {"belief": self._infer()}
-        belief: Belief = self._statistic.derived["belief"]
+        belief: Belief = self._statistic.derived or self._infer()
+        self._statistic.derived = belief
         return belief
 
     def _infer(self) -> Belief:
@@ -154,23 +153,16 @@ class NormalInverseWishart(VectorData, WishartPrior):
         }
 
     def _density(self) -> Density:
-        centre, _, freedom, _ = self._belief()
-        derived = self._statistic.derived
-        if "predictive" not in derived:
-            location = centre.locations()[0]
-            derived["predictive"] = Density.single(centre.fields, location, self._shape(1), freedom)
-        density: Density = derived["predictive"]
-        return density
+        return self._marginal(1.0)
 
-    def _shape(self, noise: float) -> Floats:
-        """Return the Student-t scale matrix of the mean (`noise` 0) or of an event (1)."""
+    def _marginal(self, noise: float) -> Density:
+        """Return the Student-t distribution of the mean (`noise` 0) or of an event (1)."""
         centre, weights, freedom, _ = self._belief()
-        widths = np.sqrt((noise + 1 / weights) / freedom)
-        return np.asarray(centre.matrix() * np.outer(widths, widths))
+        return centre.stretched(np.sqrt((noise + 1 / weights) / freedom), freedom)
 
     def _student(self, noise: float) -> Any:
-        centre, _, freedom, _ = self._belief()
-        return student(centre.locations()[0], self._shape(noise), freedom)
+        marginal = self._marginal(noise)
+        return student(marginal.locations()[0], marginal.matrix(), self._belief().freedom)
 
     def _wishart_freedom(self) -> float:
         belief = self._belief()

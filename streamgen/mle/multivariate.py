@@ -9,9 +9,10 @@ from scipy import linalg
 from streamgen.core.errors import BadInput
 from streamgen.mle.families import VectorData
 from streamgen.mle.information import Comparable
-from streamgen.mle.running_factor import RunningFactor
 from streamgen.stats import estimate, settings
 from streamgen.stats.density import Density
+from streamgen.stats.inputs import read_table, read_weight, read_weights
+from streamgen.stats.running_factor import RunningFactor
 
 
 class MultivariateGaussian(VectorData, Comparable):
@@ -46,14 +47,21 @@ class MultivariateGaussian(VectorData, Comparable):
         self.shrinkage = shrinkage
         self.ddof = ddof
         self._rule = estimate.rule(ddof, ridge, shrinkage)
-        regular = self._statistic.full and not (ridge or shrinkage or ddof)
-        self._running = RunningFactor(self._statistic, self._rule, enabled=regular)
+        self._running = RunningFactor(self._statistic, self._rule)
 
     def update(self, x: Mapping[Any, Any], w: float = 1.0) -> None:
-        self._running.update(x, w)
+        fields, row = self._statistic.fields.read(x, True)
+        if w := read_weight(w):
+            self._running.add(fields, row, 0, w, self._statistic.keep)
 
     def update_many(self, X: Any, w: Any = None) -> None:
-        self._running.update_many(X, w)
+        columns, weights = read_table(X), read_weights(w, len(X))
+        if not self._running.serves(columns):
+            self._statistic.add_columns(columns, weights)
+            return
+        fields, rows, used = self._statistic.fields.gather(columns, weights)
+        for row, weight in zip(rows, weights[used], strict=True):
+            self.update(fields.label(row), weight)
 
     def log_pdf(self, x: Mapping[Any, Any]) -> float:
         moments = self._statistic

@@ -1,7 +1,12 @@
 """Classifiers of numeric events."""
 
+from typing import Any
+
+from streamgen.core import frames
+from streamgen.core.kernels import Floats
 from streamgen.naive_bayes.classifier import Classifier
 from streamgen.stats.estimate import rule
+from streamgen.stats.running_factor import RunningFactor
 
 
 class GaussianNB(Classifier):
@@ -62,3 +67,22 @@ class GaussianClassifier(Classifier):
         self.ridge = ridge
         self.shrinkage = shrinkage
         self.ddof = ddof
+        self._running = RunningFactor(self._statistic, self._rule)
+
+    def _add(self, reading: tuple[Any, ...], group: int, w: float, keep: float) -> None:
+        self._running.add(reading[0], reading[1], group, w, keep)
+
+    def _learn_batch(
+        self, X: Any, labels: list[Any], weights: Floats, groups: dict[Any, int]
+    ) -> None:
+        if self._running.serves(frames.read_columns(X)):
+            self._learn_each(frames.read_rows(X), labels, weights)
+        else:
+            super()._learn_batch(X, labels, weights, groups)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"running": self._running.state()}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        super()._restore(state)
+        self._running.restore(state["running"])

@@ -65,7 +65,7 @@ class NaiveBayes(TallyingClassifier):
         }
 
     def impute_many(self, X: Any) -> Any:
-        events = [self.impute(x) for x in self._events(X)]
+        events = [self.impute(x) for x in self._questions(X)]
         names = events[0] if events else frames.read_columns(X)
         return frames.frame_like(X, {n: frames.as_column([x[n] for x in events]) for n in names})
 
@@ -80,6 +80,12 @@ class NaiveBayes(TallyingClassifier):
                 chances = discrete.value_shares(tally, self._smoothing())[:, group]
                 event[name] = tally.values[self._choose(chances)]
         return event
+
+    def _questions(self, X: Any) -> list[dict[Any, Any]]:
+        known = *self._statistic.fields.names, *self._counts.fields.names, *self._tallies
+        events = self._events(X)
+        inputs.check_columns(inputs.read_event(events[0]) if events else (), known)
+        return events
 
     def _smoothing(self) -> float:
         return self.alpha if self.estimate == "bayes" else 0.0

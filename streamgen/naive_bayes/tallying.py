@@ -35,7 +35,7 @@ class TallyingClassifier(Classifier):
         self._tallies: dict[Hashable, Counts] = {}
 
     def log_pdf_many(self, X: Any) -> Any:
-        logs = np.array([self.log_pdf(x) for x in self._events(X)], float)
+        logs = np.array([self.log_pdf(x) for x in self._questions(X)], float)
         return frames.series_like(X, "log_pdf", logs)
 
     @abc.abstractmethod
@@ -43,6 +43,17 @@ class TallyingClassifier(Classifier):
 
     def _events(self, X: Any) -> list[dict[Any, Any]]:
         return frames.read_rows(X)
+
+    def _questions(self, X: Any) -> list[dict[Any, Any]]:
+        """Return the events of a batch that is asked about, not learned."""
+        return self._events(X)
+
+    def _shrink_tallies(self, most_bytes: int) -> None:
+        """Drop the rarest values of the largest tallies, until all can be stored in this room."""
+        tallies = self._tallies.values()
+        while sum(tally.stored_bytes() for tally in tallies) > most_bytes:
+            largest = max(tallies, key=Counts.stored_bytes)
+            largest.keep_heaviest(len(largest.values) // 2)
 
     def _smoothing(self) -> float:
         return self.alpha
@@ -95,7 +106,7 @@ class TallyingClassifier(Classifier):
         return shares
 
     def _shares_many(self, X: Any) -> Floats:
-        shares = [self._shares(x) for x in self._events(X)]
+        shares = [self._shares(x) for x in self._questions(X)]
         return np.array(shares).reshape(-1, len(self._statistic.totals))
 
     def _learn_batch(

@@ -21,6 +21,8 @@ Values = dict[Any, Any]
 _LONGEST_TEXT = 80
 # A generous bound on what any model stores for each entry of a covariance.
 _BYTES_A_CELL = 48
+# Numeric fields take at most a third of a snapshot, which leaves room for names.
+_TALLY_BYTES = MAX_SNAPSHOT_BYTES // 2
 _WORD = re.compile(r"\w+")
 
 
@@ -38,13 +40,11 @@ class Adapter:
     def check_size(self, model: Any, x: Values, event: Event) -> None:
         """Refuse an event that would make the model too large to store."""
         density = self._density(model)
-        new = sum(
-            isinstance(v, float) and name not in density.fields.index for name, v in x.items()
-        )
-        size, parts = len(density.fields) + new, len(density.head) + self._new_parts(model, event)
+        size = len(x.keys() | self.field_kinds(model, []).keys())
+        parts = len(density.head) + self._new_parts(model, event)
         if parts * size * (8 + size * density.full) * _BYTES_A_CELL > MAX_SNAPSHOT_BYTES:
             raise BadInput(
-                f"{size:,} numeric fields are too many for this model to be stored; "
+                f"{size:,} fields are too many for this model to be stored; "
                 "list some in events.ignore"
             )
 
@@ -203,6 +203,10 @@ class MixedAdapter(ClassifierAdapter):
     def can_score(self, model: Any, x: Values) -> bool:
         return bool(x and model.n_samples)
 
+    def learn(self, model: Any, x: Values, event: Event) -> None:
+        super().learn(model, x, event)
+        model._shrink_tallies(_TALLY_BYTES)
+
     def blame(self, model: Any, x: Values, name: Hashable) -> list[Reason]:
         expected = model.impute(x | {name: None})[name]
         if model.kinds.get(name) == "count" and expected is not None:
@@ -230,7 +234,7 @@ class TextAdapter(MixedAdapter):
         return dict(x)
 
     def check_size(self, model: Any, x: Values, event: Event) -> None:
-        pass  # words are not numeric fields, and `max_words` bounds them
+        pass  # words are not fields, and `learn` bounds them
 
     def field_kinds(self, model: Any, followed: list[Hashable]) -> dict[Hashable, str]:
         return {}

@@ -1,5 +1,6 @@
 """Weighted counts of categories or words, in bounded memory."""
 
+import json
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -37,6 +38,7 @@ class Counts(Storable):
         self.values: list[Any] = []
         self._lines: dict[Hashable, int] = {}
         self._table = np.zeros((_FIRST, 1))
+        self._text_bytes = 0
         # Forgetting makes new weight count for more, and so need not touch the table.
         self._unit = 1.0
 
@@ -92,6 +94,18 @@ class Counts(Storable):
         """Return the first group's weight of each value."""
         return dict(zip(self.values, self.weights(self.values)[:, 0].tolist(), strict=True))
 
+    def stored_bytes(self) -> int:
+        """Return about how much of a snapshot the values and their weights take."""
+        return self._text_bytes + len(self.values) * int(self._table[0].nbytes)
+
+    def keep_heaviest(self, count: int) -> None:
+        """Drop all but `count` values, and keep only the others' total weight."""
+        held = self._table[_FIRST : _FIRST + len(self.values)]
+        light, heavy = np.split(np.argsort(held.sum(axis=1), kind="stable"), [len(held) - count])
+        heavy.sort()
+        totals = [held[heavy].sum(axis=0), self._table[_DROPPED] + held[light].sum(axis=0)]
+        self._hold([self.values[i] for i in heavy], np.vstack([totals, held[heavy]]))
+
     def regroup(self, groups: Sequence[int]) -> None:
         """Reorder the groups. A group that does not exist starts empty."""
         self._make_room(len(groups))
@@ -135,6 +149,7 @@ class Counts(Storable):
         self._make_room(groups)
         line = self._lines[value] = _FIRST + len(self.values)
         self.values.append(value)
+        self._text_bytes += _text_bytes(value)
         if line == len(self._table):
             self._table = np.concatenate([self._table, np.zeros((line, groups))])
         return line
@@ -142,6 +157,7 @@ class Counts(Storable):
     def _release(self, line: int) -> None:
         """Move the last value into an empty line."""
         last = _FIRST + len(self.values) - 1
+        self._text_bytes -= _text_bytes(self.values[line - _FIRST])
         self._lines[self.values[-1]] = line
         del self._lines[self.values[line - _FIRST]]
         self.values[line - _FIRST] = self.values[-1]
@@ -151,17 +167,13 @@ class Counts(Storable):
 
     def _make_room(self, groups: int) -> None:
         limit = min(self.capacity, MAX_CELLS // groups)
-        if len(self.values) < limit:
-            return
-        held = self._table[_FIRST : _FIRST + len(self.values)]
-        order = np.argsort(held.sum(axis=1), kind="stable")
-        light, heavy = order[: -(limit // 2)], np.sort(order[-(limit // 2) :])
-        totals = [held[heavy].sum(axis=0), self._table[_DROPPED] + held[light].sum(axis=0)]
-        self._hold([self.values[i] for i in heavy], np.vstack([totals, held[heavy]]))
+        if len(self.values) >= limit:
+            self.keep_heaviest(limit // 2)
 
     def _hold(self, values: list[Any], table: Floats) -> None:
         self.values, self._table = values, table
         self._lines = {value: line for line, value in enumerate(values, _FIRST)}
+        self._text_bytes = sum(map(_text_bytes, values))
 
     def _state(self) -> dict[str, Any]:
         table = self._table[: _FIRST + len(self.values)]
@@ -174,3 +186,7 @@ class Counts(Storable):
             raise ValueError("the values are repeated or too many")
         self._hold(values, checked_numbers(state["table"], shape, low=0))
         self._unit = settings.number("unit", state["unit"], 1, 1e50)
+
+
+def _text_bytes(value: Hashable) -> int:
+    return len(json.dumps(str(value))) + 1

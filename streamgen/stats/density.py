@@ -64,6 +64,14 @@ class Density:
         density.head[0] = 0.0, log_det, freedom
         return density
 
+    def stretched(self, widths: Floats, freedom: float) -> "Density":
+        """Return a `single` density about the same centre, `widths` times as wide. O(d²)."""
+        density = Density(self.fields, 1, full=True)
+        density.body[0, LOCATION] = self.body[0, LOCATION]
+        density.body[0, FACTOR:] = self.body[0, FACTOR:] * widths[:, None]
+        density.head[0] = 0.0, self.log_det() + 2 * np.log(widths).sum(), freedom
+        return density
+
     def log_pdf(self, row: Floats) -> float:
         """Return the log density of the observed fields."""
         return kernels.evaluate(self.head, self.body, row, False, np.empty(len(self.head)))

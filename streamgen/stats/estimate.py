@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamgen.core.kernels import Floats, kernel
+from streamgen.core.kernels import Floats, kernel, subkernel
 from streamgen.stats import settings
 from streamgen.stats.density import Density
 from streamgen.stats.density_kernels import (
@@ -27,7 +27,8 @@ from streamgen.stats.moments import Moments
 PRIOR_WEIGHT = 0.01
 PRIOR_FREEDOM = 1.0
 
-_DDOF, _RIDGE, _SHRINKAGE, _BAYES, _SHARED = range(5)
+# The entries of a `rule`.
+DDOF, RIDGE, SHRINKAGE, BAYES, SHARED = range(5)
 # Each field's summary over all groups.
 _TOTAL, _CENTRE, _WITHIN, _SPREAD, _GROUPS, _ROWS = range(6)
 
@@ -79,7 +80,7 @@ def usable_variance(variance: float, mean: float) -> float:
     return variance if _varies(variance, mean) else max(1e-12 * (mean * mean or 1.0), 1e-290)
 
 
-@kernel
+@subkernel
 def _varies(variance: float, mean: float) -> bool:
     return variance > max(1e-33 * mean * mean, 1e-290)
 
@@ -109,20 +110,20 @@ def _estimate(table: Table, totals: Floats, how: Floats, head: Floats, body: Flo
             for j in range(size):
                 head[g, LOG_DET] += math.log(part[FACTOR, j])
                 part[FACTOR, j] = math.sqrt(part[FACTOR, j])
-            if how[_BAYES]:
+            if how[BAYES]:
                 head[g, FREEDOM] = INDEPENDENT
             continue
         for j in range(size):
             floors[j] = PIVOT_FLOOR * part[FACTOR + j, j]
         for source in range(len(totals)):
-            if source == g or how[_SHARED]:
+            if source == g or how[SHARED]:
                 for j in range(size):
                     for k in range(j):
                         product = table[source, SCATTER + j, k].real
                         part[FACTOR + j, k] += product * scales[j] * scales[k]
         head[g, LOG_DET] = cholesky(part[FACTOR:], floors)
-        if how[_BAYES]:
-            head[g, FREEDOM] = PRIOR_FREEDOM + (total if how[_SHARED] else totals[g])
+        if how[BAYES]:
+            head[g, FREEDOM] = PRIOR_FREEDOM + (total if how[SHARED] else totals[g])
 
 
 @kernel
@@ -144,7 +145,7 @@ def _pool(table: Table) -> Floats:
     return pooled
 
 
-@kernel
+@subkernel
 def _estimate_fields(
     block: Table, pooled: Floats, how: Floats, part: Floats, scales: Floats
 ) -> None:
@@ -158,29 +159,29 @@ def _estimate_fields(
         mean = block[MEAN, j].real if own > 0.0 else centre
         weight, scatter = own, block[min(SCATTER + j, len(block) - 1), j].real
         rows, means = block[ROWS, j].real, 1.0
-        if how[_SHARED]:
+        if how[SHARED]:
             weight, scatter = pooled[_TOTAL, j], pooled[_WITHIN, j]
             rows, means = pooled[_ROWS, j], pooled[_GROUPS, j]
         spread = usable_variance(pooled[_SPREAD, j], centre)
         mute = not _varies(pooled[_SPREAD, j], centre)
-        shrinkage, part[FIELD_FREEDOM, j] = how[_SHRINKAGE], PRIOR_FREEDOM + weight
+        shrinkage, part[FIELD_FREEDOM, j] = how[SHRINKAGE], PRIOR_FREEDOM + weight
         if weight == 0.0:  # this class has not seen the field, so it borrows from the others
             variance, scale = spread, 0.0
-        elif how[_BAYES]:
+        elif how[BAYES]:
             within = pooled[_WITHIN, j] / pooled[_TOTAL, j]
             prior = (PRIOR_FREEDOM + 1.0) * (within if _varies(within, centre) else spread)
             scale = (1.0 + 1.0 / ((own or weight) + PRIOR_WEIGHT)) / (PRIOR_FREEDOM + weight)
             variance = (scatter + prior) * scale
         else:
-            spent = how[_DDOF] * means
+            spent = how[DDOF] * means
             scale = 1.0 / (weight - spent if weight > spent else weight)
             variance = scatter * scale
             if not _varies(variance, mean):
                 # Constant in this class alone: the longer it stays so, the narrower it gets.
                 narrowed = spread if mute else max(spread / (weight + 1.0) ** 2, 1e-290)
-                variance, scale = 0.0 if how[_RIDGE] else narrowed, 0.0
-            if rows < size + means and not (how[_RIDGE] or shrinkage):
+                variance, scale = 0.0 if how[RIDGE] else narrowed, 0.0
+            if rows < size + means and not (how[RIDGE] or shrinkage):
                 shrinkage = size / (size + rows)  # too few rows for a likelihood to have a maximum
         part[LOCATION, j], part[MUTE, j] = mean, mute
-        part[min(FACTOR + j, len(part) - 1), j] = variance + how[_RIDGE]
+        part[min(FACTOR + j, len(part) - 1), j] = variance + how[RIDGE]
         scales[j] = math.sqrt(scale * (1.0 - shrinkage))

@@ -1,7 +1,7 @@
 """Reading and checking what the library's models are given, before anything is learned."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -101,3 +101,12 @@ def read_numbers(column: Any, name: Hashable) -> Floats:
 def read_table(X: Any) -> dict[Hashable, Floats]:
     """Return a frame's columns as numbers."""
     return {name: read_numbers(column, name) for name, column in frames.read_columns(X).items()}
+
+
+def check_columns(columns: Collection[Hashable], known: Collection[Hashable]) -> None:
+    """Refuse to answer for a batch that has no `known` field: every row would get one answer."""
+    if columns and known and set(columns).isdisjoint(known):
+        raise BadInput(
+            f"the columns {list(columns)[:3]} include none of the model's fields, such as "
+            f"{list(known)[:3]}; a numpy array's columns are named 0, 1, 2..."
+        )

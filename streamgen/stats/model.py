@@ -14,7 +14,7 @@ from streamgen.core.kernels import Floats
 from streamgen.core.snapshot import Storable
 from streamgen.stats import settings
 from streamgen.stats.density import Density, Forecast
-from streamgen.stats.inputs import read_event, read_table
+from streamgen.stats.inputs import check_columns, read_event, read_table
 
 NOTHING_LEARNED = "the model has learned nothing yet"
 
@@ -120,4 +120,6 @@ class NumericModel(Model):
         return self._density().fields.read(x)[1]
 
     def _read_rows(self, X: Any) -> Floats:
-        return self._density().fields.stack(read_table(X), len(X))
+        fields, columns = self._density().fields, read_table(X)
+        check_columns(columns, fields.names)
+        return fields.stack(columns, len(X))

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgen.core.kernels import Floats, Ints, kernel
+from streamgen.core.kernels import Floats, Ints, kernel, subkernel
 from streamgen.stats.extended import over, plus, root, times
 from streamgen.stats.linalg import cholesky, condition
 
@@ -154,14 +154,14 @@ def remove(block: Table, x: Floats, w: float) -> int:
             for line in range(SCATTER):
                 block[line, j] = 0.0
         else:
-            before[j] = block[diagonal(block, j), j].real
+            before[j] = block[_diagonal(block, j), j].real
             block[ROWS, j] = max(block[ROWS, j].real - 1.0, 1.0)
             shifts[j] = _move_mean(block, j, complex(x[j]), _gains(block[WEIGHT, j], complex(-w)))
     _add_outer(block, shifts, -1.0)
     for j in range(len(x)):
         if shifts[j].real == 0.0:
             continue
-        scatter, noise = block[diagonal(block, j), j].real, _ROUNDING * block[PEAK, j].real
+        scatter, noise = block[_diagonal(block, j), j].real, _ROUNDING * block[PEAK, j].real
         if scatter < -1e-9 * before[j] - 100.0 * noise and block[IMPUTED, j].real == 0.0:
             return NEVER_ADDED
         # With only rounding error left, either the rest is constant or its spread was lost.
@@ -191,13 +191,13 @@ def merge(block: Table, other: Table) -> None:
     _add_outer(block, shifts, 1.0)
 
 
-@kernel
-def diagonal(block: Table, j: int) -> int:
+@subkernel
+def _diagonal(block: Table, j: int) -> int:
     """Return the line that holds field j's own scatter."""
     return min(SCATTER + j, len(block) - 1)
 
 
-@kernel
+@subkernel
 def _gains(past: complex, w: complex) -> tuple[complex, complex, complex]:
     """Return the new total, w / total and sqrt|past w / total|, for `w` of either sign."""
     total = plus(past, w)
@@ -207,7 +207,7 @@ def _gains(past: complex, w: complex) -> tuple[complex, complex, complex]:
     return total, step, root(times(past, step if w.real > 0.0 else -step))
 
 
-@kernel
+@subkernel
 def _move_mean(
     block: Table, j: int, x: complex, gains: tuple[complex, complex, complex]
 ) -> complex:
@@ -218,7 +218,7 @@ def _move_mean(
     return times(delta, gain)
 
 
-@kernel
+@subkernel
 def _add_outer(block: Table, shifts: Table, sign: float) -> None:
     full = len(block) > SCATTER + 1
     for j in range(len(shifts)):
@@ -229,7 +229,7 @@ def _add_outer(block: Table, shifts: Table, sign: float) -> None:
             block[PEAK, j] = max(block[PEAK, j].real, block[line, j].real)
 
 
-@kernel
+@subkernel
 def _make_constant(block: Table, j: int, noise: float) -> None:
     """Rid a field that has one value left of the rounding error that others caused."""
     block[MEAN, j] = block[MEAN, j].real
@@ -239,9 +239,9 @@ def _make_constant(block: Table, j: int, noise: float) -> None:
     _clear_scatter(block, j)
 
 
-@kernel
+@subkernel
 def _clear_scatter(block: Table, j: int) -> None:
-    block[PEAK, j] = block[diagonal(block, j), j] = 0.0
+    block[PEAK, j] = block[_diagonal(block, j), j] = 0.0
     if len(block) > SCATTER + 1:
         for k in range(block.shape[1]):
             block[SCATTER + max(j, k), min(j, k)] = 0.0

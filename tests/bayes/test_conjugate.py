@@ -196,3 +196,15 @@ def test_the_frozen_predictive_is_right_for_fields_of_unlike_units():
     model, rows = bayes.NormalInverseWishart(), X * [1e6, 1e-2, 1]
     model.update_many(rows)
     assert_allclose(model.predictive.logpdf(rows), model.log_pdf_many(rows), rtol=1e-9)
+
+
+def test_before_any_data_every_category_is_unseen():
+    model = bayes.DirichletCategorical()
+    assert (model.categories, model.predictive.pmf(0)) == ([None], 1)
+
+
+def test_a_default_prior_that_saw_no_data_still_follows_the_data_s_units():
+    models = bayes.NormalInverseGamma(), bayes.NormalInverseGamma().as_prior()
+    for model in models:
+        model.update_many([1000.001, 1000.002, 999.999])
+    assert models[0].map == models[1].map

@@ -93,3 +93,10 @@ def test_a_likelihood_with_a_hard_edge_and_an_impossible_value():
     with pytest.raises(BadInput, match="impossible"):
         model.update_many([1.0, 11.0])
     assert (model.posterior.mean(), model.log_evidence, model.n_samples) == before
+
+
+def test_a_batch_is_scored_as_a_loop_and_a_float32_nan_is_missing():
+    model = bayes.ParticlePosterior(normal, stats.norm(), 100, seed=0)
+    model.update(np.float32("nan"))
+    assert model.n_samples == 0
+    assert model.log_pdf_many([0.5, None]).tolist() == [model.log_pdf(0.5), 0.0]

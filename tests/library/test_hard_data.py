@@ -9,6 +9,7 @@ from river import utils
 
 from streamgen import bayes, mixture, mle, naive_bayes, stats
 from streamgen.core.errors import BadInput
+from tests.library import zoo
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.normal(size=(600, 2)) @ [[1, 0.6], [0, 0.8]]
@@ -138,3 +139,13 @@ def test_a_spike_beyond_extended_precision_is_refused_and_a_window_takes_it():
         model.revert(1e30)
     assert model.to_bytes() == before
     assert_allclose(window.get().variance, values.var(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("case", zoo.NUMERIC, ids=str)
+def test_an_unnamed_array_is_refused_by_a_model_of_named_fields(case):
+    model = case.trained(case.rows())
+    methods = {"log_pdf_many", "predict_many", "predict_proba_many", "impute_many"} & {*dir(model)}
+    assert methods
+    for method in methods:
+        with pytest.raises(BadInput, match="none of the model's fields"):
+            getattr(model, method)(np.ones((2, 3)))

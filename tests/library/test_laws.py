@@ -115,7 +115,7 @@ def test_a_half_life_equals_halving_weights(case):
         faded.revert(*rows[-1])
 
 
-@over([case for case in EXACT if case.data is not zoo.wide])
+@over([case for case in EXACT if "wide" not in str(case)])
 def test_a_window_equals_its_rows(case):
     window, rows = stats.Window(case.new(), 25), case.rows()
     for row in rows:

@@ -17,7 +17,7 @@ from streamgen.core.packing import FORMAT_VERSION, pack, unpack
 from tests.library import zoo
 
 FIXTURES = Path(__file__).parent / "fixtures"
-CASES = {str(case): case for case in zoo.ALL if case.data is not zoo.wide}
+CASES = {str(case): case for case in zoo.ALL if "wide" not in str(case)}
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -35,6 +35,10 @@ def wide(rng, n):
     return [(dict(enumerate(row)),) for row in rng.normal(size=(3 * n, 48)).tolist()]
 
 
+def wide_labelled(rng, n):
+    return [(x, bool(x[0] > 0)) for (x,) in wide(rng, n)]
+
+
 def targets(rng, n):
     return [(x, 2 * x["a"] - x["b"] + rng.normal()) for (x,) in vectors(rng, n)]
 
@@ -116,6 +120,7 @@ EXACT = [
     Case(naive_bayes.GaussianClassifier, labelled),
     Case(naive_bayes.GaussianClassifier, labelled, {"shared": True}),
     Case(naive_bayes.GaussianClassifier, labelled, BAYES),
+    Case(naive_bayes.GaussianClassifier, wide_labelled),
     Case(naive_bayes.NaiveBayes, mixed, {"kinds": {"n": "count"}}),
     Case(naive_bayes.NaiveBayes, mixed, {"kinds": {"n": "count"}, "estimate": "mle"}),
     Case(naive_bayes.MultinomialNB, texts),

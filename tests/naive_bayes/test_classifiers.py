@@ -161,3 +161,22 @@ def test_too_many_classes_are_refused():
     with pytest.raises(BadInput, match="1,000 classes"):
         model.learn_many(np.zeros((1_001, 1)), range(1_001))
     assert model.n_samples == 0
+
+
+@pytest.mark.parametrize("settings", [{}, {"ddof": 1}, {"half_life": 300}], ids=str)
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_wide_classifier_is_exact_between_refits(shared, settings):
+    rng = np.random.default_rng(1)
+    labels, weights = rng.integers(3, size=430), rng.uniform(0.5, 2, 430)
+    rows = rng.normal(labels[:, None], 1, (430, 50)).cumsum(axis=1)
+    model = learned(naive_bayes.GaussianClassifier(shared, **settings), rows, labels, weights)
+    assert model._statistic.derived  # the factors were updated, and await no refit
+    weights *= 0.5 ** (np.arange(430)[::-1] / settings.get("half_life", math.inf))
+    own = [(rows[labels == y], weights[labels == y]) for y in range(3)]
+    scatters = [np.cov(x.T, aweights=w, ddof=0) * w.sum() for x, w in own]
+    divisors = [w.sum() - settings.get("ddof", 0) for _, w in own]
+    for y, (x, w) in enumerate(own):
+        covariance = sum(scatters) / sum(divisors) if shared else scatters[y] / divisors[y]
+        expected = stats.multivariate_normal.logpdf(rows[0], np.average(x, 0, w), covariance)
+        expected += math.log(w.sum() / weights.sum())
+        assert_allclose(model.log_pdf(dict(enumerate(rows[0])), y), expected, rtol=1e-9)

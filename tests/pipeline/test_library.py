@@ -150,3 +150,19 @@ def test_the_first_layout_of_a_keys_state_opens():
     assert (watched.model.n_samples, watched.events, watched.followed) == (30, 30, ["a"])
     with pytest.raises(SnapshotError, match="not the snapshot"):
         kind.load(pack([model, model, 30, []]))
+
+
+@pytest.mark.parametrize("model", ["NaiveBayes", "MultinomialNB"])
+def test_identifiers_in_many_fields_and_classes_still_fit_in_a_snapshot(model, monkeypatch):
+    monkeypatch.setattr("streamgen.core.snapshot.MAX_SNAPSHOT_BYTES", 200_000)
+    monkeypatch.setattr("streamgen.pipeline.library_adapters._TALLY_BYTES", 100_000)
+    records = [
+        {f"id{j}": f"ид{i}x{j}" * 4 for j in range(10)} | {"zone": f"z{i % 10}", "y": i % 10}
+        for i in range(300)
+    ]
+    whole, resumed = (scorer_for(f"{{type: naive_bayes.{model}}}") for _ in range(2))
+    run(whole, records[:250])
+    resumed.restore(whole.to_bytes())
+    results = run(whole, records[250:])
+    assert results == run(resumed, records[250:])
+    assert [r["prediction"] for r in results] == [str(r["y"]) for r in records[250:]]
