@@ -14,6 +14,8 @@ from streamgen.kafka.shard import Shard
 _SHARE_OF_INPUT = 1.5
 _TRICKLE_BYTES_A_SECOND = 16 << 10
 _MAX_SAVINGS = 256 << 10
+# About what a commit writes to a state partition besides snapshots. It is paid from the same share.
+_HEAD_BYTES = 400
 # Past either of these a key is saved whatever it costs: they bound the time that a worker's
 # restore takes, and the retention that it needs of the input.
 _MAX_REPLAY_EVENTS = 750_000
@@ -39,6 +41,8 @@ class Checkpointer:
         trickle = _TRICKLE_BYTES_A_SECOND * (now - self._credited_at)
         self._credit = min(self._credit + trickle, _MAX_SAVINGS) + _SHARE_OF_INPUT * input_bytes
         self._credited_at = now
+        if input_bytes:
+            self._credit = max(self._credit - _HEAD_BYTES * len(shards), -_MAX_SLICE_BYTES)
         saved: dict[Shard, int] = {}
         total = 0
         while total < _MAX_SLICE_BYTES or not self._can_replay:

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 # A batch is sized to take this long to score, so that slow models do not stall a rebalance.
 _BATCH_SECONDS = 0.25
 _FIRST_BATCH, _MAX_BATCH = 100, 20_000
+# While polls bring this many, there is a backlog, and a larger batch is worth more than haste.
+_BACKLOG_RECORDS = 500
 _IDLE_POLL_SECONDS = 0.25
 _RESTORE_SLICE_SECONDS = 0.2
 _PROBE_SECONDS = 5.0
@@ -86,14 +88,18 @@ class Session:
         if self._assignment is None:
             return self._member.poll(_IDLE_POLL_SECONDS, 1)
         polled = self._member.poll(0 if self._restoring else _IDLE_POLL_SECONDS, self._batch_limit)
-        room = self._batch_limit - sum(map(len, polled.values()))
+        count = sum(map(len, polled.values()))
+        room = self._batch_limit - count
         deadline = time.monotonic() + self._settings.commit_interval
         while polled and room > 0 and self._member.assignment is self._assignment:
-            if (left := deadline - time.monotonic()) <= 0:
+            left = deadline - time.monotonic()
+            if left <= 0 and count < _BACKLOG_RECORDS:
                 break
-            for partition, records in self._member.poll(left, room).items():
+            count = 0
+            for partition, records in self._member.poll(max(left, 0.005), room).items():
                 polled.setdefault(partition, []).extend(records)
-                room -= len(records)
+                count += len(records)
+            room -= count
         return polled
 
     def _commit(

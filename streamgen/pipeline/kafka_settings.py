@@ -68,7 +68,7 @@ class KafkaSettings(Settings):
     client: Literal["kafka-python", "confluent"] = "kafka-python"
     compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
     replication_factor: Annotated[int, Field(ge=1)] | None = None
-    commit_interval: Annotated[float, Field(gt=0, le=10)] = 0.05
+    commit_interval: Annotated[float, Field(gt=0, le=10)] = 0.025
     checkpoint_interval: Annotated[float, Field(ge=0, le=900)] = 10.0
     # Takeover after a crash waits for both, and for the broker's sweep of dead transactions.
     session_timeout: Annotated[float, Field(ge=1, le=300)] = 10.0
