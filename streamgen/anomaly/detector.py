@@ -173,6 +173,7 @@ class Detector(base.AnomalyDetector, Storable):
         result = self._result(surprise, log_likelihood, learn)
         result.explanation = list(reasons.values()) if result.anomalous else []
         model.ranges[: len(ranges)] = ranges
+        model.release_state()
         self._events += learn
         return result
 

@@ -165,5 +165,5 @@ def _category_reason(model: Model, c: int, share: float) -> Reason:
         other = choice["other"]
         weights, aspect = state.pairs[other, c, state.choices[other]["slot"]], "relation"
     code = category["codes"][np.argmax(weights)]
-    expected = model.columns.labels[c].get(int(code)) if math.isfinite(code) else None
+    expected = model.labels[c].get(int(code)) if math.isfinite(code) else None
     return Reason(name, str(model.values[name]), expected, share, aspect=aspect)

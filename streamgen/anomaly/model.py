@@ -1,48 +1,64 @@
 """One detector's engine, driven from Python: events in, arrays kept, snapshots out."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from streamgen.anomaly.columns import Columns, Values
+from streamgen.anomaly.columns import Columns, Values, code_of
+from streamgen.anomaly.engine.categories import SLOTS
 from streamgen.anomaly.engine.common import Record
-from streamgen.anomaly.engine.state import FIRST_FIELD, Layout, State
+from streamgen.anomaly.engine.state import FIRST_FIELD, State
 from streamgen.anomaly.engine.step import advance
 from streamgen.core.kernels import Floats
 
 _IDENTIFIER_NOVELTY = 0.25  # a field is an identifier if this share of its values is new
+_LABEL_LENGTH = 80
+_NO_VALUES: Values = {}
 
 
 class Model:
     """The likelihood and surprise of events, with no thresholds.
 
-    `load` an event, `judge` it any number of times, and `learn` it as last judged.
+    `load` an event, `judge` it any number of times, and `learn` it.
     """
 
     def __init__(self, time: Hashable | None) -> None:
         self.timed = time is not None
-        self.columns = Columns(time)
-        self.values: Values = {}
+        self.values = _NO_VALUES
+        #: For each categorical field, the text behind its codes.
+        self.labels: list[dict[int, str]] = []
         self._out = np.zeros((1, 2))
-        self._judged: bytes | None = None
+        self._judged: bytes | None = None  # the row that the block's notes describe
         self._state: State | None = None
-        self._adopt(lambda layout: layout.new_block())
+        columns = Columns.of(time)
+        self._move(columns, columns.layout.new_block())
+
+    @property
+    def state(self) -> State:
+        """The engine's arrays, made on demand as most keys never need them in Python."""
+        if self._state is None:
+            self._state = self.columns.layout.state(self._block)
+        return self._state
+
+    def release_state(self) -> None:
+        """Drop those views, which together are a fifth of a small model's memory."""
+        self._state = None
 
     def load(self, x: Mapping[Any, Any], time: float, local_time: float) -> None:
         """Make `x` the event at hand. If it is the one already judged, that work is kept."""
         row = self.columns.pack_plain(x, time, local_time)
         if row is None:
-            self.values = self.columns.read(x, self.is_identifier)
+            self.values = self.columns.read(x, self._identifiers)
             row, self._complete = self.columns.pack(self.values, time, local_time)
         else:
-            self.values, self._complete = {}, True
+            self.values, self._complete = _NO_VALUES, True
         if row != self._judged:
             self._row_bytes[:], self._judged = row, None
         self._loaded = row
 
-    def judge(self, muted: Iterable[int] = ()) -> tuple[float, float]:
+    def judge(self, muted: Collection[int] = ()) -> tuple[float, float]:
         """Return the surprise and the log-likelihood, with some numeric fields left out."""
         if muted:
             flags = self.state.field_notes["muted"]
@@ -62,82 +78,80 @@ class Model:
             self._judged = self._loaded
             return None
         self._judged = None
-        if self.values:
-            self.columns.note_labels(self.values, self._codes)
+        if self.labels:
+            self._learn_labels()
         return self._out.item(0), self._out.item(1)
 
-    def learn(self, muted: Iterable[int] = ()) -> None:
+    def learn(self, muted: Collection[int] = ()) -> None:
+        """Learn any event, with some numeric fields left out."""
         if not self._complete:
             time, local_time = self.row[0, :FIRST_FIELD]
-            self.columns.admit(self.values)
-            self._adopt(lambda layout: layout.grow(self.state))
-            self._loaded, _ = self.columns.pack(self.values, time, local_time)
+            columns = self.columns.with_fields_of(self.values)
+            same_room = columns.width == self.columns.width
+            self._move(columns, self._block if same_room else columns.layout.grow(self.state))
+            self._loaded, _ = columns.pack(self.values, time, local_time)
             self._row_bytes[:] = self._loaded
         self.judge(muted)
         advance(self._block, self.row, self._out, True, math.inf)
         self._judged = None
-        self.columns.note_labels(self.values, self._codes)
+        self._learn_labels()
 
     def learn_ordinary_rows(self, rows: Floats, out: Floats, limit: float) -> int:
         """Judge and learn rows into `out` until one reaches `limit`, and count those learned."""
         self._judged = None
         return advance(self._block, rows, out, False, limit)
 
-    def is_identifier(self, c: int) -> bool:
-        category = self.state.categories[c]
-        return bool(category["count"] >= 16 and category["novelty"] > _IDENTIFIER_NOVELTY)
-
     def field_kinds(self) -> dict[Hashable, str]:
-        columns, kinds = self.columns, {}
-        counts = dict(zip(columns.categories, self.state.categories["count"], strict=False))
-        for c, name in enumerate(columns.categories):
-            kinds[name] = "identifier" if self.is_identifier(c) else "category"
-        for name, field in zip(columns.numbers, self.state.fields, strict=False):
+        identifiers = self._identifiers()
+        kinds = {n: "identifier" if n in identifiers else "category" for n in self.columns.categories}
+        for name, field in zip(self.columns.numbers, self._array("fields"), strict=False):
             if field["is_ignored"]:
                 kinds[name] = "identifier"
-            elif field["count"] >= counts.get(name, 0.0) or kinds[name] == "category":
+            elif name not in identifiers:
                 kinds[name] = "running total" if field["is_total"] else "number"
         return kinds
 
     def dump(self) -> dict[str, Any]:
-        columns = self.columns
-        labels = [columns.labels_among(c, self._codes(c)) for c in range(len(columns.labels))]
         return {
-            "numbers": columns.numbers,
-            "categories": columns.categories,
-            "labels": labels,
-            "arrays": self._layout.dump(self._block),
+            "numbers": self.columns.numbers,
+            "categories": self.columns.categories,
+            "labels": [self._counted_labels(c) for c in range(len(self.labels))],
+            "arrays": self.columns.layout.dump(self._block),
         }
 
     def restore(self, stored: dict[str, Any]) -> None:
-        columns = self.columns
-        columns.place(stored["numbers"], stored["categories"])
-        columns.labels = [
+        columns = Columns.of(self.columns.time, stored["numbers"], stored["categories"])
+        self.labels = [
             {int(code): str(text) for code, text in labels.items()}
             for labels, _ in zip(stored["labels"], columns.categories, strict=True)
         ]
-        for names in (columns.numbers, columns.categories):
-            if len(set(names)) < len(names):
-                raise ValueError("a field is named twice")
-        self._adopt(lambda layout: layout.restore(stored["arrays"]))
+        self._move(columns, columns.layout.restore(stored["arrays"]))
 
-    @property
-    def state(self) -> State:
-        """The engine's arrays. Most keys never need them in Python, so they are made on demand."""
-        if self._state is None:
-            self._state = self._layout.state(self._block)
-        return self._state
-
-    def _adopt(self, make_block: Callable[[Layout], Record]) -> None:
-        """Move to a block with room for the present columns."""
-        layout = Layout.of(*self.columns.room, self.timed)
-        self._layout, self._block, self._state = layout, make_block(layout), None
-        self.ranges: Floats = layout.array(self._block, "ranges")
+    def _move(self, columns: Columns, block: Record) -> None:
+        self.columns, self._block, self._state, self._judged = columns, block, None, None
+        self.labels += [{} for _ in columns.categories[len(self.labels) :]]
+        self.ranges: Floats = self._array("ranges")
         self.ranges[:] = math.nan
-        self._row_bytes = bytearray(8 * self.columns.width)
-        self.row = np.frombuffer(self._row_bytes).reshape(1, -1)
+        self._row_bytes = bytearray(8 * columns.width)
+        self.row: Floats = np.ndarray((1, columns.width), buffer=self._row_bytes)
         self._loaded, self._complete = b"", True
-        self._judged = None
 
-    def _codes(self, c: int) -> set[float]:
-        return set(self.state.categories[c]["codes"].tolist())
+    def _array(self, name: str) -> Record:
+        return self.columns.layout.array(self._block, name)
+
+    def _identifiers(self) -> set[Hashable]:
+        tallies = self._array("categories")
+        novel = (tallies["count"] >= 16) & (tallies["novelty"] > _IDENTIFIER_NOVELTY)
+        return {name for name, new in zip(self.columns.categories, novel, strict=False) if new}
+
+    def _learn_labels(self) -> None:
+        """Keep the text of the event's categories, for as long as the engine counts their codes."""
+        for c, name in enumerate(self.columns.categories):
+            if isinstance(text := self.values.get(name), str):
+                self.labels[c][code_of(text)] = text[:_LABEL_LENGTH]
+                if len(self.labels[c]) > 2 * SLOTS:
+                    self.labels[c] = self._counted_labels(c)
+
+    def _counted_labels(self, c: int) -> dict[int, str]:
+        codes = set(self._array("categories")[c]["codes"].tolist())
+        return {code: text for code, text in sorted(self.labels[c].items()) if code in codes}

@@ -34,7 +34,7 @@ def learn(state: s.State, row: Floats) -> None:
     follow_episode(episode, notes.surprise, patience)
     key.events += 1.0
     _learn_surprise(key, notes)
-    for w in range(s.EVENT_WATCHES):
+    for w in range(len(state.event_peaks)):
         peaks = state.event_peaks[w]
         learn_peak(peaks, notes.statistics[w], notes.surprises[w] > 0.0, episode)
         if peaks.filled >= BLOCK:
@@ -121,5 +121,5 @@ def _restart_calibration(key: Record, event_peaks: Record) -> None:
     key.ranks.size = 0
     for k in range(s.DENSITIES):
         key.density_weights[k] = 1.0 / s.DENSITIES
-    for w in range(s.EVENT_WATCHES):
+    for w in range(len(event_peaks)):
         forget_peaks(event_peaks[w])

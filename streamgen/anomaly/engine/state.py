@@ -4,7 +4,6 @@ The block starts with a plan of itself. Then comes what has been learned, and th
 judging leaves for learning and for explanations. Passing one array keeps a kernel call cheap.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -119,7 +118,7 @@ class Layout:
             forecasters=((numbers * timed,), FORECASTER),
             smoothed=((numbers * timed,), SMOOTHED),
             field_peaks=((numbers, SERIES_WATCHES if timed else RECORD_WATCHES), PEAKS),
-            event_peaks=((EVENT_WATCHES,), PEAKS),
+            event_peaks=((EVENT_WATCHES * (numbers > 1),), PEAKS),
             joints=((models,), joint.JOINT),
             joint_models=((models, joint.MODEL_VECTORS + 2 * width, width), np.dtype("<f8")),
             categories=((categories,), CATEGORY),
@@ -139,11 +138,6 @@ class Layout:
             self._size += math.prod(shape) * kind.itemsize
         self._offsets: list[int] = self._plan[:, 0].tolist()
         self._learned = slice(self._offsets[0], self._offsets[_LEARNED])
-
-    @staticmethod
-    @functools.lru_cache(maxsize=256)
-    def of(numbers: int, categories: int, timed: bool) -> "Layout":
-        return Layout(numbers, categories, timed)
 
     def new_block(self) -> Record:
         """Return the block of a key that has learned nothing."""

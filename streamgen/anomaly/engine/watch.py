@@ -114,7 +114,7 @@ def _watch_event(notes: Record, peaks: Record, drift: float) -> float:
     if notes.size > 1.0 and drift >= 0.0:
         notes.statistics[s.DRIFT] = min(drift / notes.size, HUGE) ** (1 / 3)
     worst = 0.0
-    for w in range(s.EVENT_WATCHES):
+    for w in range(len(peaks)):
         notes.surprises[w] = 0.0
         if notes.statistics[w] > peaks[w].anchor[0]:
             stride = _LASTING_STRIDE if w == s.DRIFT else 1.0
