@@ -103,7 +103,9 @@ class Model:
 
     def field_kinds(self) -> dict[Hashable, str]:
         identifiers = self._identifiers()
-        kinds = {n: "identifier" if n in identifiers else "category" for n in self.columns.categories}
+        kinds = {
+            n: "identifier" if n in identifiers else "category" for n in self.columns.categories
+        }
         for name, field in zip(self.columns.numbers, self._array("fields"), strict=False):
             if field["is_ignored"]:
                 kinds[name] = "identifier"

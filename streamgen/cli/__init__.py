@@ -6,6 +6,7 @@ import typer
 
 from streamgen.cli import kafka, state
 from streamgen.cli.dashboard import dashboard, demo
+from streamgen.cli.evaluate import evaluate
 from streamgen.cli.score import score
 from streamgen.core.errors import StreamgenError
 
@@ -17,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(score)
+app.command()(evaluate)
 app.command()(kafka.run)
 app.command()(kafka.check)
 app.command()(kafka.replay)

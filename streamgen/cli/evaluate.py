@@ -13,7 +13,9 @@ def evaluate(
     label: Annotated[
         str,
         typer.Option(
-            "--label", metavar="FIELD", help="The truth: 1 or true for an anomaly. No model sees it."
+            "--label",
+            metavar="FIELD",
+            help="The truth: 1 or true for an anomaly. No model sees it.",
         ),
     ] = "label",
     normal: Annotated[

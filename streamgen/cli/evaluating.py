@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from streamgen.cli.scoring import score_records
-from streamgen.cli.terminal import progress_bar
+from streamgen.cli.terminal import StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.values import read_value
 from streamgen.files import EventFile, ReadOptions
@@ -81,7 +81,7 @@ def evaluate_file(
                 board.add(result, labelled=bool(label))
 
         with progress_bar(file.fraction_read, lambda: summary.events):
-            score_records(file, Scorer(config), [summary.add, observe], summary)
+            score_records(file, Scorer(config), [summary.add, observe], summary, StopGuard())
         figures = evaluation.figures()
         if not figures["events"]:
             raise BadInput(f"{file.source.name}: no labelled event comes after its key's warm-up")
@@ -110,7 +110,10 @@ def _rows(figures: dict[str, Any]) -> list[tuple[str, str]]:
     return [
         ("ROC AUC", auc),
         ("Average precision", precision),
-        ("Incidents found", found + ("" if delay is None else f", a median of {delay:g} events in")),
+        (
+            "Incidents found",
+            found + ("" if delay is None else f", a median of {delay:g} events in"),
+        ),
         ("False alerts", f"{figures['false_alerts']:,} of {figures['alerts']:,} alerts"),
         ("Events judged", f"{events:,}, of which {figures['anomalies']:,} are labelled anomalous"),
         ("Left out", f"{figures['warming_up']:,} in warm-up, {figures['unlabelled']:,} unlabelled"),

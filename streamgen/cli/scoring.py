@@ -83,7 +83,7 @@ def _write_outputs(
                     (lambda r: r["alert"] and write(r)) if outputs.alerts_only else write
                 )
                 with nullcontext() if shares_terminal else bar:
-                    _score_records(file, scorer, observers, summary, guard)
+                    score_records(file, scorer, observers, summary, guard)
         except BrokenPipeError:
             guard.busy, status = True, 0
             _abandon_standard_output()
@@ -92,13 +92,14 @@ def _write_outputs(
     return status if guard.signal is None else 128 + guard.signal
 
 
-def _score_records(
+def score_records(
     file: EventFile,
     scorer: Scorer,
     observers: list[Callable[[dict[str, Any]], object]],
     summary: Summary,
     guard: StopGuard,
 ) -> None:
+    """Give each record's result to the observers, and report each bad line."""
     guard.rest()
     for line, record in file.reader.records():
         guard.busy = True

@@ -41,7 +41,7 @@ class Board:
     """One thread adds results while others take views. A view shares nothing that changes."""
 
     def __init__(self, title: str, scope: Scope = LIVE, note: str = "") -> None:
-        self._title, self._scope, self._note = title, scope, note
+        self._title, self._scope, self.note = title, scope, note
         self._lock = threading.Lock()
         self.problem: str | None = None
         self.clear()
@@ -92,7 +92,7 @@ class Board:
             )
             view = {
                 "title": self._title,
-                "note": self._note,
+                "note": self.note,
                 "live": self._scope.live,
                 "problem": self.problem,
                 "events": self._events,

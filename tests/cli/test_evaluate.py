@@ -1,0 +1,93 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+from typer.testing import CliRunner
+
+from streamgen.anomaly import Detector
+from streamgen.cli import app
+from streamgen.core.errors import StreamgenError
+from streamgen.pipeline.evaluation import Evaluation, ranking_quality
+
+
+@pytest.fixture
+def table():
+    """Three labelled incidents, of which the second is invisible, and one unlabelled spike."""
+    values, truth = np.random.default_rng(0).normal(size=2000), np.zeros(2000, int)
+    values[[502, 1500, 1800]] = 12
+    truth[500:505] = truth[1000:1003] = truth[1500] = 1
+    return pd.DataFrame({"v": values, "truth": truth})
+
+
+def evaluate(table, folder, *flags):
+    table.to_csv(folder / "data.csv", index=False)
+    arguments = ["evaluate", folder / "data.csv", "--label", "truth", *flags]
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+def test_figures_match_scikit_learn_on_scores_that_never_saw_the_labels(table, tmp_path):
+    figures = json.loads(evaluate(table, tmp_path, "--json"))
+    scores, truth = Detector().score_learn_many(table[["v"]]).score[150:], table.truth[150:]
+    assert figures == {
+        "events": 1850,
+        "anomalies": 9,
+        "roc_auc": pytest.approx(roc_auc_score(truth, scores)),
+        "average_precision": pytest.approx(average_precision_score(truth, scores)),
+        "incidents": 3,
+        "incidents_found": 2,
+        "median_delay": 1.0,
+        "alerts": 3,
+        "false_alerts": 1,
+        "warming_up": 150,
+        "unlabelled": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    ("spelling", "flags"),
+    [({0: "False", 1: "TRUE"}, []), ({0: "Fine", 1: "leak"}, ["--normal", "fine"])],
+)
+def test_labels_in_other_spellings(table, tmp_path, spelling, flags):
+    respelled = table.rename(columns={"truth": "Truth"}).replace({"Truth": spelling})
+    assert evaluate(respelled, tmp_path, *flags) == evaluate(table, tmp_path)
+
+
+def test_the_text_has_a_plot_and_the_report_has_the_figures(table, tmp_path):
+    text = evaluate(table, tmp_path, "--report", tmp_path / "report.html")
+    assert "2 of 3" in text
+    assert text.splitlines()[-1].count("^") == 3
+    assert "Incidents found 2 of 3" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: table.replace({"truth": {1: -1}}), "line 502: the label .* --normal"),
+        (lambda table: table.drop(columns="truth"), "--label: .* has no field 'truth'"),
+        (lambda table: table[:100], "no labelled event comes after"),
+    ],
+)
+def test_unusable_labels_are_refused(table, tmp_path, change, message):
+    with pytest.raises(StreamgenError, match=message):
+        evaluate(change(table), tmp_path)
+
+
+def test_tied_scores():
+    rng = np.random.default_rng(0)
+    labels = rng.random(500) < 0.2
+    scores = (rng.normal(size=500) + labels).round()
+    truth = roc_auc_score(labels, scores), average_precision_score(labels, scores)
+    assert ranking_quality(scores, labels) == pytest.approx(truth)
+
+
+@pytest.mark.parametrize(("grace", "found", "false"), [(0, 0, 2), (2, 1, 1)])
+def test_incidents_belong_to_their_key_and_may_be_found_late(grace, found, false):
+    evaluation = Evaluation(grace)
+    rows = [("a", True, 0), ("b", False, 1), ("a", True, 0), ("a", False, 0), ("a", False, 1)]
+    for key, label, alert in rows:
+        evaluation.add({"key": key, "score": 0.1, "warming_up": False, "alert": alert}, label)
+    figures = evaluation.figures()
+    assert (figures["incidents"], figures["incidents_found"]) == (1, found)
+    assert figures["false_alerts"] == false
