@@ -8,7 +8,6 @@ _ASPECTS = {
     "relation": " given the other fields",
     "change": " (a sudden change)",
     "time of day": " at this time of day",
-    "volatility": " (unusually jumpy)",
 }
 _CATEGORY_ASPECTS = {"new category": "never seen before", "relation": "odd given the other fields"}
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
@@ -34,24 +33,31 @@ def main_reasons(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 def describe(reason: Mapping[str, Any]) -> str:
     """Return one entry of an explanation in words."""
     field, value = _short(reason["field"]), reason["value"]
-    expected, aspect = reason.get("expected"), reason.get("aspect")
+    expected, aspect = reason.get("expected"), str(reason.get("aspect"))
     low, high = reason.get("low"), reason.get("high")
     if not isinstance(value, int | float):
-        verdict = _CATEGORY_ASPECTS.get(str(aspect), "which is rare")
-        usual = "" if expected is None else f" (usually \u201c{_short(expected)}\u201d)"
+        verdict = _CATEGORY_ASPECTS.get(aspect, "which is rare")
+        usual = "" if expected in (None, value) else f" (usually \u201c{_short(expected)}\u201d)"
         return f"{field} \u201c{_short(value)}\u201d, {verdict}{usual}"
     if aspect == "stuck":
-        return f"{field} stuck at {value:.6g}"
+        return f"{field} stuck at {value:.10g}"
+    if aspect == "volatility":  # the recent values are at fault, whatever this one is
+        return f"{field} {value:.6g}, lately much calmer or jumpier than usual"
     if low is not None and high is not None:
         # The value must be seen to differ from the nearer bound.
         step = min(high - low, 10 * min(abs(value - low), abs(value - high)) or math.inf)
-        norm = _number(low, step) + (f" to {_number(high, step)}" if high > low else "")
+        norm = " to ".join(dict.fromkeys([_number(low, step), _number(high, step)]))
+        is_ordinary = low <= value <= high
     elif isinstance(expected, int | float):
         step = abs(value - expected)
-        norm = f"about {_number(expected, step)}"
+        norm, is_ordinary = f"about {_number(expected, step)}", value == expected
     else:
         return f"{field} {value:.6g}"
-    return f"{field} {_number(value, step)}, expected {norm}{_ASPECTS.get(str(aspect), '')}"
+    qualifier = _ASPECTS.get(aspect, "")
+    if is_ordinary:  # by itself, but not as one of a run of values, or of the event's fields
+        context = "" if aspect == "change" else qualifier
+        return f"{field} {_number(value, step)}, in an unusual pattern{context} (normally {norm})"
+    return f"{field} {_number(value, step)}, expected {norm}{qualifier}"
 
 
 def duration(seconds: float) -> str:

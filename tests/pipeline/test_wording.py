@@ -21,7 +21,16 @@ def reason(value, low=None, high=None, **rest):
         (reason(5.0, expected=1.0), "f 5, expected about 1"),
         (reason(5.0, 1, 2, aspect="relation"), "f 5, expected 1 to 2 given the other fields"),
         (reason("x", aspect="relation"), "f “x”, odd given the other fields"),
-        (reason(2.0, 1, 3, aspect="stuck"), "f stuck at 2"),
+        (reason("x", expected="x", aspect="rare category"), "f “x”, which is rare"),
+        (reason(1234567.0, 1, 3, aspect="stuck"), "f stuck at 1234567"),
+        (reason(2.0, 1 - 1e-9, 1 + 1e-9), "f 2, expected 1"),
+        (reason(2.0, 1, 3, aspect="volatility"), "f 2, lately much calmer or jumpier than usual"),
+        (reason(2.5, 1, 3), "f 2.5, in an unusual pattern (normally 1 to 3)"),
+        (reason(2.0, expected=2.0), "f 2, in an unusual pattern (normally about 2)"),
+        (
+            reason(2.5, 1, 3, aspect="time of day"),
+            "f 2.5, in an unusual pattern at this time of day (normally 1 to 3)",
+        ),
         (
             reason("x", expected="y", aspect="new category"),
             "f “x”, never seen before (usually “y”)",
