@@ -79,7 +79,7 @@ def file_feed(path: Path) -> Feed:
     if path.exists() and not path.is_file():
         raise ConfigError(f"cannot read {path}: it is not a regular file")
     first = next(follow_lines(path))[:100]
-    if first and not any(b'"p_value"' in line and line.lstrip()[:1] == b"{" for line in first):
+    if first and not any(b'"p_value":' in line and b"{" in line[:8] for line in first):
         raise BadInput(
             f"{path} does not hold results as JSON Lines; "
             "make them with: streamgen score FILE -o results.jsonl"

@@ -4,6 +4,7 @@ import heapq
 import math
 import threading
 import time
+from codecs import BOM_UTF8
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -22,6 +23,8 @@ _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticErro
 # All histories share these cells of 8 bytes, but for those of the entities that were last
 # viewed or alerted, which get a full chart.
 _SHARED_CELLS, _FEWEST_ROWS, _FAVOURED = 20_000_000, 24, 100
+# Entities that report in step would all be thinned at one moment, which stalls the page.
+_STAGGERED_ROOM = [1 - step / 64 for step in range(16)]
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Board:
             self._events = self._alerts = self._unreadable = self._evicted = 0
             self._share_among = 1
             self._strongest: Incident | None = None
-            self._latest_time: str | None = None
+            self._latest_time: float | None = None
 
     def add_lines(self, lines: Iterable[bytes], at: float | None = None) -> None:
         """Take results as JSON, which were made at the time `at`, or else just now."""
@@ -66,7 +69,7 @@ class Board:
             before = self._events
             for line in lines:
                 try:
-                    self._add(from_json(line, cache_strings="keys"), at)
+                    self._add(from_json(line.removeprefix(BOM_UTF8), cache_strings="keys"), at)
                 except _MALFORMED:
                     self._unreadable += 1
             if self._events > before:
@@ -138,7 +141,7 @@ class Board:
         if key is not None and (not isinstance(key, str) or len(key) > MAX_KEY_LENGTH):
             raise ValueError("not a key")
         known = self._entities.get(key)
-        entity = known or Entity(key)
+        entity = known or Entity(key, _STAGGERED_ROOM[len(self._entities) % len(_STAGGERED_ROOM)])
         incident: Incident | None
         if result.get("kind") == "silence":
             incident = entity.fall_silent(result)
@@ -146,7 +149,8 @@ class Board:
             p_value, threshold = float(result["p_value"]), float(result.get("threshold") or 0)
             incident = entity.add(result, at, self._scope.live)
             self._events += 1
-            self._latest_time = result["time"] or self._latest_time
+            if entity.timed:
+                self._latest_time = entity.x
             self._calibration.threshold = threshold or None
             if not entity.warming_up:
                 self._calibration.add(p_value, bool(result["anomalous"]), incident is not None)
@@ -185,10 +189,10 @@ class Board:
     def _trim(self, entity: Entity) -> None:
         rows = len(entity.history)
         if rows > _FEWEST_ROWS:
-            share = _SHARED_CELLS // (self._share_among * entity.history.width)
-            room = (
-                self._scope.rows if entity.key in self._favoured else min(share, self._scope.rows)
-            )
+            room = self._scope.rows
+            if entity.key not in self._favoured:
+                share = _SHARED_CELLS // (self._share_among * entity.history.width)
+                room = int(min(share, room) * entity.room)
             if rows > room:
                 entity.thin(max(room, _FEWEST_ROWS) * 2 // 3, self._scope.horizon)
 

@@ -9,9 +9,11 @@ from typing import Any
 from streamgen.dashboard.history import ALERT, ANOMALOUS, LONGEST_NAME, NORMAL, WARMING_UP, History
 from streamgen.pipeline.wording import describe, duration, explain, main_reasons
 
-# An entity needs attention until both have passed with nothing anomalous.
-_RECENT_EVENTS, _RECENT_SECONDS = 100, 15.0
-_MOST_SPANS = 5_000
+# An incident ends after this many ordinary events. It is the detector's figure, which cannot be
+# imported without numba; a test holds the two together.
+QUIET = 72
+_SECONDS_TO_BE_SEEN = 15.0  # a fast entity's incident stays on show this long
+_PEAK_EVENTS, _MOST_SPANS = 50, 5_000
 
 
 @dataclass(slots=True)
@@ -31,7 +33,7 @@ class Incident:
 
 
 class Entity:
-    """Slotted, as there are tens of thousands."""
+    """Slotted, as there are tens of thousands. It may fill `room` times its share of history."""
 
     __slots__ = (
         "_earlier_peak",
@@ -39,25 +41,26 @@ class Entity:
         "_last_odd",
         "_last_odd_at",
         "_peak",
-        "_x",
         "events",
         "history",
         "incidents",
         "key",
         "labelled_spans",
+        "room",
         "silence",
         "timed",
         "warming_up",
+        "x",
     )
 
-    def __init__(self, key: str | None) -> None:
-        self.key, self.events = key, 0
+    def __init__(self, key: str | None, room: float) -> None:
+        self.key, self.room, self.events = key, room, 0
         self.timed = self.warming_up = False
         self.history = History()
         self.incidents: dict[int, Incident] = {}
         self.silence: Incident | None = None
         self.labelled_spans: list[list[float]] = []
-        self._x = self._peak = self._earlier_peak = 0.0
+        self.x = self._peak = self._earlier_peak = 0.0
         self._last_odd = self._last_odd_at = self._last_labelled = -math.inf
 
     def add(self, result: Mapping[str, Any], now: float, forget: bool) -> Incident | None:
@@ -70,25 +73,27 @@ class Entity:
         if result["time"] is not None:
             x = _milliseconds(result["time"])
         else:
-            x = self._x if timed else float(result.get("source", {}).get("line", number))
+            x = self.x if timed else float(result.get("source", {}).get("line", number))
         anomalous, warming_up = bool(result["anomalous"]), bool(result["warming_up"])
-        incident = self._incident(result, x, timed) if result["alert"] else None
+        # The alert of an incident that is under way may lie before the first result that was read.
+        opens = result["alert"] or (anomalous and number - self._last_odd > QUIET)
+        incident = self._incident(result, x, timed) if opens else None
         state = (
             ALERT if incident else ANOMALOUS if anomalous else WARMING_UP if warming_up else NORMAL
         )
         row = [number, x, result["log_likelihood"], score, state]
         self.history.append(row, result.get("ranges") or {})
 
-        self.events, self._x, self.timed, self.warming_up = number, x, timed, warming_up
+        self.events, self.x, self.timed, self.warming_up = number, x, timed, warming_up
         if self.silence and x > self.silence.x:
             self.silence = None
-        if forget and number % (_RECENT_EVENTS // 2) == 0:
+        if forget and number % _PEAK_EVENTS == 0:
             self._earlier_peak, self._peak = self._peak, 0.0
         if score > self._peak:
             self._peak = score
         if incident:
             self.incidents[number] = incident
-        elif anomalous and self.incidents and number - self._last_odd <= _RECENT_EVENTS:
+        elif anomalous and self.incidents:
             next(reversed(self.incidents.values())).events += 1
         else:
             return None
@@ -101,16 +106,16 @@ class Entity:
         incident = Incident(
             self.key, _milliseconds(record["last_seen"]), True, "silence", reason, []
         )
-        if incident.x >= self._x:
+        if incident.x >= self.x:
             self.silence = incident
         return incident
 
     def label_latest(self) -> None:
         """Mark the event just added as one that the user's labels call anomalous."""
         if self._last_labelled == self.events - 1:
-            self.labelled_spans[-1][1] = self._x
+            self.labelled_spans[-1][1] = self.x
         elif len(self.labelled_spans) < _MOST_SPANS:
-            self.labelled_spans.append([self._x, self._x])
+            self.labelled_spans.append([self.x, self.x])
         else:
             return
         self._last_labelled = self.events
@@ -126,8 +131,8 @@ class Entity:
     def needs_attention(self, now: float) -> bool:
         return (
             self.silence is not None
-            or self.events - self._last_odd < _RECENT_EVENTS
-            or now - self._last_odd_at < _RECENT_SECONDS
+            or self.events - self._last_odd < QUIET
+            or now - self._last_odd_at < _SECONDS_TO_BE_SEEN
         )
 
     def latest_incident(self) -> Incident | None:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamgen.core.limits import MAX_NAME_LENGTH
+
 MAX_CHARTED_FIELDS, LONGEST_NAME = 8, 120
 NORMAL, WARMING_UP, ANOMALOUS, ALERT = range(4)
 
@@ -37,6 +39,8 @@ class History:
         if len(self._fields) < MAX_CHARTED_FIELDS:
             for name in ranges:
                 if name not in self._fields and len(self._fields) < MAX_CHARTED_FIELDS:
+                    if not isinstance(ranges, Mapping) or len(name) > MAX_NAME_LENGTH:
+                        raise ValueError("not the ranges of fields")
                     self._add_field(name)
         cells: list[Any] = row
         for name in self._fields:

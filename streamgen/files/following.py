@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic_core import from_json
+
 from streamgen.core.errors import ConfigError
 from streamgen.core.limits import MAX_EVENT_BYTES
 
@@ -27,6 +29,9 @@ def follow_lines(path: Path) -> Iterator[list[bytes]]:
                 unfinished = unfinished[:_LONGEST_LINE]
                 yield [line for line in lines if line.strip()]
                 continue
+            if _is_whole(unfinished):  # a last line with no line end
+                yield [unfinished]
+                unfinished = b""
             with suppress(OSError):  # a file that is gone may come back
                 status = path.stat()
                 is_same = os.path.samestat(status, os.fstat(stream.fileno()))
@@ -34,3 +39,10 @@ def follow_lines(path: Path) -> Iterator[list[bytes]]:
                     return
             yield []
             time.sleep(_IDLE_SECONDS)
+
+
+def _is_whole(line: bytes) -> bool:
+    try:
+        return isinstance(from_json(line), dict)
+    except ValueError:
+        return False

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamgen.anomaly.engine.episodes import QUIET
 from streamgen.core.times import format_time
 from streamgen.dashboard import board as board_module
 from streamgen.dashboard.board import LIVE, WHOLE_FILE, Board, Scope
-from streamgen.dashboard.history import ALERT
+from streamgen.dashboard.history import ALERT, History
 from tests.dashboard.support import START, lines, result
 
 
@@ -43,6 +44,17 @@ def test_an_incident_closes_and_its_score_fades_only_in_a_live_view():
     live, whole = filled(results).overview(), filled(results, WHOLE_FILE).overview()
     assert (live["headline"], live["incidents"][0]["open"]) == (None, False)
     assert (live["entities"][0]["score"], whole["entities"][0]["score"]) == (0.3, 0.9)
+
+
+@pytest.mark.parametrize(("ordinary", "is_open"), [(QUIET - 1, True), (QUIET, False)])
+def test_an_incident_ends_when_the_detectors_does(ordinary, is_open):
+    view = filled([result(alert=True), *[result()] * ordinary]).overview()
+    assert view["incidents"][0]["open"] is is_open
+
+
+def test_an_incident_that_began_before_the_first_result_is_shown():
+    view = filled([result(value=9.1, alert=True) | {"alert": False}] * 3).overview()
+    assert (view["urgent"], view["headline"]["events"], len(view["incidents"])) == (1, 3, 1)
 
 
 def test_a_fast_entitys_incident_stays_open_long_enough_to_be_seen():
@@ -114,6 +126,14 @@ def test_all_entities_share_a_bounded_store(monkeypatch):
     assert rows * 8 <= 20_000
 
 
+def test_entities_that_report_in_step_are_not_thinned_all_at_once(monkeypatch):
+    board, thinned, thin = Board("pumps", Scope(True, 64, 1000)), [], History.thin
+    monkeypatch.setattr(History, "thin", lambda *given: thinned.append(step) or thin(*given))
+    for step in range(100):
+        board.add_lines(lines(result(str(key), step) for key in range(64)))
+    assert 0 < max(map(thinned.count, thinned)) <= 16
+
+
 def test_fields_may_come_and_go():
     ranges = [{"a": [1, 0, 2]}, {"b": [5, None, None]}, {str(n): [n, 0, 9] for n in range(20)}]
     fields = filled(result(ranges=r) for r in ranges).entity("a")["history"]["fields"]
@@ -123,11 +143,13 @@ def test_fields_may_come_and_go():
 
 def test_records_that_are_not_results_are_counted_and_change_nothing():
     wrong = [{"key": 7}, {"score": "x"}, {"time": 5}, {"ranges": {"pressure": ["x", 1, 2]}}]
+    wrong += [{"ranges": [1]}, {"ranges": "abc"}, {"ranges": {"x" * 2000: [1, 0, 2]}}]
     board = filled([result(), *(result(**change) for change in wrong), [], {"key": "b"}])
     board.add_lines([b"\xff", b"{"])
     view = board.overview()
-    assert (view["events"], view["keys"], view["unreadable"]) == (1, 1, 8)
-    assert len(board.entity("a")["history"]["x"]) == 1
+    assert (view["events"], view["keys"], view["unreadable"]) == (1, 1, 11)
+    history = board.entity("a")["history"]
+    assert (len(history["x"]), len(history["fields"])) == (1, 1)
 
 
 def test_labelled_events_become_spans():

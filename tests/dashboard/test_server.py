@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import threading
+from codecs import BOM_UTF8
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -88,9 +89,9 @@ def test_a_file_is_followed_as_it_grows_and_when_it_is_replaced(tmp_path):
         with path.open("ab") as stream:
             stream.write(second[20:])
         wait_for(lambda: shows("a", "b"), "the finished line")
-        (tmp_path / "new").write_bytes(b"".join(lines([result("c")] * 3)))
+        (tmp_path / "new").write_bytes(BOM_UTF8 + b"".join(lines([result("c"), result("d")]))[:-1])
         os.replace(tmp_path / "new", path)
-        wait_for(lambda: shows("c"), "the new file")
+        wait_for(lambda: shows("c", "d"), "the new file, as an editor saves it")
         server.send_signal(signal.SIGINT)
         assert (server.wait(), server.stderr.read()) == (0, "")
 

@@ -67,7 +67,7 @@ function sparkline(rates) {
 
 function showTiles(view) {
   const { judged, anomalous, promised } = view.calibration;
-  const latest = view.latest_time ? `event of ${moment(Date.parse(view.latest_time))}` : "";
+  const latest = view.latest_time ? `event of ${moment(view.latest_time)}` : "";
   const rate = view.rate < 10 ? view.rate.toFixed(1) : whole(view.rate);
   const flow = view.live
     ? [

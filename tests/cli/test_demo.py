@@ -1,0 +1,26 @@
+from itertools import islice
+
+from streamgen.cli import demo_events
+from streamgen.pipeline.config import build_config
+from streamgen.pipeline.scorer import Scorer
+
+REASONS = {
+    "spike": ("pressure", "level"),
+    "level shift": ("temperature", "level"),
+    "frozen sensor": ("pressure", "stuck"),
+    "broken relation": ("power", "relation"),
+}
+
+
+def test_each_fault_soon_raises_one_alert_with_its_own_reason():
+    faults = list(islice(demo_events.faults(), len(REASONS)))
+    scorer = Scorer(build_config({"events": {"key": "sensor", "time": "time"}}))
+    alerts = [
+        (step, result["key"], result["explanation"][0])
+        for step, events in enumerate(islice(demo_events.steps(), faults[-1][0] + 40))
+        for result in [scorer.score(event, {}) for event in events]
+        if result["alert"] and result["key"] in demo_events.PUMPS
+    ]
+    for (step, key, reason), (due, pump, kind) in zip(alerts, faults, strict=True):
+        assert (key, reason["field"], reason["aspect"]) == (pump, *REASONS[kind])
+        assert 0 <= step - due < 20
