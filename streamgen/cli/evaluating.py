@@ -1,7 +1,7 @@
 """One run of `streamgen evaluate`: a labelled file, through the pipeline, to figures and a plot."""
 
 import json
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from streamgen.cli.scoring import score_records
 from streamgen.cli.terminal import StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.values import read_value
+from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions
 from streamgen.files.names import roles
 from streamgen.files.summary import Summary
@@ -64,15 +65,11 @@ def evaluate_file(
     results = config.results.model_copy(update={"include": (labels.field,)})
     config = config.model_copy(update={"results": results})
     evaluation, summary = Evaluation(labels.grace), Summary()
-    with closing(EventFile(path, config, reading)) as file, ExitStack() as stack:
-        file.require("--label", labels.field)
-        for name in ignored:
-            file.require("--ignore", name)
-        board = None
-        if report:
-            from streamgen.dashboard.report import open_report
-
-            board = stack.enter_context(open_report(report, Path(file.source.name).name))
+    required = [("--label", labels.field), *(("--ignore", name) for name in ignored)]
+    with (
+        closing(EventFile(path, config, reading, required=required)) as file,
+        open_report(report, file.source.title) if report else nullcontext() as board,
+    ):
 
         def observe(result: dict[str, Any]) -> None:
             label = labels.read(result)

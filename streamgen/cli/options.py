@@ -99,7 +99,6 @@ def configure(
     *,
     key: str | None = None,
     time: str | None = None,
-    label: str | None = None,
     ignore: list[str] | None = None,
     timezone: str | None = None,
     false_alarm_rate: float | None = None,
@@ -113,7 +112,6 @@ def configure(
         "events": {
             "key": key,
             "time": time,
-            "label": label,
             "timezone": timezone,
             "ignore": (*base.events.ignore, *(ignore or ())),
         },

@@ -10,6 +10,8 @@ from typing import Any
 
 from streamgen.cli.terminal import Stop, StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError, StreamgenError
+from streamgen.core.packing import MAGIC
+from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions, replacing
 from streamgen.files.summary import Summary, field_kinds, printable
 from streamgen.files.writing import open_results
@@ -32,12 +34,10 @@ def score_file(
     scorer, summary = Scorer(config), Summary()
     if outputs.state:
         _restore(scorer, outputs.state)
-        scorer.kind.dump(
-            scorer.kind.create()
-        )  # a model that cannot be stored fails before the work
-    with closing(EventFile(path, config, reading, known=field_kinds(scorer))) as file:
-        for name in ignored:
-            file.require("--ignore", name)
+        # A model that cannot be stored fails before the work.
+        scorer.kind.dump(scorer.kind.create())
+    required = [("--ignore", name) for name in ignored]
+    with closing(EventFile(path, config, reading, field_kinds(scorer), required)) as file:
         try:
             status = _write_outputs(file, scorer, summary, outputs)
         except OSError as error:
@@ -50,7 +50,10 @@ def score_file(
 
 def _restore(scorer: Scorer, state: Path) -> None:
     try:
-        scorer.restore(state.read_bytes())
+        with state.open("rb") as stream:
+            # A wrong path may lead to a huge file, which its first bytes are enough to refuse.
+            start = stream.peek(len(MAGIC))
+            scorer.restore(stream.read() if start.startswith(MAGIC) else start)
     except FileNotFoundError:
         return
     except OSError as error:
@@ -72,10 +75,9 @@ def _write_outputs(
         state = stack.enter_context(replacing(outputs.state)) if outputs.state else None
         observers: list[Callable[[dict[str, Any]], object]] = [summary.add]
         if outputs.report:
-            from streamgen.dashboard.report import open_report
-
-            title = Path(file.source.name).name  # a report is shared; its folder need not be
-            observers.append(stack.enter_context(open_report(outputs.report, title)).add)
+            observers.append(
+                stack.enter_context(open_report(outputs.report, file.source.title)).add
+            )
         status = None
         try:
             with open_results(outputs.results, live) as write, suppress(Stop):

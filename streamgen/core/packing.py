@@ -17,7 +17,7 @@ from streamgen.core.errors import SnapshotError
 
 FORMAT_VERSION = 1
 
-_MAGIC = b"SGEN"
+MAGIC = b"SGEN"
 _PREFIX = struct.Struct("<4sHI")
 _LENGTH = struct.Struct("<I")
 _DTYPES: dict[str, np.dtype[Any]] = {
@@ -32,12 +32,12 @@ def pack(tree: object) -> bytes:
     blobs: list[bytes] = []
     text = json.dumps(_encode(tree, blobs), separators=(",", ":")).encode()
     body = b"".join([_LENGTH.pack(len(text)), text, *blobs])
-    return _PREFIX.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+    return _PREFIX.pack(MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
 
 
 def unpack(data: bytes) -> Any:
     """Decode what `pack` wrote. It allocates no more than a small multiple of `len(data)`."""
-    if data[:4] != _MAGIC or len(data) < _PREFIX.size + _LENGTH.size:
+    if data[:4] != MAGIC or len(data) < _PREFIX.size + _LENGTH.size:
         raise SnapshotError("this is not streamgen state, or its start is missing")
     _, version, checksum = _PREFIX.unpack_from(data)
     if version != FORMAT_VERSION:

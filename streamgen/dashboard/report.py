@@ -13,14 +13,13 @@ _POINTS_IN_ALL, _LEADING, _LEADING_POINTS = 30_000, 10, 1_500
 
 
 @contextmanager
-def open_report(path: Path, title: str, note: str = "") -> Iterator[Board]:
+def open_report(path: Path, title: str) -> Iterator[Board]:
     """Yield a board to `add` results to, and write its page to `path` when the block ends.
 
     `add(result, labelled=True)` shades the event as one that the user's labels call anomalous.
-    `note` is shown under the headline.
     """
     require_extra("plotly")
-    board = Board(title, WHOLE_FILE, note)
+    board = Board(title, WHOLE_FILE)
     with replacing(path) as stream:
         yield board
         overview = board.overview(limit=MAX_INCIDENTS)

@@ -11,10 +11,15 @@ from streamgen.core.errors import BadInput, ConfigError
 from streamgen.files.numbers import is_missing, readings
 from streamgen.files.options import ReadOptions
 
-_NUMERIC_DATE = re.compile(r"(\d{1,4})([/.-]) ?(\d{1,2})\2 ?(\d{1,4})(?![\d.])[,T ]*(.*)")
+_NUMERIC_DATE = re.compile(r"(\d{1,4})([/.-]) ?(\d{1,2})\2 ?(\d{1,4})(?![\d.])[,T_ ]*(.*)")
+# Left as they are, 10.30 would be read as a fraction, and 10-30 as an offset from UTC.
+_ODD_CLOCK = re.compile(r"^\d\d?([.-])\d\d(\1\d\d)?(?!\d)")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_NAMED_DATE = re.compile(rf"(\w+,? )?(\d+\w*[ ./-]+{_MONTH}|{_MONTH}\.? +\d+\w*)[ ,./-]+\d", re.I)
-_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_NAMED_DATE = re.compile(
+    rf"(\w+,? )?(\d+\w*[ ./-]+{_MONTH}|{_MONTH}\.? +\d+\w*)[ ,./-]+\d|{_MONTH}[ -]\d{{4}}$", re.I
+)
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-3])([0-5]\d){0,2})?")
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _SERIAL_DAYS = (32_874, 54_789)  # 1990 to 2050
 _LONGEST = 80
@@ -36,15 +41,17 @@ class TimeColumn:
         self._orders: set[str] = {options.date_order} if options.date_order else set()
         self._reordered = False
 
-    def judge_numbers(self, sample: Sequence[str]) -> None:
-        """Look out for a table's numbers that are dates, and not an epoch."""
+    def judge_numbers(self, sample: Sequence[str], from_spreadsheet: bool) -> None:
+        """Look out for numbers that are dates, and not an epoch."""
         cells = [cell.strip() for cell in sample if not is_missing(cell)]
         if self._format or not cells:
             return
-        compact = [cell for cell in cells if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d+", cell)]
+        compact = list(filter(_COMPACT_DATE.fullmatch, cells))
         if len(compact) > 0.9 * len(cells):
             self._format = _COMPACT.get(len(compact[0]))
-        elif all(_SERIAL_DAYS[0] <= _number(cell) <= _SERIAL_DAYS[1] for cell in cells):
+        elif from_spreadsheet and all(
+            _SERIAL_DAYS[0] <= _number(cell) <= _SERIAL_DAYS[1] for cell in cells
+        ):
             raise ConfigError(
                 f"{self._name}: {cells[0]!r} may be a spreadsheet's count of days or a count of "
                 "seconds; pass --time-format serial or --time-format epoch"
@@ -56,7 +63,7 @@ class TimeColumn:
             if not isinstance(value, str):
                 return value
             try:
-                if value[4:5] == "-" and datetime.fromisoformat(value):
+                if value[4:5] == "-" and value[13:14] in ":" and datetime.fromisoformat(value):
                     return value
             except ValueError:
                 pass
@@ -83,7 +90,8 @@ class TimeColumn:
         if self._format not in (None, "epoch"):
             return datetime.strptime(text, str(self._format)).isoformat()
         if match := _NUMERIC_DATE.fullmatch(text):
-            text = f"{self._date(match)} {match[5]}".strip()
+            clock = _ODD_CLOCK.sub(lambda odd: odd[0].replace(odd[1], ":"), match[5])
+            text = f"{self._date(match)} {clock}".strip()
         elif readings(text):
             return _number(text)
         elif not looks_like_time(text) and not text[:4].isdecimal():
@@ -148,6 +156,7 @@ def _parse_words(text: str, zone: tzinfo) -> datetime:
     # dateutil turns the sign of GMT+1 around, and stumbles on the colon in web servers' logs.
     text = re.sub(r"(?:GMT|UTC)(?=[-+]\d)| \(.*\)$", "", text)
     text = re.sub(r"(/\d{4}):", r"\1 ", text)
+    text = re.sub(r"(?<=[-+]\d{4}) [A-Z]+$", "", text)  # Go adds the zone's name to its offset
     abbreviations: list[str] = []
 
     def offset_of(name: str | None, seconds: int | None) -> tzinfo | None:

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import TextIO
+from itertools import islice
+from typing import Any, TextIO
 
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_NESTING
@@ -12,7 +13,7 @@ from streamgen.pipeline.events import parse_record
 
 _SPANS_LINES = re.compile(r'\s*(//.*\n\s*)*+(\[\s*(\{|\]\s*$)|\{ *\n\s*")')
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]|//.*\n)*+")
-_CHUNK = 1 << 16
+_CHUNK, _MANY = 1 << 16, 20
 
 
 def spans_lines(start: str) -> bool:
@@ -22,13 +23,8 @@ def spans_lines(start: str) -> bool:
 
 def read_json_lines(source: Source, preview: bool = False) -> Iterator[Record]:
     for number, line in source.lines(preview):
-        if isinstance(line, BadInput):
-            yield number, line
-        elif not line.isspace():
-            try:
-                yield number, parse_record(line.rstrip("\n, ").encode())
-            except BadInput as error:
-                yield number, error
+        if isinstance(line, BadInput) or not line.isspace():
+            yield number, _parsed(line)
 
 
 def read_json_document(source: Source, preview: bool = False) -> Iterator[Record]:
@@ -38,19 +34,37 @@ def read_json_document(source: Source, preview: bool = False) -> Iterator[Record
         try:
             while window.skip_to_value():
                 line = window.line
-                value, spelling = window.take_value()
-                if isinstance(fault := source.checked(spelling), BadInput):
-                    yield line, fault
-                elif isinstance(value, dict):
-                    yield line, value
-                else:
-                    yield line, BadInput("an event must be a JSON object")
+                yield line, _parsed(source.checked(window.take_value()))
             if window.open_arrays:
                 yield window.line, BadInput("the array is not closed: the file is cut short")
         except BadInput as error:
             yield window.line, BadInput(f"{error}; the rest of the file cannot be read")
         except DAMAGE as error:
             yield window.line, damaged(error)
+
+
+def refuse_wrapped(records: Iterator[Record]) -> None:
+    """A file that is one object around long arrays, or a data frame's columns, is not one event."""
+    first = [record for _, record in islice(records, 2)]
+    if len(first) != 1 or isinstance(record := first[0], BadInput):
+        return
+    long = {n: v for n, v in record.items() if isinstance(v, list | dict) and len(v) > _MANY}
+    for name, value in long.items():
+        if isinstance(value, list) and isinstance(value[0], dict | list):
+            raise BadInput(f"the events seem to be inside {name[:60]!r}; save that array by itself")
+    is_vector = [*map(type, record.values())] == [list]
+    if len(long) == len(record) and len(set(map(len, long.values()))) == 1 and not is_vector:
+        raise BadInput(
+            "this is one object of columns; save an object for each event, "
+            'as pandas does with orient="records"'
+        )
+
+
+def _parsed(text: str | BadInput) -> dict[str, Any] | BadInput:
+    try:
+        return text if isinstance(text, BadInput) else parse_record(text.rstrip("\n, ").encode())
+    except BadInput as error:
+        return error
 
 
 class _Window:
@@ -71,10 +85,10 @@ class _Window:
             if not self._read_on():
                 return False
 
-    def take_value(self) -> tuple[object, str]:
+    def take_value(self) -> str:
         while True:
             try:
-                value, end = self._decode(self._held, self._at)
+                _, end = self._decode(self._held, self._at)
             except RecursionError:
                 raise BadInput(f"the event is nested more than {MAX_NESTING} levels deep") from None
             except ValueError as error:
@@ -84,7 +98,7 @@ class _Window:
                 if not self._read_on():
                     raise BadInput(cause) from None
             else:
-                return value, self._advance(end)
+                return self._advance(end)
 
     def _advance(self, end: int) -> str:
         passed, self._at = self._held[self._at : end], end

@@ -18,7 +18,11 @@ DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 _ROWS_TO_JUDGE = 100
 _REMARK = re.compile(r"#|//|```|sep=")
 _HOLDS_NUMBER = re.compile(r"(?<![\w^])\d(?!/[a-z])")
-_UNIT = re.compile(r"[(\[].*[)\]]|.*[/°%].*|.{0,3}")
+_SURE_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/°%].*|[kmM]?(?:[sgmlAVWB]|Wh|Pa|Hz|bar)|[hCFK]|sec|min|rpm|psi|ppm|dB|hPa"
+)
+_UNIT = re.compile(rf"{_SURE_UNIT.pattern}|.{{0,3}}")
+_INFINITY = re.compile(r"[-+]?inf(inity)?", re.I)
 _Cells = tuple[int, list[str]]
 
 
@@ -81,7 +85,11 @@ class _Reading:
     def _find_header(self) -> Layout | None:
         rows = self._rows
         data = (index for index, (_, cells) in enumerate(rows) if self._is_data(cells))
-        start = max(next(data, min(len(rows), _ROWS_TO_JUDGE)), _is_numbered(rows[0][1]))
+        start = next(data, min(len(rows), _ROWS_TO_JUDGE))
+        if start == 0:  # a header or a title may hold numbers too
+            named = [i for i, (_, cells) in enumerate(rows) if self._wanted & set(map(fold, cells))]
+            headers = [i for i in named if not self._is_data(rows[i][1])] or named
+            start = headers[0] + 1 if headers else _is_numbered(rows[0][1])
         if start == 0:
             return None
         at = max(range(start), key=self._merit_as_header)
@@ -122,17 +130,21 @@ class _Reading:
         )
 
     def _is_units(self, cells: list[str]) -> bool:
-        """Say whether a row has words where values belong, and shares nothing with the data."""
-        words = [i for i, cell in enumerate(cells) if not is_missing(cell, among_numbers=False)]
+        """Say whether a row has units where values belong, and shares nothing with the data.
+
+        A row that may be data, with a word such as ERR for its numbers, is kept.
+        """
+        filled = (cell for i, cell in enumerate(cells) if i in self._valued)
+        words = {cell.strip() for cell in filled if not is_missing(cell)}
         return (
-            not self._valued.isdisjoint(words)
+            (len(words) > 1 or any(map(_SURE_UNIT.fullmatch, words)) or set(cells) == {"-"})
             and not any(_HOLDS_NUMBER.search(cell) for cell in cells)
             and self._data_cells.isdisjoint(enumerate(cells))
         )
 
 
 def _is_value(cell: str) -> bool:
-    return looks_like_number(cell) or looks_like_time(cell)
+    return looks_like_number(cell) or looks_like_time(cell) or bool(_INFINITY.fullmatch(cell))
 
 
 def _is_numbered(cells: list[str]) -> bool:

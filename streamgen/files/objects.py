@@ -35,7 +35,6 @@ class Objects:
         self.notes: list[str] = []
         self.unnamed: set[str] = set()
         self._renamed: dict[str, str] = {}
-        _refuse_wrapped(list(islice(read(True), 2)))
         sample = _columns_of(islice(self._flat_preview(), _SAMPLE_RECORDS))
         self._renamed = renamings(sample, wanted)
         self.sample = {self._renamed.get(name, name): cells for name, cells in sample.items()}
@@ -47,6 +46,7 @@ class Objects:
             find_zone(config.events.timezone),
             lambda: (record.get(time) for record in self._flat_preview()),
         )
+        self._times.judge_numbers(self.sample.get(time or "", ()), from_spreadsheet=False)
         nested_time = time is not None and "." in time
         self._must_flatten = bool(self._renamed) or nested_time
 
@@ -95,13 +95,3 @@ def _columns_of(records: Iterable[dict[str, Any]]) -> dict[str, list[str]]:
         if (size := size + len(record)) > _SAMPLE_VALUES:
             break
     return columns
-
-
-def _refuse_wrapped(first: list[Record]) -> None:
-    """A file that is one object around a long array of objects is not one event."""
-    if len(first) == 1 and isinstance(record := first[0][1], dict):
-        for name, value in record.items():
-            if isinstance(value, list) and len(value) > 20 and isinstance(value[0], dict):
-                raise BadInput(
-                    f"the events seem to be inside {name[:60]!r}; save that array by itself"
-                )

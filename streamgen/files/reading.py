@@ -6,7 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.files.json_records import read_json_document, read_json_lines, spans_lines
+from streamgen.files.json_records import (
+    read_json_document,
+    read_json_lines,
+    refuse_wrapped,
+    spans_lines,
+)
 from streamgen.files.layout import find_layout
 from streamgen.files.names import configured_names, covers, roles, unknown_field
 from streamgen.files.objects import Objects
@@ -38,7 +43,7 @@ class EventFile:
     """An open file of events, whose format is known and which has its key, time and label.
 
     A field that differs only in case or spaces from one in the settings, or in `known`, takes
-    that name.
+    that name. `required` are further fields that it must have, each after the flag that names it.
     """
 
     def __init__(
@@ -47,6 +52,7 @@ class EventFile:
         config: PipelineConfig,
         options: ReadOptions | None = None,
         known: Iterable[str] = (),
+        required: Iterable[tuple[str, str]] = (),
     ) -> None:
         self._config, self._options = config, options or ReadOptions()
         self._wanted = [*configured_names(config), *known]
@@ -55,7 +61,9 @@ class EventFile:
         try:
             self.reader = self._open()
             for name, role in roles(config).items():
-                self.require(f"--{role}", name)
+                self._require(f"--{role}", name)
+            for flag, name in required:
+                self._require(flag, name)
         except BaseException as error:
             self.close()
             if isinstance(error, BadInput):
@@ -65,7 +73,7 @@ class EventFile:
     def close(self) -> None:
         self.source.close()
 
-    def require(self, flag: str, name: str) -> None:
+    def _require(self, flag: str, name: str) -> None:
         """Refuse a field that the file does not have. A file with no events lacks nothing."""
         reader = self.reader
         if not reader.fields or name in reader.fields:
@@ -110,6 +118,10 @@ class EventFile:
         if isinstance(first, BadInput):
             raise first
         layout = find_layout(head, self._options.delimiter, roles(self._config))
+        # A line that cannot be decoded, with nothing but a title above it, may be the header.
+        below = (text for n, text in head if n > layout.header_line and str(text).strip())
+        if isinstance(first := next(below, ""), Undecodable):
+            raise first
         if not layout.has_data and not last_chance:
             return None
         return Table(source, layout, head, self._config, self._options, self._wanted)
@@ -138,6 +150,8 @@ class EventFile:
         return head
 
     def _json(self, description: str, read: Callable[[Source, bool], Iterator[Record]]) -> Objects:
+        if self.source.fully_visible:  # in a live pipe, more events may follow
+            refuse_wrapped(read(self.source, True))
         return Objects(
             description, partial(read, self.source), self._config, self._options, self._wanted
         )

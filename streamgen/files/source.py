@@ -42,6 +42,7 @@ class Source:
         piped = str(path) == "-"
         self.path = path
         self.name = "standard input" if piped else str(path)
+        self.title = Path(self.name).name  # a report is shared; its folder need not be
         self._encoding = codecs.lookup(encoding or "utf-8").name
         try:
             self._raw = io.FileIO(0 if piped else path, closefd=not piped)
@@ -124,13 +125,12 @@ class Source:
                 if not may_be_cut:
                     yield number + 1, damaged(error)
 
-    def checked(self, text: str) -> str | Undecodable:
-        """Return `text` if all of it could be decoded."""
+    def checked(self, text: str) -> str | BadInput:
+        """Return `text` if all of it could be decoded, and it is within the limit in bytes too."""
         try:
-            text.encode()
+            return text if len(text.encode()) <= MAX_EVENT_BYTES + 1 else BadInput(TOO_LONG)
         except UnicodeError:
             return self.wrong_encoding()
-        return text
 
     def wrong_encoding(self) -> Undecodable:
         return Undecodable(

@@ -85,7 +85,7 @@ class Table:
             times = TimeColumn(
                 name, self._options, find_zone(events.timezone), lambda: self._ahead(index)
             )
-            times.judge_numbers(sample)
+            times.judge_numbers(sample, from_spreadsheet=True)
             self._spelled[name] = times
             return times.read
         ignored = any(covers(prefix, name) for prefix in events.ignore)

@@ -39,24 +39,23 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 @contextmanager
-def open_results(path: Path | None, live: bool = False) -> Iterator[Write]:
+def open_results(path: Path, live: bool) -> Iterator[Write]:
     """Yield a function that writes a result, in the format that the extension names.
 
-    No path, or `-`, is standard output. A file takes its name only once it is complete, unless
+    `-` is standard output. A file takes its name only once it is complete, unless
     it is `live`: then each result can be read at once.
     """
-    suffixes = [suffix.lower() for suffix in path.suffixes] if path else []
+    suffixes = [suffix.lower() for suffix in path.suffixes]
     zipped = suffixes[-1:] == [".gz"]
     extension = (["", *suffixes[:-1]] if zipped else ["", *suffixes])[-1]
     if extension not in _FORMATS:
         raise ConfigError(f"-o: cannot write {extension}; use .jsonl, .csv, .tsv or .parquet")
     kind = _FORMATS[extension]
     with ExitStack() as stack:
-        if path is None or str(path) == "-":
+        if str(path) == "-":
             stream = sys.stdout.buffer
-            if isinstance(
-                stream, io.RawIOBase
-            ):  # PYTHONUNBUFFERED: slow, and writes may be partial
+            # Under PYTHONUNBUFFERED it is slow, and its writes may be partial.
+            if isinstance(stream, io.RawIOBase):
                 stream = stack.enter_context(open(stream.fileno(), "wb", closefd=False))
             stack.callback(stream.flush)
         else:

@@ -114,6 +114,12 @@ SAVED_AS = {
     "web log": table(time="%d/%b/%Y:%H:%M:%S +0000"),
     "zone name": table(time="%Y-%m-%d %H:%M:%S UTC"),
     "compact": table(time="%Y%m%d%H%M%S"),
+    "compact hours": table(time="%Y%m%d%H"),
+    "json compact": "".join(
+        json.dumps(record | {"time": int(f"{at:%Y%m%d%H%M}")}) + "\n"
+        for record, (at, *_) in zip(RECORDS, ROWS, strict=True)
+    ),
+    "go": table(time="%Y-%m-%d %H:%M:%S +0000 WET"),
     "gzip": gzip.compress(table().encode()),
     "json lines": JSON_LINES,
     "json lines from windows": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
@@ -154,6 +160,13 @@ def test_every_way_of_saving_gives_the_same_events(read, form):
         ("v,\n1.5,\n2.5,\n", [{"v": 1.5}, {"v": 2.5}]),
         ("v\nabout 1\n2\n3\n", [{"v": "about 1"}, {"v": 2}, {"v": 3}]),
         ("h,v\nx,FAULT\nx,2\nx,3\n", [{"h": "x", "v": v} for v in ("FAULT", 2, 3)]),
+        (
+            "h,v\ny,ERR\nx,2\nx,3\n",
+            [{"h": "y", "v": "ERR"}, {"h": "x", "v": 2}, {"h": "x", "v": 3}],
+        ),
+        ("v\nERR\n2\n3\n4\n", [{"v": v} for v in ("ERR", 2, 3, 4)]),
+        ("a,b\ninf,-inf\n1,2\n1,2\n", [{"a": None, "b": None}, *[{"a": 1, "b": 2}] * 2]),
+        ("a,b\nft,lb\n1,2\n1,2\n", [{"a": 1, "b": 2}] * 2),
         ("a,b\n", []),
         ("", []),
         ("[]", []),
@@ -224,6 +237,31 @@ def test_a_spreadsheets_days_are_not_taken_for_seconds(read):
     assert read(text, {"time": "t"}, time_format="serial")[0][0][1] == START.timestamp() + 3600
 
 
+@pytest.mark.parametrize(
+    "time", ["06.01.2025 10.30", "06.01.2025 10.30.00", "2025-01-06 10.30", "2025-01-06_10-30-00"]
+)
+def test_a_clock_without_colons_keeps_its_minutes(read, time):
+    assert read(f"t;v\n{time};1\n", {"time": "t"})[0][0][1] == START.timestamp() + 10.5 * 3600
+
+
+def test_a_month_is_its_first_day(read):
+    found, _ = read("t,v\nFeb 2025,1\n2025-02,2\n", {"time": "t"})
+    assert [time for _, time, _ in found] == [datetime(2025, 2, 1, tzinfo=UTC).timestamp()] * 2
+
+
+def test_a_named_field_shows_that_a_row_of_numbers_is_the_header(read):
+    assert read("id,2024\na,1\nb,2\n", {"key": "id"})[0][0] == ("a", None, {"2024": 1})
+
+
+def test_the_header_is_found_below_details_that_look_like_data(read):
+    assert read("id,12\n\nid,v\na,1\nb,2\n", {"key": "id"})[0][0] == ("a", None, {"v": 1})
+
+
+def test_half_a_character_in_an_array_spoils_only_its_own_event(read):
+    found, faults = read('[{"k": "\\ud800"},\n{"k": "a"}]', {"key": "k"})
+    assert (found, list(faults)) == ([("a", None, {})], [1])
+
+
 def test_names_of_zones_are_never_dropped(read):
     text = "t,v\n2025-01-06 01:00 CET,1\nMon Jan 06 2025 01:00:00 GMT+0100 (Paris),1\n"
     found, _ = read(text, {"time": "t", "timezone": "Europe/Paris"})
@@ -278,6 +316,9 @@ def test_a_file_cut_short_is_not_taken_for_whole(read, form):
         (",".join(f"c{i}" for i in range(2001)) + "\n", "limit is 2,000"),
         (b"PK\x03\x04rest", "save it as CSV"),
         (json.dumps({"data": RECORDS}), "inside 'data'"),
+        (pd.DataFrame(RECORDS).to_json(), "one object of columns"),
+        (json.dumps({"a": [1] * 50, "b": [2] * 50}), "one object of columns"),
+        ("Title\n\nT °C,b\n1.5,2\n3.5,4\n".encode("cp1252"), "not UTF-8"),
         (SAVED_AS["parquet"][:-20], "damaged"),
     ],
     ids=lambda value: str(value)[:20],
