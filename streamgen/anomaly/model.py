@@ -14,7 +14,7 @@ from streamgen.anomaly.engine.step import advance
 from streamgen.core.kernels import Floats
 
 _IDENTIFIER_NOVELTY = 0.25  # a field is an identifier if this share of its values is new
-_LABEL_LENGTH = 80
+_LABEL_LENGTH, _LABELLED_FIELDS = 80, 256  # so that no snapshot can pass its limit
 _NO_VALUES: Values = {}
 
 
@@ -148,7 +148,7 @@ class Model:
 
     def _learn_labels(self) -> None:
         """Keep the text of the event's categories, for as long as the engine counts their codes."""
-        for c, name in enumerate(self.columns.categories):
+        for c, name in enumerate(self.columns.categories[:_LABELLED_FIELDS]):
             if isinstance(text := self.values.get(name), str):
                 self.labels[c][code_of(text)] = text[:_LABEL_LENGTH]
                 if len(self.labels[c]) > 2 * SLOTS:

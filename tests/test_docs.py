@@ -1,0 +1,71 @@
+"""Every example in the manual runs, and its links and limits are true."""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from streamgen.core import limits
+from streamgen.pipeline.config import build_config, parse_config
+from streamgen.pipeline.scorer import Scorer
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@each_page
+def test_examples_run(page, tmp_path):
+    """`sh` blocks need a broker or never end; the tests of those commands cover them."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment, names = os.environ | {"PATH": path}, {}
+    with contextlib.chdir(tmp_path):
+        for language, code in BLOCK.findall(page.read_text()):
+            assert language in ("python", "console", "yaml", "json", "sh", "text")
+            if language == "python":
+                exec(compile(code, page.name, "exec"), names)
+            elif language == "console":
+                for command in re.findall(r"^\$ (.*)", code, re.MULTILINE):
+                    subprocess.run(
+                        ["bash", "-eo", "pipefail", "-c", command], env=environment, check=True
+                    )
+            elif language == "yaml":
+                parse_config(code)
+            elif language == "json":
+                json.loads(code)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_example_result_has_the_fields_of_a_real_one():
+    example = json.loads(BLOCK.search((ROOT / "docs" / "results.md").read_text())[2])
+    scorer = Scorer(build_config({}))
+    results = [scorer.score({"v": i % 7 if i < 300 else 99}, {}) for i in range(301)]
+    assert list(example) == list(results[-1])
+    assert list(example["explanation"][0]) == list(results[-1]["explanation"][0])
+
+
+@pytest.mark.parametrize("name", [name for name in vars(limits) if name.startswith("MAX_")])
+def test_each_limit_is_in_the_table(name):
+    value = getattr(limits, name)
+    spelled = f"{value >> 20} MiB" if name.endswith("BYTES") else f"{value:,}".replace("+", "")
+    assert spelled in (ROOT / "docs" / "limits.md").read_text()
