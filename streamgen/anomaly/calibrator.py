@@ -42,10 +42,11 @@ class Calibrator(Storable):
         self._events += learn
         if event < WARM_UP:
             return verdicts.warming_up(log_likelihood)
-        return self._incidents.result(event, nats, log_likelihood, self.false_alarm_rate, learn)
+        rate = self.false_alarm_rate
+        return self._incidents.result(event, nats, log_likelihood, rate, {}, learn)
 
     def _state(self) -> dict[str, Any]:
-        incident = [self._incidents.last, self._incidents.peak]
+        incident = self._incidents.dump()
         return {"history": self._history.tobytes(), "events": self._events, "incident": incident}
 
     def _restore(self, state: dict[str, Any]) -> None:

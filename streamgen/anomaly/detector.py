@@ -10,11 +10,11 @@ from streamgen.anomaly import verdicts
 from streamgen.anomaly.batch import Table
 from streamgen.anomaly.engine.common import OUTLIER, WARM_UP
 from streamgen.anomaly.engine.state import LOCAL_TIME
-from streamgen.anomaly.explanation import departure, explain, signed_size
+from streamgen.anomaly.explanation import blame, departure, explain, signed_size
 from streamgen.anomaly.habits import Habits
 from streamgen.anomaly.interests import check_interests, is_of_interest
 from streamgen.anomaly.model import Model
-from streamgen.anomaly.result import Reason, Result
+from streamgen.anomaly.result import Result
 from streamgen.core.snapshot import Storable
 from streamgen.core.times import Clock
 from streamgen.core.values import find_value
@@ -69,6 +69,7 @@ class Detector(base.AnomalyDetector, Storable):
         self._habits = Habits()
         self._incidents = verdicts.Incidents()
         self._events = 0
+        self._scored: tuple[object, object] | None = None
 
     @property
     def false_alarm_rate(self) -> float:
@@ -88,9 +89,11 @@ class Detector(base.AnomalyDetector, Storable):
         """Return the `score` of `explain_one`."""
         self._load(x, None)
         surprise, _ = self._model.judge()
-        if surprise < self._ordinary:
-            return verdicts.score(surprise)
-        return self._review(learn=False).score
+        if surprise >= self._ordinary:
+            return self._review(learn=False, explained=False).score
+        if self._model.is_plain:  # just numbers, which `learn_one` need not read again
+            self._scored = x, {**x}
+        return verdicts.score(surprise)
 
     def explain_one(self, x: Mapping[Any, Any]) -> Result:
         """Return the whole judgement of `x`, without learning it."""
@@ -99,9 +102,11 @@ class Detector(base.AnomalyDetector, Storable):
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         """Learn `x`. After `score_one` on the same event, it is not judged again."""
-        self._load(x, None)
+        scored = self._scored
+        if not (scored and x is scored[0] and x == scored[1] and self._model.is_judged):
+            self._load(x, None)
         if self._model.learn_ordinary(self._ordinary) is None:
-            self._review(learn=True)
+            self._review(learn=True, explained=False)
         else:
             self._events += 1
 
@@ -111,7 +116,7 @@ class Detector(base.AnomalyDetector, Storable):
         judged = self._model.learn_ordinary(self._ordinary)
         if judged is None:
             return self._review(learn=True)
-        result = self._result(judged[0], judged[1], learn=True)
+        result = self._result(judged[0], judged[1], {}, True)
         self._events += 1
         return result
 
@@ -138,6 +143,7 @@ class Detector(base.AnomalyDetector, Storable):
         return self._model.field_kinds()
 
     def _load(self, x: Mapping[Any, Any], t: float | None) -> None:
+        self._scored = None
         if self.time is not None and t is None:
             t = self._clock.parse(find_value(x, self.time))
         if self.time is None or t is None:
@@ -145,58 +151,63 @@ class Detector(base.AnomalyDetector, Storable):
         else:
             self._model.load(x, t, self._clock.local(t))
 
-    def _review(self, learn: bool) -> Result:
-        """Judge the loaded event in full: its reasons, and what excuses or outweighs them."""
+    def _review(self, learn: bool, explained: bool = True) -> Result:
+        """Judge the loaded event in full: who is to blame, and what excuses or outweighs them."""
         model = self._model
         surprise, log_likelihood = model.judge()
         ranges, local_time = model.ranges.copy(), model.row.item(LOCAL_TIME)
-        reasons = explain(model) if surprise >= self._ordinary else {}
+        blamed = self._blame(surprise)
         sizes: dict[int, float] = {}
         excused: set[int] = set()
         while model.timed and surprise > OUTLIER:
-            sizes |= {j: departure(model, j) for j in reasons if j < len(model.columns.numbers)}
+            sizes |= {j: departure(model, j) for j in blamed if j < len(model.columns.numbers)}
             habitual = {j for j in sizes if self._habits.excuses(j, local_time, sizes[j])}
             if habitual <= excused:
                 break
             excused |= habitual
-            surprise, reasons = self._without(excused)
+            blamed = self._blame(surprise := model.judge(excused)[0])
         muted = set(excused)
         while (self.direction or self.min_size) and math.exp(-surprise) < self._rate:
-            dull = {j for j, reason in reasons.items() if not self._matters(j, reason)}
+            dull = {j for j in blamed if not self._matters(j)}
             if not dull:
                 break
             muted |= dull
-            surprise, reasons = self._without(muted)
+            blamed = self._blame(surprise := model.judge(muted)[0])
+        reasons = []
+        if explained and math.exp(-surprise) < self._rate:
+            reasons = [explain(model, place, share) for place, share in blamed.items()]
         if learn:
             model.learn(excused)  # first, as it may refuse a new field
             self._habits.learn(local_time, sizes)
-        result = self._result(surprise, log_likelihood, learn)
-        result.explanation = list(reasons.values()) if result.anomalous else []
+        result = self._result(surprise, log_likelihood, blamed, learn)
+        result.explanation = reasons
         model.ranges[: len(ranges)] = ranges
         model.release_state()
         self._events += learn
         return result
 
-    def _without(self, fields: set[int]) -> tuple[float, dict[int, Reason]]:
-        surprise, _ = self._model.judge(fields)
-        return surprise, explain(self._model) if surprise >= self._ordinary else {}
+    def _blame(self, surprise: float) -> dict[int, float]:
+        return blame(self._model) if surprise >= self._ordinary else {}
 
-    def _matters(self, j: int, reason: Reason) -> bool:
+    def _matters(self, j: int) -> bool:
+        reason = explain(self._model, j, 1.0)
         if isinstance(reason.value, str) or reason.aspect == "stuck":  # neither has a size
             return True
         size = signed_size(self._model, j, reason)
         return is_of_interest(reason.field, size, self.direction, self.min_size)
 
-    def _result(self, surprise: float, log_likelihood: float, learn: bool) -> Result:
+    def _result(
+        self, surprise: float, log_likelihood: float, blamed: dict[int, float], learn: bool
+    ) -> Result:
         density = None if math.isnan(log_likelihood) else log_likelihood
         if self._events < WARM_UP:
             return verdicts.warming_up(density)
-        return self._incidents.result(self._events, surprise, density, self._rate, learn)
+        return self._incidents.result(self._events, surprise, density, self._rate, blamed, learn)
 
     def _state(self) -> dict[str, Any]:
         return {
             "events": self._events,
-            "incident": [self._incidents.last, self._incidents.peak],
+            "incident": self._incidents.dump(),
             "habits": self._habits.dump(),
             **self._model.dump(),
         }

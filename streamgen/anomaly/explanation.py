@@ -1,11 +1,12 @@
 """Which fields made an event surprising, in what way, and what was expected of them."""
 
+import heapq
 import math
 
 import numpy as np
 
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.common import Record
+from streamgen.anomaly.engine.common import HUGE, Record
 from streamgen.anomaly.engine.joint import UNIT
 from streamgen.anomaly.engine.watch import RANGE_WIDENING
 from streamgen.anomaly.model import Model
@@ -13,7 +14,12 @@ from streamgen.anomaly.result import Reason
 
 _MOST_REASONS = 5
 _LEAST_SHARE = 0.05
-_ASPECTS: dict[int | None, str] = {s.STUCK: "stuck", s.CHANGE: "change", s.VOLATILITY: "volatility"}
+_ASPECTS: dict[int | None, str] = {
+    s.STUCK: "stuck",
+    s.CHANGE: "change",
+    s.VOLATILITY: "volatility",
+    **dict.fromkeys((s.RELATION, s.LASTING_RELATION, s.IN_CONTEXT, None), "relation"),
+}
 # When several watches fire, the one that is plainest to a reader explains the field.
 _PLAINEST_FIRST = (
     s.STUCK, s.LEVEL, s.GAP, s.IN_CONTEXT, s.DEVIATION, s.RELATION, s.CHANGE,
@@ -21,100 +27,105 @@ _PLAINEST_FIRST = (
 )  # fmt: skip
 
 
-def explain(model: Model) -> dict[int, Reason]:
-    """Explain the event just judged, largest share first, by place: numbers, then categories."""
-    state, columns = model.state, model.columns
-    choices = state.choices[: len(columns.categories)]
-    numbers = len(columns.numbers)
-    evidence = np.concatenate(
-        [_numeric_evidence(state)[:numbers], np.maximum(choices["alone"], choices["beside"])]
-    )
-    if not evidence.sum() > 0.0:  # exactly as expected can itself be rare
-        evidence[:numbers] = ~np.isnan(state.field_notes["z"][:numbers])
-    ranked = np.argsort(-evidence, kind="stable")[:_MOST_REASONS].tolist()
-    ranked = [i for i in ranked if evidence[i] > _LEAST_SHARE * evidence[ranked].sum()]
-    total = evidence[ranked].sum()
-    return {
-        i: _number_reason(model, i, float(evidence[i] / total))
-        if i < numbers
-        else _category_reason(model, i - numbers, float(evidence[i] / total))
-        for i in ranked
-    }
+def blame(model: Model) -> dict[int, float]:
+    """Return the shares of blame for the event just judged, largest first.
+
+    Fields go by their place: the numbers, and then the categories.
+    """
+    notes, choices = model.array("field_notes"), model.array("choices")
+    numbers, categories = len(model.columns.numbers), len(model.columns.categories)
+    # Roughly in nats. `fmax` turns the NaN of a missing field into no evidence.
+    squares = notes["z"] ** 2 + np.fmax(notes["statistics"][:, s.RELATION] ** 2, 0.0)
+    if model.timed and model.array("notes")["surprises"][0, s.DRIFT]:
+        squares += 2.0 * notes["drift"] ** 2
+    evidence = np.fmax(notes["surprises"].max(axis=1) + squares / 4.0, 0.0)[:numbers].tolist()
+    evidence += np.maximum(choices["alone"], choices["beside"])[:categories].tolist()
+    if not sum(evidence) > 0.0:  # exactly as expected can itself be rare
+        evidence = (notes["z"][:numbers] == 0.0).tolist()
+    worst = heapq.nlargest(_MOST_REASONS, enumerate(evidence), key=lambda item: item[1])
+    least = _LEAST_SHARE * sum(size for _, size in worst)
+    total = sum(size for _, size in worst if size > least)
+    return {place: size / total for place, size in worst if size > least}
+
+
+def explain(model: Model, place: int, share: float) -> Reason:
+    """Say what was odd about a blamed field of the event just judged."""
+    numbers = len(model.columns.numbers)
+    if place < numbers:
+        return _number_reason(model, place, share)
+    return _category_reason(model, place - numbers, share)
 
 
 def departure(model: Model, j: int) -> float:
     """Return how far field j of a series lies above its baseline."""
-    return float(model.state.field_notes[j]["statistics"][s.DEVIATION])
+    return float(model.array("field_notes")["statistics"][j, s.DEVIATION])
 
 
 def signed_size(model: Model, j: int, reason: Reason) -> float:
     """Return how far above or below what was expected field j is, in the way that is odd."""
     state, watch = model.state, _telling_watch(model, j)
     field, note = state.fields[j], state.field_notes[j]
-    statistics, unit = note["statistics"], note["unit"] if field["is_total"] else 1.0
+    statistics, unit = note["statistics"], note["unit"]
+    low, high = _usual(state.field_peaks[j, s.LEVEL])
+    # Soon after another anomaly the forecast is astray, and only the usual range can be trusted.
+    if state.key[0]["episode"]["outliers"] or field["doubts"]:
+        inside = low <= note["signal"] <= high
+        return 0.0 if inside else float((note["signal"] - field["centre"]) * unit)
     if watch in (s.RECENT_DEVIATION, s.LASTING_DEVIATION):
         return float(statistics[watch] * unit)
     if watch == s.LASTING_RELATION:
         return float(statistics[watch] * note["related_scale"] * unit)
     if watch == s.VOLATILITY:
         return math.copysign(statistics[watch] ** 2 * unit, statistics[s.LASTING_DEVIATION])
-    if watch == s.CHANGE and state.key[0]["episode"]["outliers"]:
-        low, high = _usual(state.field_peaks[j, s.DEVIATION])
-        if low <= statistics[s.DEVIATION] <= high:  # only a return to normal
-            return 0.0
     return float(reason.value) - float(reason.expected or 0.0)
 
 
-def _numeric_evidence(state: s.State) -> Record:
-    """Return each numeric field's surprise, roughly in nats: from its watches and its sizes."""
-    notes, event = state.field_notes, state.notes[0]
-    related = np.nan_to_num(notes["statistics"][:, s.RELATION])
-    squares = notes["z"] ** 2 + related**2
-    if event["surprises"][s.DRIFT]:
-        squares += 2.0 * notes["drift"] ** 2
-    return np.nan_to_num(notes["surprises"].max(axis=1, initial=0.0) + squares / 4.0)
-
-
 def _number_reason(model: Model, j: int, share: float) -> Reason:
-    state = model.state
-    field, note, peaks = state.fields[j], state.field_notes[j], state.field_peaks[j]
+    state, watch = model.state, _telling_watch(model, j)
+    note, peaks = state.field_notes[j], state.field_peaks[j]
     value, low, high = state.ranges[j].tolist()
-    watch, forecast = _telling_watch(model, j), note["forecast"]
-    reason = Reason(model.columns.numbers[j], value, None, share, low, high)
-
+    reason = Reason(
+        model.columns.numbers[j], value, None, share, aspect=_ASPECTS.get(watch, "level")
+    )
     if watch in (s.RELATION, s.LASTING_RELATION):
-        reason.aspect, centre, scale = "relation", note["related"], note["related_scale"]
+        centre, scale = note["related"], note["related_scale"]
     elif watch == s.IN_CONTEXT:
-        reason.aspect, centre, scale = "relation", note["context"], note["context_scale"]
+        centre, scale = note["context"], note["context_scale"]
     elif watch in (s.DEVIATION, s.RECENT_DEVIATION, s.LASTING_DEVIATION):
-        usual = _usual(peaks[s.LEVEL])
-        if forecast["is_seasonal"] and usual[0] <= note["signal"] <= usual[1]:
+        centre, scale = note["forecast"]["baseline"], 1.0
+        least, most = _usual(peaks[s.LEVEL])
+        if note["forecast"]["is_seasonal"] and least <= note["signal"] <= most:
             reason.aspect = "time of day"
-        centre, scale = forecast["baseline"], 1.0
-    elif watch == s.LEVEL and model.timed:
+    elif watch == s.LEVEL and model.timed and low <= value <= high:  # the forecast has followed it
         centre, scale = 0.0, 1.0
     else:
-        reason.aspect = _ASPECTS.get(watch, "level")
-        expected = forecast["value"] if model.timed else field["centre"]
-        if watch in (s.GAP, None):
-            expected = field["examples"][_nearest_example(state, j, watch)]
-            reason.aspect = "level" if watch == s.GAP else "relation"
-            reason.low = reason.high = None
-        elif watch == s.LEVEL and low <= _in_units(field, note, note["related"]) <= high:
-            expected = note["related"]
-        reason.expected = _in_units(field, note, expected)
+        reason.expected = _in_units(note, _likeliest(model, j, watch))
+        if watch not in (s.GAP, None):
+            reason.low, reason.high = low, high
         return reason
-
-    ends = [_in_units(field, note, centre + scale * end) for end in _usual(peaks[watch])]
-    reason.low, reason.high = min(ends), max(ends)
-    reason.expected = _in_units(field, note, centre + scale * peaks[watch]["centre"])
-    if watch == s.LEVEL and not low <= value <= high:  # the forecast says more than the range
-        reason.expected, reason.low, reason.high = (
-            _in_units(field, note, forecast["value"]),
-            low,
-            high,
-        )
+    reason.low, reason.high = (
+        _in_units(note, centre + scale * end) for end in _usual(peaks[watch])
+    )
+    reason.expected = _in_units(note, centre + scale * peaks[watch]["centre"])
     return reason
+
+
+def _likeliest(model: Model, j: int, watch: int | None) -> float:
+    """Return the signal that was expected of field j, which never lies between its modes."""
+    state = model.state
+    field, note = state.fields[j], state.field_notes[j]
+    examples, holes = field["examples"], field["holes"]
+    if watch is None:  # that of the example which is nearest in the other fields
+        unit = state.joint_models[s.VALUES, UNIT, j] if j < s.JOINT_FIELDS else 0.0
+        own = np.minimum(abs(examples - note["signal"]) / (unit or math.inf), HUGE) ** 2
+        return float(examples[np.argmin(state.notes[0]["neighbours"]["distances"] - own)])
+    if model.timed and watch != s.GAP:
+        return float(note["forecast"]["value"])
+    low, high = _usual(state.field_peaks[j, s.LEVEL])
+    for guess in (note["context"], note["related"], field["centre"]):
+        if low <= guess <= high and not ((holes["start"] < guess) & (guess < holes["end"])).any():
+            return float(guess)
+    return float(examples[np.argmin(abs(examples - note["signal"]))])
 
 
 def _telling_watch(model: Model, j: int) -> int | None:
@@ -136,23 +147,14 @@ def _telling_watch(model: Model, j: int) -> int | None:
     return s.CHANGE if model.timed else s.LEVEL
 
 
-def _nearest_example(state: s.State, j: int, watch: int | None) -> int:
-    """Return the example nearest in field j, or for a combination, nearest in the other fields."""
-    field = state.fields[j]
-    own = (field["examples"] - state.field_notes[j]["signal"]) ** 2
-    unit = state.joint_models[s.VALUES, UNIT, j] if j < s.JOINT_FIELDS else 0.0
-    others = state.notes[0]["neighbours"]["distances"] - (own / unit**2 if unit else 0.0)
-    return int(np.argmin(own if watch == s.GAP else others))
-
-
 def _usual(peaks: Record) -> tuple[float, float]:
     centre, (high, low) = peaks["centre"], peaks["anchor"]
     return centre - RANGE_WIDENING * (low + centre), centre + RANGE_WIDENING * (high - centre)
 
 
-def _in_units(field: Record, note: Record, signal: float) -> float:
+def _in_units(note: Record, signal: float) -> float:
     """Turn a running total's rate back into the total."""
-    return float(field["last_value"] + signal * note["unit"] if field["is_total"] else signal)
+    return float(note["base"] + signal * note["unit"])
 
 
 def _category_reason(model: Model, c: int, share: float) -> Reason:

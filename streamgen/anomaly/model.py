@@ -46,6 +46,16 @@ class Model:
         """Drop those views, which together are a fifth of a small model's memory."""
         self._state = None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the event at hand is a flat dict of the known numeric fields."""
+        return self.values is _NO_VALUES
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the event at hand has been judged, and not yet learned."""
+        return self._judged is not None
+
     def load(self, x: Mapping[Any, Any], time: float, local_time: float) -> None:
         """Make `x` the event at hand. If it is the one already judged, that work is kept."""
         row = self.columns.pack_plain(x, time, local_time)
@@ -61,7 +71,7 @@ class Model:
     def judge(self, muted: Collection[int] = ()) -> tuple[float, float]:
         """Return the surprise and the log-likelihood, with some numeric fields left out."""
         if muted:
-            flags = self.state.field_notes["muted"]
+            flags = self.array("field_notes")["muted"]
             flags[list(muted)] = True
             advance(self._block, self.row, self._out, False, -math.inf)
             flags[:], self._judged = False, None
@@ -106,7 +116,7 @@ class Model:
         kinds = {
             n: "identifier" if n in identifiers else "category" for n in self.columns.categories
         }
-        for name, field in zip(self.columns.numbers, self._array("fields"), strict=False):
+        for name, field in zip(self.columns.numbers, self.array("fields"), strict=False):
             if field["is_ignored"]:
                 kinds[name] = "identifier"
             elif name not in identifiers:
@@ -132,17 +142,18 @@ class Model:
     def _move(self, columns: Columns, block: Record) -> None:
         self.columns, self._block, self._state, self._judged = columns, block, None, None
         self.labels += [{} for _ in columns.categories[len(self.labels) :]]
-        self.ranges: Floats = self._array("ranges")
+        self.ranges: Floats = self.array("ranges")
         self.ranges[:] = math.nan
         self._row_bytes = bytearray(8 * columns.width)
         self.row: Floats = np.ndarray((1, columns.width), buffer=self._row_bytes)
         self._loaded, self._complete = b"", True
 
-    def _array(self, name: str) -> Record:
+    def array(self, name: str) -> Record:
+        """Return one of the arrays of `state`, more cheaply."""
         return self.columns.layout.array(self._block, name)
 
     def _identifiers(self) -> set[Hashable]:
-        tallies = self._array("categories")
+        tallies = self.array("categories")
         novel = (tallies["count"] >= 16) & (tallies["novelty"] > _IDENTIFIER_NOVELTY)
         return {name for name, new in zip(self.columns.categories, novel, strict=False) if new}
 
@@ -155,5 +166,5 @@ class Model:
                     self.labels[c] = self._counted_labels(c)
 
     def _counted_labels(self, c: int) -> dict[int, str]:
-        codes = set(self._array("categories")[c]["codes"].tolist())
+        codes = set(self.array("categories")[c]["codes"].tolist())
         return {code: text for code, text in sorted(self.labels[c].items()) if code in codes}

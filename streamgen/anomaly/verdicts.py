@@ -1,6 +1,7 @@
 """From surprise to the result's p-value, score and flags."""
 
 import math
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from streamgen.anomaly.engine.common import OUTLIER
@@ -10,6 +11,7 @@ from streamgen.core.errors import ConfigError
 from streamgen.core.kernels import Floats
 
 _MUCH_WORSE = 2.0
+_ALONE = 0.4  # a field with this share of the blame is a fault of its own
 _Surprise = TypeVar("_Surprise", float, Floats)
 
 
@@ -26,23 +28,36 @@ def score(surprise: _Surprise) -> _Surprise:
 
 
 class Incidents:
-    """Groups anomalous events, so that one incident alerts once, and again if much worse."""
+    """Groups anomalous events: one alerts if it is the first, much worse, or another field's."""
 
-    def __init__(self, last: float = -QUIET, peak: float = 0.0) -> None:
-        self.last, self.peak = float(last), float(peak)
+    def __init__(self, last: float = -QUIET, peak: float = 0.0, places: Iterable[int] = ()) -> None:
+        self._last, self._peak, self._places = float(last), float(peak), tuple(map(int, places))
+
+    def dump(self) -> list[object]:
+        """Return the constructor's arguments."""
+        return [self._last, self._peak, self._places]
 
     def result(
-        self, event: int, surprise: float, log_likelihood: float | None, rate: float, learn: bool
+        self,
+        event: int,
+        surprise: float,
+        log_likelihood: float | None,
+        rate: float,
+        blamed: Mapping[int, float],
+        learn: bool,
     ) -> Result:
         """Return the result of the `event`-th event, which is past warm-up."""
         p_value = math.exp(-surprise)
         anomalous = alert = p_value < rate
         if anomalous:
             # The bar that a further alert must clear holds for a while, and then sinks to nothing.
-            peak = self.peak * min(max(2.0 - 2.0 * (event - self.last) / QUIET, 0.0), 1.0)
-            alert = surprise > _MUCH_WORSE * peak
+            peak = self._peak * min(max(2.0 - 2.0 * (event - self._last) / QUIET, 0.0), 1.0)
+            known = self._places if peak else ()
+            spread = any(share > _ALONE and place not in known for place, share in blamed.items())
+            alert = surprise > _MUCH_WORSE * (min(peak, -math.log(rate)) if spread else peak)
             if learn:
-                self.last, self.peak = float(event), max(peak, surprise)
+                self._last, self._peak = float(event), max(peak, surprise)
+                self._places = tuple(sorted({*known, *blamed}))
         return Result(log_likelihood, p_value, score(surprise), anomalous, alert, False, [])
 
 

@@ -203,3 +203,25 @@ def test_fields_that_come_and_go_are_quiet_and_then_watched():
     results = records(rows)
     assert results.alert[:-1].sum() <= 1
     assert results.explanation.iloc[-1].startswith("f3 ")
+
+
+@pytest.mark.parametrize("run", [records, series])
+@pytest.mark.parametrize("change", ["shift", "garbage", "spikes in a constant"])
+def test_what_was_adopted_does_not_blind_for_long(run, change):
+    values = noise(6000)
+    if change == "shift":
+        values[1000:] += 100
+    elif change == "garbage":
+        values[1000:1400] *= 1e9
+    else:
+        values[:1000], values[[300, 600]] = 0, 1e12
+    values[-1] += 12
+    assert run(values).anomalous.iloc[-1]
+
+
+def test_what_was_expected_never_lies_between_modes():
+    mode = np.random.default_rng(1).random(2000) < 0.5
+    reason = (
+        trained({"v": v} for v in noise(2000) + 100 * mode).explain_one({"v": 500.0}).explanation[0]
+    )
+    assert min(abs(reason.expected), abs(reason.expected - 100)) < 4

@@ -215,3 +215,45 @@ def test_minimum_size_hides_small_departures_of_that_field_only():
     assert alerts(plain) == [1000, 1500, 2000]
     assert alerts(sized) == [1500, 2000]
     assert sized.log_likelihood.equals(plain.log_likelihood)
+
+
+def test_direction_hides_the_return_from_a_dip_that_became_normal():
+    values = noise(4000)
+    values[2000:2100] -= 50
+    values[3000] = 12
+    assert alerts(series(values, direction={"f0": "up"})) == [3000]
+
+
+def test_a_fault_in_another_field_alerts_during_an_incident():
+    values = noise(1100, 2)
+    values[1000:1015, 0] += 30
+    values[1010, 1] += 30
+    assert alerts(series(values)) == [1000, 1010]
+
+
+@pytest.mark.parametrize("blip", [6.0, 5.0 + 1e-15])
+def test_a_constant_is_normal_again_after_a_blip(blip):
+    values = np.full(2000, 5.0)
+    values[1000] = blip
+    assert np.flatnonzero(series(values).anomalous[:1001]).tolist() == [1000] * (blip == 6)
+    assert not series(values).anomalous[1002:].any()
+
+
+def test_a_day_at_night_level_with_frequent_events():
+    day = 1440
+    times = clock(6 * day, 60)
+    values = 20 * np.where(np.arange(6 * day) < 5 * day, wave(times), -1) + noise(6 * day)
+    found(series(values, times), 5 * day, within=day // 3, aspect="time of day", false=2)
+
+
+def test_a_trend_is_not_taken_for_a_weekly_cycle():
+    results = series(0.01 * np.arange(20_000) + noise(20_000))
+    assert not results.explanation.str.contains("time of day").any()
+    assert (results.p_value <= 0.001).mean() < 0.002
+
+
+def test_totals_and_serial_numbers_are_quiet_when_events_come_at_random():
+    rng = np.random.default_rng(0)
+    gaps = rng.exponential(60, 5000)
+    values = np.c_[rng.poisson(0.2 * gaps).cumsum(), rng.integers(1, 50, 5000).cumsum()]
+    assert series(values, MONDAY + gaps.cumsum()).alert.sum() <= 1

@@ -36,26 +36,32 @@ FIELD = record(
     presence=float,
     block_events=float,
     block_changed=bool,
+    # The range of the latest window of events, which may show the past to be obsolete.
+    window_low=float,
+    window_high=float,
+    window_events=float,
+    renewals=float,
+    doubts=float,  # windows still to check since a change was adopted
     holes=HOLES,
     examples=EXAMPLES,
 )
 
 
 @subkernel
-def signal_of(field: Record, value: float, time: float, pace: float) -> tuple[float, float]:
-    """Return what is modelled of `value`, and how many of its units one unit of that signal is.
+def read_signal(field: Record, note: Record, value: float, tick: Record, pace: float) -> None:
+    """Note what is modelled of `value`, such that value = base + signal * unit.
 
     `pace` is the usual time between events.
     """
-    value = clip(value, -HUGE, HUGE)
+    note.signal, note.base, note.unit = clip(value, -HUGE, HUGE), 0.0, 1.0
     if not field.is_total:
-        return value, 1.0
-    elapsed = time - field.last_time
-    if not abs(elapsed) > 0.0:
-        elapsed = pace
-    elif abs(elapsed) > 1e4 * pace:  # a wrong clock gives no rate
-        return math.nan, 1.0
-    return clip((value - field.last_value) / elapsed, -HUGE, HUGE), elapsed
+        return
+    elapsed = pace if math.isnan(tick.time - field.last_time) else tick.time - field.last_time
+    # A short gap only nudges the previous rate, as its own would be mostly noise.
+    note.unit = max(elapsed, pace) if field.count or elapsed <= 0.0 else elapsed
+    note.base = field.last_value + (field.previous * (elapsed - note.unit) if field.count else 0.0)
+    rate = clip((note.signal - note.base) / note.unit, -HUGE, HUGE)
+    note.signal = rate if tick.believed else math.nan
 
 
 @subkernel
@@ -132,6 +138,26 @@ def learn_field(field: Record, signal: float, episode: Record) -> None:
         gain = weight * max(2.0 / field.changes, 1.0 / memory) if field.spread > 0.0 else 1.0
         field.spread += min(gain, 1.0) * (abs(deviation) - field.spread)
     _set_scale(field)
+
+
+@subkernel
+def is_obsolete(field: Record, signal: float, usual_width: float, window: float) -> bool:
+    """Say whether the field has settled in a small part of the range that it has learned.
+
+    That follows a large shift, or a spell of garbage, and would leave it blind. Each renewal
+    lengthens the window, so that regimes which alternate are in the end all kept.
+    """
+    fresh = field.window_events == 0.0
+    field.window_low = signal if fresh else min(field.window_low, signal)
+    field.window_high = signal if fresh else max(field.window_high, signal)
+    field.window_events += 1.0
+    if field.window_events < window * (1.0 + field.renewals) ** 2:
+        return False
+    narrow = 0.4 * usual_width if field.doubts > 0.0 else 0.01 * field.spread
+    obsolete = bool(0.0 < field.window_high - field.window_low < narrow)
+    field.window_events, field.doubts = 0.0, 0.0 if obsolete else max(field.doubts - 1.0, 0.0)
+    field.renewals += obsolete
+    return obsolete
 
 
 @subkernel

@@ -18,16 +18,20 @@ _VISITS = 6.0  # a bin averages over this many days or weeks
 _LEVEL_GAINS = (0.002, 0.05, 0.3, 1.0, 0.1, 0.8)
 _SLOPE_GAINS = (0.0, 0.0, 0.0, 0.0, 0.004, 0.05)
 _SMOOTHERS = len(_LEVEL_GAINS)
+_BASELINE_PACE = 300.0  # seconds
 _ERROR_GAIN = 0.002
 _RECENT_GAIN = 0.05
 _HOURLY_GAIN = 0.15
 
 FORECASTER = record(
+    is_started=bool,
     origin=float,
+    age=float,  # seconds
     count=float,
     level=(_PROFILES, _SMOOTHERS),
     slope=(_PROFILES, _SMOOTHERS),
     error=(_PROFILES, _SMOOTHERS),
+    lag=float,  # the plain baseline's mean signed error, which shows a trend
     usual_error=float,
     recent_error=float,
     hourly_error=np.dtype(("f4", 24)),  # as a multiple of the usual, less one
@@ -51,14 +55,17 @@ FORECAST = record(
 
 @subkernel
 def start_forecaster(forecaster: Record, centre: float, spread: float) -> None:
-    forecaster.origin, forecaster.count = centre, 8.0
+    """Start from a field's seeds. One that is only renewed keeps its profiles."""
+    if not forecaster.is_started:
+        forecaster.is_started, forecaster.origin, forecaster.age = True, centre, 0.0
+        for k in range(_DAY + _WEEK):
+            forecaster.profile[k] = forecaster.visits[k] = 0.0
+    forecaster.count = forecaster.lag = 0.0  # the levels are set at the next event
     forecaster.usual_error = forecaster.recent_error = spread
     for p in range(_PROFILES):
         for s in range(_SMOOTHERS):
-            forecaster.level[p, s] = forecaster.slope[p, s] = 0.0
-            forecaster.error[p, s] = spread
-    for k in range(_DAY + _WEEK):
-        forecaster.profile[k] = forecaster.visits[k] = 0.0
+            forecaster.level[p, s] = centre - forecaster.origin if p == 0 else 0.0
+            forecaster.slope[p, s], forecaster.error[p, s] = 0.0, spread
 
 
 @subkernel
@@ -70,14 +77,19 @@ def predict(
     forecast.seasons[0] = forecaster.origin
     forecast.seasons[1] = forecaster.origin + _read_profile(forecaster, 0, _DAY, local_time)
     forecast.seasons[2] = forecaster.origin + _read_profile(forecaster, _DAY, _WEEK, local_time)
-    error, base, best, smoother = forecaster.error, 0, 0, 0
+    error, base, best, smoother, plain = forecaster.error, 0, 0, 0, math.inf
+    margin = 1.0 if abs(forecaster.lag) > 0.5 * error[0, 0] else 1.1
     for p in range(_PROFILES):
         if not math.isnan(forecast.seasons[p]):
-            if error[p, 0] < 0.95 * error[base, 0]:
-                base = p
+            least = math.inf
             for s in range(_SMOOTHERS):
+                least = min(least, error[p, s])
                 if error[p, s] < error[best, smoother]:
                     best, smoother = p, s
+            # A profile that has only soaked up a trend helps the baseline, and no other expert.
+            if error[p, 0] < 0.95 * error[base, 0] and least < margin * plain:
+                base = p
+            plain = least if p == 0 else plain
     forecast.value = _expect(forecaster, forecast, best, smoother, steps)
     forecast.baseline, forecast.is_seasonal = (
         _expect(forecaster, forecast, base, 0, steps),
@@ -101,22 +113,30 @@ def predict(
 
 
 @subkernel
-def learn_levels(forecaster: Record, forecast: Record, signal: float, steps: float) -> None:
+def learn_levels(
+    forecaster: Record, forecast: Record, signal: float, steps: float, pace: float
+) -> None:
     """Learn every expert's level, slope and error."""
+    # However fast events come, a baseline must be slower than the cycle that it stands on.
+    slowing = min(pace / _BASELINE_PACE, 1.0) if pace > 0.0 else 1.0
     forecaster.count += 1.0
     young = 2.0 / forecaster.count
+    behind = signal - _expect(forecaster, forecast, 0, 0, steps)
+    forecaster.lag += max(0.25 * _ERROR_GAIN * slowing, young) * (behind - forecaster.lag)
     for s in range(_SMOOTHERS):
         size = 0.0
         for p in range(_PROFILES):
             size *= 1.05  # with no profile for this hour, an expert trails the one before it
             if not math.isnan(forecast.seasons[p]):
                 error = signal - _expect(forecaster, forecast, p, s, steps)
-                size, gain = abs(error) / forecast.widening, max(_LEVEL_GAINS[s], young)
+                size = abs(error) / forecast.widening
+                gain = max(_LEVEL_GAINS[s] * (slowing if p and not s else 1.0), young)
                 if _SLOPE_GAINS[s]:
                     gain = min(gain * max(steps, 1.0), 1.0)
                 forecaster.level[p, s] += steps * forecaster.slope[p, s] + gain * error
                 forecaster.slope[p, s] += _SLOPE_GAINS[s] * error / max(steps, 1.0)
-            forecaster.error[p, s] += max(_ERROR_GAIN, young) * (size - forecaster.error[p, s])
+            gain = max(_ERROR_GAIN * (slowing if p and not s else 1.0), young)
+            forecaster.error[p, s] += gain * (size - forecaster.error[p, s])
 
 
 @subkernel
@@ -154,6 +174,17 @@ def learn_profiles(
         forecaster.visits[at] = min(forecaster.visits[at] + share, _VISITS)
         learned = forecaster.profile[at] + share / max(forecaster.visits[at], share) * error
         forecaster.profile[at] = clip(learned, -1e37, 1e37)
+
+
+@subkernel
+def completes_cycle(forecaster: Record, seconds: float) -> bool:
+    """Let `seconds` pass, and say whether that ends one of the first two days or weeks."""
+    before = forecaster.age
+    forecaster.age += seconds
+    for days in (1.0, 2.0, 7.0, 14.0):  # noqa: SIM110 (kernels have no generators)
+        if before < 86_400.0 * days <= forecaster.age:
+            return True
+    return False
 
 
 @subkernel

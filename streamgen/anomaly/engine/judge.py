@@ -7,7 +7,7 @@ from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.categories import judge_category, judge_context, judge_pairs
 from streamgen.anomaly.engine.clock import read_clock
 from streamgen.anomaly.engine.common import WARM_UP, Record, standardise
-from streamgen.anomaly.engine.fields import SEEDS, signal_of, trifle
+from streamgen.anomaly.engine.fields import SEEDS, read_signal, trifle
 from streamgen.anomaly.engine.forecast import predict
 from streamgen.anomaly.engine.ranks import rank_surprise
 from streamgen.anomaly.engine.watch import watch
@@ -18,6 +18,7 @@ VIEW_WEIGHTS = (1.0, 0.35, 1.5)
 _NATS_PER_SPREAD = 2.0  # about how steep a Gaussian tail is where it matters
 # Beyond this surprise the ranks count half, which leaves the watches their share of false alarms.
 _ORDINARY = 7.0
+_TRIFLING = 6.0  # squared z-scores
 
 
 @subkernel
@@ -34,7 +35,11 @@ def judge(state: s.State, row: Floats) -> None:
     if categories or notes.size:
         notes.combined = _combine_views(key, notes) + rarity / _NATS_PER_SPREAD
         surprise = rank_surprise(key.ranks, notes.combined)
-    surprise = max(min(surprise, 0.5 * (surprise + _ORDINARY)), watch(state))
+    surprise = min(surprise, 0.5 * (surprise + _ORDINARY))
+    # After a past of exact ties, the least trifle ranks as extreme. It is still no outlier.
+    if max(squares, state.fits[len(state.fits) - 1].distance) + rarity < _TRIFLING:
+        surprise = min(surprise, _ORDINARY + 1.0)
+    surprise = max(surprise, watch(state))
     notes.surprise = surprise if key.events >= WARM_UP else 0.0
 
 
@@ -72,17 +77,19 @@ def _judge_each_number(state: s.State, row: Floats) -> tuple[float, float, int]:
             state.joint_events[model, joint.VALUE, j] = math.nan
         if not math.isfinite(value) or note.muted or field.is_ignored:
             continue
-        note.signal, note.unit = signal_of(field, value, row[s.TIME], pace)
+        read_signal(field, note, value, notes.tick, pace)
         if math.isnan(note.signal) or field.count < 2.0:
             continue
         scored += 1
         if field.is_total:
-            log_apart -= math.log(abs(note.unit))
+            log_apart -= math.log(note.unit)
         centre, scale, forecast = field.centre, field.scale, note.forecast
         if timed and field.count >= SEEDS:
             predict(state.forecasters[j], forecast, row[s.LOCAL_TIME], notes.tick.steps, scale)
             centre, scale = forecast.value, forecast.scale
         z = standardise(note.signal - centre, scale)
+        if timed and note.signal == field.previous and field.change_rate < 0.5:
+            z = 0.0  # in a field that mostly rests, resting is the forecast
         if field.count >= SEEDS:
             note.z = z
             notes.size += 1.0

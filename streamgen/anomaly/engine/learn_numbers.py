@@ -13,11 +13,13 @@ from streamgen.anomaly.engine.peaks import (
     forget_peaks,
     is_ready,
     learn_peak,
+    retire_older,
     usual_range,
 )
 from streamgen.core.kernels import Floats, subkernel
 
 _PRESENCE_MEMORY = 500.0
+_DOUBTED_WINDOWS = 4.0
 
 
 @subkernel
@@ -34,6 +36,8 @@ def learn_numbers(state: s.State, row: Floats, example: int) -> None:
             continue
         if tick.believed and fields.learn_kind(field, value, tick.time, timed, alone):
             field.count = 0.0
+            if timed:
+                state.forecasters[j].is_started = False
         elif present and field.count < fields.SEEDS:
             fields.learn_seed(field, note.signal)
             for w in range(len(peaks)):
@@ -52,11 +56,25 @@ def learn_numbers(state: s.State, row: Floats, example: int) -> None:
             if example >= 0:
                 field.examples[example] = note.signal
             fields.learn_field(field, note.signal, episode)
+            if not episode.suspect and _needs_renewal(field, note, peaks, timed, episode):
+                field.count = 0.0
             # A stretch of one repeated value says no more than one event does.
             if field.block_events >= BLOCK and field.block_changed:
                 field.block_events, field.block_changed = 0.0, False
                 for w in range(len(peaks)):
                     close_block(peaks[w], episode)
+
+
+@subkernel
+def _needs_renewal(
+    field: Record, note: Record, peaks: Record, timed: bool, episode: Record
+) -> bool:
+    for w in range(len(peaks) if episode.adopting else 0):
+        if note.surprises[w]:
+            field.doubts, field.window_events = _DOUBTED_WINDOWS, 0.0
+    # A series' forecast follows any clean shift, and its bursts may come back after a long lull.
+    sharpest, window = (peaks[s.CHANGE], 1_024.0) if timed else (peaks[s.LEVEL], 256.0)
+    return fields.is_obsolete(field, note.signal, sharpest.anchor[0] + sharpest.anchor[1], window)
 
 
 @subkernel
@@ -89,15 +107,24 @@ def _learn_series(state: s.State, j: int, tamed: float, local_time: float) -> bo
     if fired[s.STUCK] and episode.adopting:  # this run is accepted, but not the next
         field.run, fired[s.STUCK], note.statistics[s.STUCK] = -math.inf, 0.0, 0.0
     astray = fired[s.DEVIATION] + fired[s.RECENT_DEVIATION] + fired[s.LASTING_DEVIATION]
+    if forecaster.count == 0.0:  # just started, or renewed
+        forecast.shift_levels(forecaster, note.forecast, tamed if field.renewals else field.centre)
     if astray and episode.adopting and episode.outliers == episode.patience + 1.0:
         forecast.shift_levels(forecaster, note.forecast, tamed)
         smoothed.recent = smoothed.lasting = 0.0
         return True
     if not tick.believed:  # a late event says nothing about the present
         return False
-    seconds = episode.weight * seconds_covered(key.clock, tick)
+    seconds = seconds_covered(key.clock, tick)
+    if forecast.completes_cycle(forecaster, seconds) and (
+        note.forecast.is_seasonal or forecaster.age < 1e5
+    ):
+        # What was a deviation before the profile was known would hide real ones.
+        for w in (s.DEVIATION, s.RECENT_DEVIATION, s.LASTING_DEVIATION):
+            retire_older(peaks[w])
+    seconds *= episode.weight
     forecast.learn_profiles(forecaster, note.forecast, tamed, local_time, seconds)
-    forecast.learn_levels(forecaster, note.forecast, tamed, max(tick.steps, 0.0))
+    forecast.learn_levels(forecaster, note.forecast, tamed, max(tick.steps, 0.0), key.clock.pace)
     if note.signal != field.previous:
         forecast.learn_scale(forecaster, note.forecast, tamed, field.spread, seconds)
     if is_ready(peaks[s.LEVEL]) or tamed == note.signal:  # or nothing has bounded a spike

@@ -78,7 +78,8 @@ def peak_surprise(peaks: Record, value: float, floor: float, stride: float, ligh
     # takes out. A `light` tail is presumed at first; with age every tail is believed more.
     gaussian = max(math.sqrt(square * min(stride, 8.0) ** 0.6) / _TYPICAL_PEAK, 1.3)
     observed = reach / max(peaks.typical[side] - sign * peaks.centre, 1e-3 * least)
-    power = max(math.log(gaussian) / math.log(max(observed, gaussian)), 0.5)
+    power = math.log(gaussian) / math.log(max(observed, gaussian))
+    power = max(power, 0.5 / (1.0 + (2.0 * events / _OLD) ** 2))
     ratio **= power ** ((not light) + events / (events + _OLD))
     # Student's t allows for the anchor's own sampling error.
     freedom = 0.5 * rank * square * square
@@ -126,12 +127,19 @@ def close_block(peaks: Record, episode: Record) -> None:
     if peaks.blocks > 2.0:
         _place_anchors(peaks)
     if peaks.newer_blocks >= _GENERATION:
+        retire_older(peaks)
+    peaks.total = peaks.filled = 0.0
+
+
+@subkernel
+def retire_older(peaks: Record) -> None:
+    """Keep only the newer generation's peaks, if it has enough, and begin another."""
+    if peaks.newer_blocks >= 4 * _KEPT:
         for side in range(2):
             for k in range(_KEPT):
                 peaks.peaks[side, k] = peaks.newer_peaks[side, k]
                 peaks.newer_peaks[side, k] = -math.inf
         peaks.blocks, peaks.newer_blocks = peaks.newer_blocks, 0.0
-    peaks.total = peaks.filled = 0.0
 
 
 @subkernel

@@ -68,6 +68,7 @@ NOTES = record(
 FIELD_NOTES = record(
     muted=bool,  # comes in: the field is to count as missing
     signal=float,
+    base=float,
     unit=float,
     z=float,
     drift=float,

@@ -102,7 +102,7 @@ def _field_surprise(
         surprise -= math.log1p(peaks.blocks / 1000.0)
     # Among many fields, some have a heavier tail than their few peaks have shown.
     chances = math.log(fields)
-    return _fire(surprise / (1.0 + 0.3 * chances) - 0.5 * chances - DISCOUNTS[w])
+    return _fire(surprise / (1.0 + min(0.3 * chances, 1.0)) - 0.5 * chances - DISCOUNTS[w])
 
 
 @subkernel
@@ -151,9 +151,7 @@ def _expected_range(field: Record, note: Record, peaks: Record, timed: bool) -> 
         least, most = _around(peaks[s.RELATION], note.related, note.related_scale)
         if least < high and most > low:
             low, high = max(low, least), min(high, most)
-    if field.is_total:
-        low, high = field.last_value + low * note.unit, field.last_value + high * note.unit
-    return min(low, high), max(low, high)
+    return note.base + low * note.unit, note.base + high * note.unit
 
 
 @subkernel
