@@ -11,7 +11,7 @@ import numpy as np
 from streamgen.anomaly.engine.common import Record, clip, record
 from streamgen.core.kernels import subkernel
 
-_PROFILES = 3
+_WEEKLY, _PROFILES = 2, 3
 _BIN = 1_800.0  # seconds
 _DAY, _WEEK = 48, 336  # bins
 _VISITS = 6.0  # a bin averages over this many days or weeks
@@ -78,7 +78,7 @@ def predict(
     forecast.seasons[1] = forecaster.origin + _read_profile(forecaster, 0, _DAY, local_time)
     forecast.seasons[2] = forecaster.origin + _read_profile(forecaster, _DAY, _WEEK, local_time)
     error, base, best, smoother, plain = forecaster.error, 0, 0, 0, math.inf
-    margin = 1.0 if abs(forecaster.lag) > 0.5 * error[0, 0] else 1.1
+    trending = abs(forecaster.lag) > 0.5 * error[0, 0]
     for p in range(_PROFILES):
         if not math.isnan(forecast.seasons[p]):
             least = math.inf
@@ -87,6 +87,7 @@ def predict(
                 if error[p, s] < error[best, smoother]:
                     best, smoother = p, s
             # A profile that has only soaked up a trend helps the baseline, and no other expert.
+            margin = 1.0 if trending and p == _WEEKLY else 1.1
             if error[p, 0] < 0.95 * error[base, 0] and least < margin * plain:
                 base = p
             plain = least if p == 0 else plain

@@ -67,7 +67,7 @@ def _judge_each_number(state: s.State, row: Floats) -> tuple[float, float, int]:
     """
     notes, pace = state.notes[0], state.key[0].clock.pace or 1.0
     timed, width = len(state.forecasters) > 0, state.joint_models.shape[2]
-    log_apart, squares, scored = 0.0, 0.0, 0
+    log_apart, log_tails, tails, scored = 0.0, 0.0, 1.0, 0
     notes.size = 0.0
     for j in range(len(state.fields)):
         field, note, value = state.fields[j], state.field_notes[j], row[s.FIRST_FIELD + j]
@@ -94,14 +94,14 @@ def _judge_each_number(state: s.State, row: Floats) -> tuple[float, float, int]:
             note.z = z
             notes.size += 1.0
             # As in a product of Student-t densities, no single field can outweigh the rest.
-            squares += joint.FREEDOM * math.log1p(z * z / joint.FREEDOM)
+            log_tails, tails = _multiply(log_tails, tails, 1.0 + z * z / joint.FREEDOM)
         if j < width and state.joint_models[s.VALUES, joint.UNIT, j]:
             state.joint_events[s.VALUES, joint.VALUE, j] = note.signal
             if timed:
                 state.joint_events[s.ERRORS, joint.VALUE, j] = z
         else:
             log_apart += log_density(z * z, 2.0 * math.log(scale), 1.0, joint.FREEDOM)
-    return log_apart, squares, scored
+    return log_apart, joint.FREEDOM * (log_tails + math.log(tails)), scored
 
 
 @subkernel
@@ -149,9 +149,7 @@ def _relate_fields(state: s.State) -> tuple[float, float]:
             continue
         field, note, unit = state.fields[j], state.field_notes[j], model[joint.UNIT, j]
         examples.add_field(neighbours, field, note.signal, unit)
-        units *= unit
-        if not 1e-100 < units < 1e100:
-            log_units, units = log_units + math.log(units), 1.0
+        log_units, units = _multiply(log_units, units, unit)
         if len(state.forecasters):
             log_error_units += math.log(note.forecast.scale)
         if knows_relations:
@@ -162,6 +160,13 @@ def _relate_fields(state: s.State) -> tuple[float, float]:
                 state.contexts, state.choices, j, note.signal, trifle(field)
             )
     return log_units + math.log(units), log_error_units
+
+
+@subkernel
+def _multiply(log_part: float, part: float, factor: float) -> tuple[float, float]:
+    """Multiply exp(log_part) * part by `factor`, taking a logarithm only to avoid overflow."""
+    part *= factor
+    return (log_part, part) if 1e-100 < part < 1e100 else (log_part + math.log(part), 1.0)
 
 
 @subkernel
