@@ -257,3 +257,11 @@ def test_totals_and_serial_numbers_are_quiet_when_events_come_at_random():
     gaps = rng.exponential(60, 5000)
     values = np.c_[rng.poisson(0.2 * gaps).cumsum(), rng.integers(1, 50, 5000).cumsum()]
     assert series(values, MONDAY + gaps.cumsum()).alert.sum() <= 1
+
+
+def test_every_later_event_has_a_likelihood():
+    times, garbled = clock(4000), noise(4000)
+    times[2000] = 4e9
+    garbled[1000:1400] *= 1e9
+    for values in (garbled, np.abs(noise(4000)).cumsum()):
+        assert np.isfinite(series(values, times).log_likelihood[2:]).all()

@@ -6,7 +6,15 @@ new one is no surprise.
 
 import math
 
-from streamgen.anomaly.engine.common import MEMORY, WARM_UP, Record, clip, record, standardise
+from streamgen.anomaly.engine.common import (
+    MEMORY,
+    SIGMAS_PER_SPREAD,
+    WARM_UP,
+    Record,
+    clip,
+    record,
+    standardise,
+)
 from streamgen.core.kernels import Floats, subkernel
 
 SLOTS = 128
@@ -76,7 +84,9 @@ def judge_context(
         if 0 <= choices[a].slot < LEVELS:
             context = contexts[a, choices[a].slot, j]
             if context.count >= _ENOUGH:
-                own = max(1.25 * context.spread * (1.0 + _ENOUGH / context.count), floor)
+                own = max(
+                    SIGMAS_PER_SPREAD * context.spread * (1.0 + _ENOUGH / context.count), floor
+                )
                 size = abs(standardise(signal - context.centre, own))
                 if size > worst:
                     worst, centre, scale = size, context.centre, own

@@ -15,6 +15,8 @@ WARM_UP = 150
 OUTLIER = 9.210340371976184
 # The number of events that an estimate averages over, once it has seen that many.
 MEMORY = 8_000.0
+# A Gaussian's standard deviation is this many times its mean absolute deviation.
+SIGMAS_PER_SPREAD = 1.25
 # Sizes stop here, so that their squares and products stay finite.
 HUGE = 1e100
 

@@ -2,7 +2,7 @@
 
 import math
 
-from streamgen.anomaly.engine.common import HUGE, MEMORY, Record, clip, record
+from streamgen.anomaly.engine.common import HUGE, MEMORY, SIGMAS_PER_SPREAD, Record, clip, record
 from streamgen.anomaly.engine.holes import HOLES, learn_holes, start_holes
 from streamgen.core.kernels import subkernel
 
@@ -60,8 +60,7 @@ def read_signal(field: Record, note: Record, value: float, tick: Record, pace: f
     # A short gap only nudges the previous rate, as its own would be mostly noise.
     note.unit = max(elapsed, pace) if field.count or elapsed <= 0.0 else elapsed
     note.base = field.last_value + (field.previous * (elapsed - note.unit) if field.count else 0.0)
-    rate = clip((note.signal - note.base) / note.unit, -HUGE, HUGE)
-    note.signal = rate if tick.believed else math.nan
+    note.signal = clip((note.signal - note.base) / note.unit, -HUGE, HUGE)
 
 
 @subkernel
@@ -97,6 +96,8 @@ def learn_seed(field: Record, signal: float) -> None:
         start_holes(field.holes, signal)
     learn_holes(field.holes, signal)
     field.count, field.previous, field.run, field.step = count, signal, 0.0, 0.0
+    if count == 1:  # one value has no scale; a field that starts afresh keeps its old one so long
+        return
     field.centre = 0.5 * (seeds[(count - 1) // 2] + seeds[count // 2])
     differing = 0
     for k in range(count):
@@ -174,7 +175,7 @@ def trifle(field: Record) -> float:
 
 @subkernel
 def _set_scale(field: Record) -> None:
-    scale = 1.25 * field.spread * max(field.change_rate, 0.01)
+    scale = SIGMAS_PER_SPREAD * field.spread * max(field.change_rate, 0.01)
     scale = max(scale, _ROUNDING * abs(field.centre))
     field.scale = max(scale, 1.0 / HUGE) if scale > 0.0 else _ROUNDING
 

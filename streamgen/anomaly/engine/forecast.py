@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from streamgen.anomaly.engine.common import Record, clip, record
+from streamgen.anomaly.engine.common import SIGMAS_PER_SPREAD, Record, clip, record
 from streamgen.core.kernels import subkernel
 
 _WEEKLY, _PROFILES = 2, 3
@@ -73,44 +73,49 @@ def predict(
     forecaster: Record, forecast: Record, local_time: float, steps: float, field_scale: float
 ) -> None:
     """Forecast `steps` usual gaps ahead."""
-    floor = 1e-3 * field_scale
     forecast.seasons[0] = forecaster.origin
     forecast.seasons[1] = forecaster.origin + _read_profile(forecaster, 0, _DAY, local_time)
     forecast.seasons[2] = forecaster.origin + _read_profile(forecaster, _DAY, _WEEK, local_time)
-    error, base, best, smoother, plain = forecaster.error, 0, 0, 0, math.inf
-    trending = abs(forecaster.lag) > 0.5 * error[0, 0]
-    for p in range(_PROFILES):
-        if not math.isnan(forecast.seasons[p]):
-            least = math.inf
-            for s in range(_SMOOTHERS):
-                least = min(least, error[p, s])
-                if error[p, s] < error[best, smoother]:
-                    best, smoother = p, s
-            # A profile that has only soaked up a trend helps the baseline, and no other expert.
-            margin = 1.0 if trending and p == _WEEKLY else 1.1
-            if error[p, 0] < 0.95 * error[base, 0] and least < margin * plain:
-                base = p
-            plain = least if p == 0 else plain
+    base, best, smoother = _choose_experts(forecaster, forecast)
     forecast.value = _expect(forecaster, forecast, best, smoother, steps)
-    forecast.baseline, forecast.is_seasonal = (
-        _expect(forecaster, forecast, base, 0, steps),
-        base > 0,
-    )
-    # Over a gap, the error grows like a random walk's, until the baseline does as well.
-    ceiling = (error[base, 0] + floor) / (error[best, smoother] + floor)
-    forecast.persistence = ceiling
+    forecast.baseline = _expect(forecaster, forecast, base, 0, steps)
+    forecast.is_seasonal = base > 0
+
+    error, floor = forecaster.error, 1e-3 * field_scale
+    forecast.persistence = (error[base, 0] + floor) / (error[best, smoother] + floor)
     forecast.level_persistence = (error[0, 0] + floor) / (error[best, smoother] + floor)
-    forecast.widening = max(min(math.sqrt(abs(steps)), ceiling), 1.0)
-    usual = max(
-        1.25 * forecaster.usual_error ** (1 / 3) * forecaster.recent_error ** (2 / 3), floor
-    )
+    typical = forecaster.usual_error ** (1 / 3) * forecaster.recent_error ** (2 / 3)
+    scale = max(SIGMAS_PER_SPREAD * typical, floor)
+    # Over a gap, the error grows like a random walk's, until the baseline does as well.
+    forecast.widening = max(min(math.sqrt(abs(steps)), forecast.persistence), 1.0)
     if abs(steps) > 32.0:  # nor need a trend have held
-        forecast.widening += abs(steps * forecaster.slope[best, smoother]) / usual
+        forecast.widening += abs(steps * forecaster.slope[best, smoother]) / scale
     forecast.hour, forecast.hourly = -1, 1.0
     if forecast.is_seasonal:  # then the noise may have a daily cycle too
         forecast.hour = _bin(local_time, _DAY) // 2
         forecast.hourly = max(1.0 + forecaster.hourly_error[forecast.hour], 0.05)
-    forecast.scale = usual * forecast.widening * forecast.hourly
+    forecast.scale = scale * forecast.widening * forecast.hourly
+
+
+@subkernel
+def _choose_experts(forecaster: Record, forecast: Record) -> tuple[int, int, int]:
+    """Return the baseline's profile, and the best expert's profile and smoother."""
+    error, base, best, smoother, plain = forecaster.error, 0, 0, 0, math.inf
+    trending = abs(forecaster.lag) > 0.5 * error[0, 0]
+    for p in range(_PROFILES):
+        if math.isnan(forecast.seasons[p]):
+            continue
+        least = math.inf
+        for s in range(_SMOOTHERS):
+            least = min(least, error[p, s])
+            if error[p, s] < error[best, smoother]:
+                best, smoother = p, s
+        # A profile that has only soaked up a trend helps the baseline, and no other expert.
+        margin = 1.0 if trending and p == _WEEKLY else 1.1
+        if error[p, 0] < 0.95 * error[base, 0] and least < margin * plain:
+            base = p
+        plain = least if p == 0 else plain
+    return base, best, smoother
 
 
 @subkernel
@@ -178,13 +183,13 @@ def learn_profiles(
 
 
 @subkernel
-def completes_cycle(forecaster: Record, seconds: float) -> bool:
-    """Let `seconds` pass, and say whether that ends one of the first two days or weeks."""
+def completes_cycle(forecaster: Record, forecast: Record, seconds: float) -> bool:
+    """Let `seconds` pass; say if that ends the first day, or an early cycle of a seasonal field."""
     before = forecaster.age
     forecaster.age += seconds
-    for days in (1.0, 2.0, 7.0, 14.0):  # noqa: SIM110 (kernels have no generators)
+    for days in (1.0, 2.0, 7.0, 14.0):
         if before < 86_400.0 * days <= forecaster.age:
-            return True
+            return days == 1.0 or bool(forecast.is_seasonal)
     return False
 
 

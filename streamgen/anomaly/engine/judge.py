@@ -78,7 +78,7 @@ def _judge_each_number(state: s.State, row: Floats) -> tuple[float, float, int]:
         if not math.isfinite(value) or note.muted or field.is_ignored:
             continue
         read_signal(field, note, value, notes.tick, pace)
-        if math.isnan(note.signal) or field.count < 2.0:
+        if math.isnan(note.signal) or not field.scale:
             continue
         scored += 1
         if field.is_total:
@@ -90,12 +90,14 @@ def _judge_each_number(state: s.State, row: Floats) -> tuple[float, float, int]:
         z = standardise(note.signal - centre, scale)
         if timed and note.signal == field.previous and field.change_rate < 0.5:
             z = 0.0  # in a field that mostly rests, resting is the forecast
-        if field.count >= SEEDS:
+        if field.is_total and not notes.tick.believed:  # a wrong clock gives no rate to judge
+            note.signal = math.nan
+        elif field.count >= SEEDS:
             note.z = z
             notes.size += 1.0
             # As in a product of Student-t densities, no single field can outweigh the rest.
             log_tails, tails = _multiply(log_tails, tails, 1.0 + z * z / joint.FREEDOM)
-        if j < width and state.joint_models[s.VALUES, joint.UNIT, j]:
+        if j < width and state.joint_models[s.VALUES, joint.UNIT, j] and not math.isnan(note.z):
             state.joint_events[s.VALUES, joint.VALUE, j] = note.signal
             if timed:
                 state.joint_events[s.ERRORS, joint.VALUE, j] = z

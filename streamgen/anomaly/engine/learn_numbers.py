@@ -116,9 +116,7 @@ def _learn_series(state: s.State, j: int, tamed: float, local_time: float) -> bo
     if not tick.believed:  # a late event says nothing about the present
         return False
     seconds = seconds_covered(key.clock, tick)
-    if forecast.completes_cycle(forecaster, seconds) and (
-        note.forecast.is_seasonal or forecaster.age < 1e5
-    ):
+    if forecast.completes_cycle(forecaster, note.forecast, seconds):
         # What was a deviation before the profile was known would hide real ones.
         for w in (s.DEVIATION, s.RECENT_DEVIATION, s.LASTING_DEVIATION):
             retire_older(peaks[w])
