@@ -25,6 +25,8 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     "f4": np.dtype("<f4"),
     "i8": np.dtype("<i8"),
 }
+_CONTAINERS = (list, dict)
+_SEQUENCES = {"list": list, "tuple": tuple}
 
 
 def pack(tree: object) -> bytes:
@@ -50,7 +52,7 @@ def unpack(data: bytes) -> Any:
         raise SnapshotError("the state is truncated or altered: its checksum does not match")
     end = _LENGTH.size + _LENGTH.unpack_from(body)[0]
     try:
-        return _Decoder(body[end:]).decode(json.loads(bytes(body[_LENGTH.size : end])))
+        return _Decoder(body[end:]).decode(json.loads(str(body[_LENGTH.size : end], "utf-8")))
     except (ValueError, TypeError, LookupError, RecursionError, OverflowError) as error:
         raise SnapshotError(f"the state is malformed: {error}") from None
 
@@ -78,9 +80,9 @@ class _Decoder:
         self._unread = blobs
 
     def decode(self, node: Any) -> Any:
-        if isinstance(node, dict):
-            raise ValueError("a container has no tag")
-        if not isinstance(node, list):
+        if type(node) is not list:
+            if type(node) is dict:
+                raise ValueError("a container has no tag")
             return node
         tag, *rest = node
         if tag == "bytes":
@@ -90,10 +92,10 @@ class _Decoder:
                 raise ValueError("an array has an impossible shape")
             raw = self._take(math.prod(rest) * _DTYPES[tag].itemsize)
             return np.frombuffer(raw, _DTYPES[tag]).reshape(rest).copy()
-        items = [self.decode(item) for item in rest]
+        items = [self.decode(item) if type(item) in _CONTAINERS else item for item in rest]
         if tag == "dict":
             return dict(zip(items[::2], items[1::2], strict=True))
-        return {"list": list, "tuple": tuple}[tag](items)
+        return _SEQUENCES[tag](items)
 
     def _take(self, size: int) -> memoryview:
         if not 0 <= size <= len(self._unread):

@@ -140,7 +140,7 @@ class Shard:
 
     def replay(self, records: list[Record]) -> None:
         """Learn again what the snapshots lack. Nothing is written, created or evicted."""
-        table, step, now = self.scorer.table, self.scorer.kind.step, time.monotonic()
+        table, learn, now = self.scorer.table, self.scorer.kind.learn, time.monotonic()
         for position, event, _, _, origin, _ in self._events(records, None):
             entity = event.key
             if position < self._saved_through.get(entity, math.inf):
@@ -150,7 +150,7 @@ class Shard:
             self.unsaved.setdefault(entity, (position, now))
             entry = table.entries[entity]
             try:
-                step(entry.model, event)
+                learn(entry.model, event)
             except Exception:
                 continue  # it became a dead letter the first time
             table.touch(entity, entry, position)

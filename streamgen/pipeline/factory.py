@@ -72,6 +72,9 @@ class FactoryKind:
         surprise = score if math.isfinite(score) else None
         return model.calibrator.judge(surprise), {"model_score": score}
 
+    def learn(self, model: CalibratedModel, event: Event) -> None:
+        self.step(model, event)
+
     def dump(self, model: CalibratedModel) -> bytes:
         try:
             body = pickle.dumps((model.estimator, model.calibrator.to_bytes()), protocol=5)

@@ -98,6 +98,9 @@ class LibraryKind:
         result.explanation = reasons
         return result, further
 
+    def learn(self, model: Watched, event: Event) -> None:
+        self.step(model, event)
+
     def dump(self, model: Watched) -> bytes:
         parts = model.model.to_bytes(), model.calibrator.to_bytes()
         return pack([*parts, model.events, model.followed])

@@ -22,6 +22,9 @@ class ModelKind(Protocol):
         On `BadInput` the model is unchanged.
         """
 
+    def learn(self, model: Any, event: Event) -> None:
+        """Change `model` exactly as `step` does, for a replay, which needs no result."""
+
     def dump(self, model: Any) -> bytes:
         """Return a snapshot of `model`."""
 
@@ -54,6 +57,9 @@ class DetectorKind:
     def step(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
         result = model.score_learn_one(event.fields, event.time)
         return result, {"ranges": model.ranges(self._ranges)} if self._ranges else {}
+
+    def learn(self, model: Detector, event: Event) -> None:
+        model.score_learn_one(event.fields, event.time)
 
     def dump(self, model: Detector) -> bytes:
         return model.to_bytes()
