@@ -106,10 +106,13 @@ class Session:
         self, assignment: Assignment, polled: dict[Partition, list[Record]], hurry: bool = False
     ) -> bool:
         """Put results, dead letters, snapshots and offsets in one transaction, if there are any."""
+        count = sum(map(len, polled.values()))
+        if count >= min(self._batch_limit, _BACKLOG_RECORDS):
+            self._measure_backlog(assignment.partitions)
         started, outgoing = time.monotonic(), Outgoing(self._layout)
         # Positions pass commit markers, which would otherwise look like lag for ever.
         positions = {partition: self._member.position(partition) for partition in self._committed}
-        self._forwarder.forward(polled, outgoing)
+        positions |= self._forwarder.forward(polled, positions, outgoing)
         input_bytes = 0
         for partition, shard in self._shards.items():
             if records := polled.get(partition):
@@ -117,6 +120,7 @@ class Session:
                 input_bytes += sum([len(value) for _, _, value, _ in records if value])
             shard.offset = positions[partition]
         saved = self._checkpointer.save(self._shards.values(), input_bytes, hurry)
+        self._size_next_batch(count, time.monotonic() - started)
         # A partition whose state is written has its offset committed too: that fences the write.
         offsets = {at: n for at, n in positions.items() if n != self._committed[at]}
         offsets |= {shard.partition: shard.offset for shard in saved}
@@ -127,7 +131,6 @@ class Session:
                 self._shards[partition].seal(outgoing)
             else:
                 self._forwarder.seal(partition, offset, outgoing)
-        self._size_next_batch(sum(map(len, polled.values())), time.monotonic() - started)
         if outgoing.has_new_keys:  # a key that was moved by new partitions looks like a new one
             self._check_partition_count()
         self._writer.commit(outgoing.outbox, offsets, assignment)
@@ -136,6 +139,13 @@ class Session:
         self._metrics.committed(outgoing, polled.keys(), self._oldest_timestamp(polled))
         self._count_keys()
         return True
+
+    def _measure_backlog(self, partitions: frozenset[Partition]) -> None:
+        """Find where the input ends, if several of its partitions are to be merged."""
+        inputs = [at for at in partitions if at.topic != self._layout.names.scored]
+        if len(inputs) > 1:
+            with suppress(Interrupted):  # without it, events are only less well ordered
+                self._forwarder.interleaver.expect(self._client.end_offsets(inputs))
 
     def _size_next_batch(self, count: int, seconds: float) -> None:
         if count == self._batch_limit or (count and seconds > _BATCH_SECONDS):
@@ -156,7 +166,7 @@ class Session:
             self._kept_generation = self._assignment.generation
         self._assignment = assignment = self._member.assignment
         self._shards, self._committed, self._restoring = {}, {}, None
-        self._forwarder.partitions.clear()
+        self._forwarder = Forwarder(self._config)
         self._metrics.assigned(None if assignment is None else assignment.partitions)
         if assignment is None:
             return
@@ -189,6 +199,8 @@ class Session:
                 self._shards[partition], offset = shard, shard.offset
             else:
                 offset = yield from restorer.forwarded_offset(partition, committed)
+                if not self._forwarder.partitions:
+                    self._measure_backlog(partitions)
                 self._forwarder.partitions.add(partition)
             self._committed[partition] = committed
             self._member.start(partition, offset)

@@ -1,12 +1,14 @@
 """`streamgen run` on a real broker, when nothing goes wrong."""
 
+import json
+
 import pytest
 from river import datasets
 from sklearn.metrics import roc_auc_score
 
 from streamgen.kafka.outgoing import partition_of
 from tests.broker.traffic import BY_PUMP, readings
-from tests.broker.waiting import wait_for
+from tests.broker.waiting import PATIENCE, wait_for
 from tests.kafka.inline import feed
 
 pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
@@ -110,3 +112,18 @@ def test_a_pipeline_can_start_at_the_end_and_keeps_that_place(deploy):
     pipeline.send(events[10:])
     pipeline.work_through(20)
     assert [result["source"]["offset"] for result in pipeline.results()] == list(range(10, 30))
+
+
+def test_a_backlog_spread_over_partitions_keeps_its_order_through_a_crash(deploy, client):
+    kafka = {"client": client, "session_timeout": 2}
+    pipeline = deploy(partitions=3, events=BY_PUMP, kafka=kafka)
+    events = list(readings(15_000, pumps=5))
+    producer = pipeline.topics.producer()
+    for index, event in enumerate(events):
+        producer.produce(pipeline.input, json.dumps(event), partition=index % 3)
+    assert producer.flush(PATIENCE) == 0
+    worker = pipeline.start()
+    pipeline.results(1)
+    worker.kill()
+    pipeline.start()
+    pipeline.assert_exactly_once(events)

@@ -38,7 +38,7 @@ def kafka_records():
     regrouping = Simulation(kafka=KAFKA | {"input_is_keyed": False})
     forwarder, outgoing = Forwarder(regrouping.config), Outgoing(regrouping.layout)
     forwarder.partitions.add(source := Partition("in", 2))
-    forwarder.forward({source: [(7, None, json.dumps(LATER).encode(), 1_000)]}, outgoing)
+    forwarder.forward({source: [(7, None, json.dumps(LATER).encode(), 1_000)]}, {}, outgoing)
     forwarder.seal(source, 8, outgoing)
     return {
         "state": simulation.written["p-state"],

@@ -1,0 +1,78 @@
+"""Putting the events of several input partitions back in the order in which they were sent."""
+
+import heapq
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from streamgen.kafka.clients.interface import Partition
+
+# Past either limit, events go on without waiting for a partition that has not been read so far.
+_MAX_HELD_BYTES, _PATIENCE_SECONDS = 64 << 20, 5.0
+_OVERHEAD_BYTES = 400
+
+
+class Arrival(NamedTuple):
+    """A record of the input. Timestamps are only milliseconds, so the event's time breaks ties."""
+
+    timestamp: int
+    tiebreak: float
+    origin: int
+    offset: int
+    key: bytes | None
+    value: bytes
+    # The event's entity and time, or the reason that it is a dead letter.
+    reading: tuple[str | None, float | None] | str
+
+
+class Interleaver:
+    """Merges partitions, each of which keeps its own order.
+
+    A client hands over a backlog in long runs of one partition. So while a partition is short of
+    its end, the events of the others wait for it.
+    """
+
+    def __init__(self) -> None:
+        self._queues: defaultdict[int, deque[Arrival]] = defaultdict(deque)
+        self._ends: Mapping[Partition, int] = {}
+        self._held_bytes = 0
+        self._moved_at = time.monotonic()
+
+    def expect(self, ends: Mapping[Partition, int]) -> None:
+        """Note the offsets that the partitions are known to reach."""
+        self._ends = ends
+
+    def add(self, arrival: Arrival) -> None:
+        """Take in the next record of a partition."""
+        if not self._held_bytes:
+            self._moved_at = time.monotonic()
+        self._queues[arrival.origin].append(arrival)
+        self._held_bytes += len(arrival.value) + _OVERHEAD_BYTES
+
+    def release(self, positions: Mapping[Partition, int], limit: int) -> Iterator[Arrival]:
+        """Yield up to `limit` records that no unread one precedes, given how far each was read."""
+        queues, now = self._queues, time.monotonic()
+        if self._held_bytes and now > self._moved_at + _PATIENCE_SECONDS:
+            self._ends = {}  # an open transaction upstream can hold a partition back for minutes
+        behind = {at.number for at, end in self._ends.items() if positions.get(at, 0) < end}
+        is_waiting = not all(queues[number] for number in behind)
+        if not is_waiting:
+            self._moved_at = now
+        heads = sorted(queue[0] for queue in queues.values() if queue)
+        while heads and limit and (not is_waiting or self._held_bytes > _MAX_HELD_BYTES):
+            queue = queues[heads[0].origin]
+            arrival = queue.popleft()
+            if queue:
+                heapq.heapreplace(heads, queue[0])
+            else:
+                heapq.heappop(heads)
+                is_waiting |= arrival.origin in behind
+            self._held_bytes -= len(arrival.value) + _OVERHEAD_BYTES
+            limit -= 1
+            yield arrival
+
+    def first_held(self, number: int) -> int | None:
+        """Return the offset of a partition's oldest record that has not been released."""
+        queue = self._queues[number]
+        return queue[0].offset if queue else None
