@@ -82,12 +82,12 @@ def seconds_an_event(pipeline, process, stream, count):
         producer.flush()
         process.send_signal(signal.SIGCONT)
         end = sum(group.get_watermark_offsets(partition)[1] for partition in partitions)
-        wait_for(
-            lambda: sum(max(at.offset, 0) for at in group.committed(partitions)) == end,
-            "the backlog to be worked off",
-            seconds=900,
-            pause=0.1,
-        )
+
+        def is_done():
+            assert process.poll() is None, "the process has ended"
+            return sum(max(at.offset, 0) for at in group.committed(partitions)) == end
+
+        wait_for(is_done, "the backlog to be worked off", seconds=900, pause=0.1)
     return (processor_seconds(process) - before) / count
 
 

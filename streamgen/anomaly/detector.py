@@ -116,9 +116,11 @@ class Detector(base.AnomalyDetector, Storable):
         judged = self._model.learn_ordinary(self._ordinary)
         if judged is None:
             return self._review(learn=True)
-        result = self._result(judged[0], judged[1], {}, True)
         self._events += 1
-        return result
+        surprise, density = judged
+        if self._events > WARM_UP and density == density:
+            return verdicts.ordinary(surprise, density)
+        return self._result(self._events - 1, surprise, density, {}, True)
 
     def score_learn_many(self, X: Any) -> Any:
         """Judge and then learn each row in order, exactly as one event at a time.
@@ -135,8 +137,11 @@ class Detector(base.AnomalyDetector, Storable):
 
     def ranges(self, limit: int) -> dict[Hashable, list[float]]:
         """Return `[value, low, high]` for the first `limit` numeric fields of the last event."""
-        rows = zip(self._model.columns.numbers, self._model.ranges[:limit].tolist(), strict=False)
-        return {name: row for name, row in rows if row[1] == row[1]}
+        rows, names, named = self._model.ranges, self._model.columns.numbers, {}
+        for j, row in enumerate((rows if len(rows) <= limit else rows[:limit]).tolist()):
+            if row[1] == row[1]:
+                named[names[j]] = row
+        return named
 
     def field_kinds(self) -> dict[Hashable, str]:
         """Say what each field is: "number", "running total", "category" or "identifier"."""
@@ -179,7 +184,7 @@ class Detector(base.AnomalyDetector, Storable):
         if learn:
             model.learn(excused)  # first, as it may refuse a new field
             self._habits.learn(local_time, sizes)
-        result = self._result(surprise, log_likelihood, blamed, learn)
+        result = self._result(self._events, surprise, log_likelihood, blamed, learn)
         result.explanation = reasons
         model.ranges[: len(ranges)] = ranges
         model.release_state()
@@ -197,12 +202,12 @@ class Detector(base.AnomalyDetector, Storable):
         return is_of_interest(reason.field, size, self.direction, self.min_size)
 
     def _result(
-        self, surprise: float, log_likelihood: float, blamed: dict[int, float], learn: bool
+        self, event: int, surprise: float, likelihood: float, blamed: dict[int, float], learn: bool
     ) -> Result:
-        density = None if math.isnan(log_likelihood) else log_likelihood
-        if self._events < WARM_UP:
+        density = None if math.isnan(likelihood) else likelihood
+        if event < WARM_UP:
             return verdicts.warming_up(density)
-        return self._incidents.result(self._events, surprise, density, self._rate, blamed, learn)
+        return self._incidents.result(event, surprise, density, self._rate, blamed, learn)
 
     def _state(self) -> dict[str, Any]:
         return {

@@ -1,5 +1,6 @@
 """One detector's engine, driven from Python: events in, arrays kept, snapshots out."""
 
+import array
 import math
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
@@ -29,7 +30,8 @@ class Model:
         self.values = _NO_VALUES
         #: For each categorical field, the text behind its codes.
         self.labels: list[dict[int, str]] = []
-        self._out = np.zeros((1, 2))
+        self._verdict = array.array("d", (0.0, 0.0))  # far quicker to read than its numpy view
+        self._out: Floats = np.ndarray((1, 2), buffer=self._verdict)
         self._judged: bytes | None = None  # the row that the block's notes describe
         self._state: State | None = None
         columns = Columns.of(time)
@@ -78,7 +80,7 @@ class Model:
         elif self._judged is None:
             advance(self._block, self.row, self._out, False, -math.inf)
             self._judged = self._loaded
-        return self._out.item(0), self._out.item(1)
+        return self._verdict[0], self._verdict[1]
 
     def learn_ordinary(self, limit: float) -> tuple[float, float] | None:
         """Judge and learn in one call, if the event has no new field and is below `limit`."""
@@ -90,7 +92,7 @@ class Model:
         self._judged = None
         if self.labels:
             self._learn_labels()
-        return self._out.item(0), self._out.item(1)
+        return self._verdict[0], self._verdict[1]
 
     def learn(self, muted: Collection[int] = ()) -> None:
         """Learn any event, with some numeric fields left out."""

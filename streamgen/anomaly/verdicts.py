@@ -47,18 +47,23 @@ class Incidents:
         learn: bool,
     ) -> Result:
         """Return the result of the `event`-th event, which is past warm-up."""
-        p_value = math.exp(-surprise)
-        anomalous = alert = p_value < rate
-        if anomalous:
+        result = ordinary(surprise, log_likelihood)
+        if result.p_value < rate:
+            result.anomalous = True
             # The bar that a further alert must clear holds for a while, and then sinks to nothing.
             peak = self._peak * min(max(2.0 - 2.0 * (event - self._last) / QUIET, 0.0), 1.0)
             known = self._places if peak else ()
             spread = any(share > _ALONE and place not in known for place, share in blamed.items())
-            alert = surprise > _MUCH_WORSE * (min(peak, -math.log(rate)) if spread else peak)
+            bar = min(peak, -math.log(rate)) if spread else peak
+            result.alert = surprise > _MUCH_WORSE * bar
             if learn:
                 self._last, self._peak = float(event), max(peak, surprise)
                 self._places = tuple(sorted({*known, *blamed}))
-        return Result(log_likelihood, p_value, score(surprise), anomalous, alert, False, [])
+        return result
+
+
+def ordinary(surprise: float, log_likelihood: float | None) -> Result:
+    return Result(log_likelihood, math.exp(-surprise), score(surprise), False, False, False, [])
 
 
 def warming_up(log_likelihood: float | None) -> Result:

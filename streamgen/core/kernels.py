@@ -40,10 +40,11 @@ def kernel(function: _F) -> _F:
 def subkernel(function: _F) -> _F:
     """Compile `function` for use by kernels only: Python must not call it, and it cannot allocate.
 
-    With no wrappers and no reference counts it compiles sooner and runs faster.
+    With no wrappers and no reference counts it compiles sooner and runs faster. It is inlined, as
+    a call copies every member of every array that it is given.
     """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(_F, numba.njit(error_model="numpy", **options)(function))
+    return cast(_F, numba.njit(error_model="numpy", forceinline=True, **options)(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -59,7 +60,7 @@ def pointer(typing_context: Any, address: Any) -> Any:
 @functools.cache
 def _cache_folder(package: str) -> Path | None:
     """Name the folder after the sources, as numba alone misses edits to a callee's file."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(Path(__file__).read_bytes())
     for name in (package, "stats"):
         for source in sorted((_PACKAGE / name).rglob("*.py")):
             digest.update(source.read_bytes())

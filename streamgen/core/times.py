@@ -78,16 +78,13 @@ def format_time(seconds: float) -> str:
     >>> format_time(1736121600.25)
     '2025-01-06T00:00:00.250000+00:00'
     """
-    minute, microsecond = divmod(_microseconds(seconds), 60_000_000)
-    second, fraction = divmod(microsecond, 1_000_000)
-    if fraction:
-        return f"{_format_minute(minute)}{second:02}.{fraction:06}+00:00"
-    return _format_minute(minute) + _WHOLE_SECONDS[second]
-
-
-def _microseconds(seconds: float) -> int:
-    whole = int(seconds)  # apart, as the product would lose the last digit
-    return whole * 1_000_000 + round((seconds - whole) * 1e6)
+    whole = int(seconds)
+    if whole != seconds:  # the fraction is scaled apart, or the last digit would be lost
+        carry, fraction = divmod(round((seconds - whole) * 1e6), 1_000_000)
+        whole += carry
+        if fraction:
+            return f"{_format_minute(whole // 60)}{whole % 60:02}.{fraction:06}+00:00"
+    return _format_minute(whole // 60) + _WHOLE_SECONDS[whole % 60]
 
 
 @functools.lru_cache(maxsize=1024)
