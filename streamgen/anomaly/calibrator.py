@@ -61,6 +61,6 @@ def _calibrate(history: Record, raw: float, event: float, learn: bool) -> float:
     episode, ranks, raw = history[0].episode, history[0].ranks, clip(raw, -HUGE, HUGE)
     surprise = rank_surprise(ranks, raw) if event >= WARM_UP else 0.0
     if learn:
-        follow_episode(episode, surprise, record_patience(event))
+        follow_episode(episode, surprise, record_patience(event), False)
         learn_rank(ranks, raw, rank_weight(episode))
     return surprise

@@ -8,6 +8,7 @@ import numpy as np
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.common import HUGE, Record
 from streamgen.anomaly.engine.joint import UNIT
+from streamgen.anomaly.engine.streaks import FREQUENCY
 from streamgen.anomaly.engine.watch import RANGE_WIDENING
 from streamgen.anomaly.model import Model
 from streamgen.anomaly.result import Reason
@@ -39,7 +40,9 @@ def blame(model: Model) -> dict[int, float]:
     if model.timed and model.array("notes")["surprises"][0, s.DRIFT]:
         squares += 2.0 * notes["drift"] ** 2
     evidence = np.fmax(notes["surprises"].max(axis=1) + squares / 4.0, 0.0)[:numbers].tolist()
-    evidence += np.maximum(choices["alone"], choices["beside"])[:categories].tolist()
+    if categories:
+        rarity = np.maximum(choices["alone"], choices["beside"])
+        evidence += (rarity + choices["surprises"].max(axis=1))[:categories].tolist()
     if not sum(evidence) > 0.0:  # exactly as expected can itself be rare
         evidence = (notes["z"][:numbers] == 0.0).tolist()
     worst = heapq.nlargest(_MOST_REASONS, enumerate(evidence), key=lambda item: item[1])
@@ -163,6 +166,8 @@ def _category_reason(model: Model, c: int, share: float) -> Reason:
     weights, aspect = category["weights"], "rare category"
     if choice["slot"] < 0:
         aspect = "new category"
+    elif choice["surprises"].any():
+        aspect = "frequency" if choice["surprises"][FREQUENCY] else "stuck"
     elif choice["beside"] > choice["alone"]:
         other = choice["other"]
         weights, aspect = state.pairs[other, c, state.choices[other]["slot"]], "relation"

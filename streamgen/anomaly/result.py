@@ -10,7 +10,8 @@ class Reason:
 
     `expected`, `low` and `high` are given the other fields and the past. For a category,
     `expected` is the likeliest one and there is no range. `aspect` is what was odd: "level",
-    "relation", "change", "time of day", "volatility", "stuck", "new category" or "rare category".
+    "relation", "change", "time of day", "volatility", "stuck", "new category", "rare category"
+    or "frequency".
     """
 
     field: Hashable

@@ -9,7 +9,12 @@ _ASPECTS = {
     "change": " (a sudden change)",
     "time of day": " at this time of day",
 }
-_CATEGORY_ASPECTS = {"new category": "never seen before", "relation": "odd given the other fields"}
+_CATEGORY_ASPECTS = {
+    "new category": "never seen before",
+    "relation": "odd given the other fields",
+    "frequency": "lately far more frequent",
+    "stuck": "unchanged for unusually long",
+}
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 _SMALLEST_SHARE, _MOST_REASONS, _LONGEST_TEXT = 0.15, 3, 80
 

@@ -22,6 +22,11 @@ def reason(value, low=None, high=None, **rest):
         (reason(5.0, 1, 2, aspect="relation"), "f 5, expected 1 to 2 given the other fields"),
         (reason("x", aspect="relation"), "f “x”, odd given the other fields"),
         (reason("x", expected="x", aspect="rare category"), "f “x”, which is rare"),
+        (
+            reason("x", expected="y", aspect="frequency"),
+            "f “x”, lately far more frequent (usually “y”)",
+        ),
+        (reason("x", expected="x", aspect="stuck"), "f “x”, unchanged for unusually long"),
         (reason(1234567.0, 1, 3, aspect="stuck"), "f stuck at 1234567"),
         (reason(2.0, 1 - 1e-9, 1 + 1e-9), "f 2, expected 1"),
         (reason(2.0, 1, 3, aspect="volatility"), "f 2, lately much calmer or jumpier than usual"),

@@ -21,7 +21,11 @@ SIGNED = {"type": "tests.kafka.models:Hoarder", "secret": "the fixture's secret"
 
 def stored_events():
     """Two pumps, of which the second falls silent."""
-    return [e for i, e in enumerate(readings(400, pumps=2)) if e["pump"] == "pump-0" or i < 200]
+    return [
+        event | {"mode": "wash" if i % 7 == 0 else "run", "is_manned": i % 3 == 0}
+        for i, event in enumerate(readings(400, pumps=2))
+        if event["pump"] == "pump-0" or i < 200
+    ]
 
 
 def state_file(history, **sections):

@@ -15,6 +15,7 @@ from streamgen.anomaly.engine.common import (
     record,
     standardise,
 )
+from streamgen.anomaly.engine.streaks import STREAK, STREAK_WATCHES
 from streamgen.core.kernels import Floats, subkernel
 
 SLOTS = 128
@@ -23,8 +24,20 @@ LEVELS = 32  # and their first values
 _ENOUGH = 24.0  # events of one value, before numbers are expected to depend on it
 _MEMORY = 50_000.0
 
-CATEGORY = record(count=float, total=float, novelty=float, codes=SLOTS, weights=SLOTS)
-CHOICE = record(present=bool, slot=int, alone=float, beside=float, other=int)
+CATEGORY = record(
+    count=float, total=float, novelty=float, codes=SLOTS, weights=SLOTS, streak=STREAK
+)
+CHOICE = record(
+    present=bool,
+    slot=int,
+    share=float,
+    alone=float,
+    beside=float,
+    other=int,
+    rarity=float,
+    statistics=STREAK_WATCHES,
+    surprises=STREAK_WATCHES,
+)
 # What a numeric field is like while a category has one value.
 CONTEXT = record(count=float, centre=float, spread=float)
 
@@ -33,7 +46,7 @@ CONTEXT = record(count=float, centre=float, spread=float)
 def judge_category(category: Record, choice: Record, code: float) -> float:
     """Find the value's slot and surprise, and return its log probability."""
     choice.present, choice.slot = not math.isnan(code), -1
-    choice.alone = choice.beside = 0.0
+    choice.share = choice.alone = choice.beside = 0.0
     if not choice.present or category.count == 0.0:
         return 0.0
     for k in range(SLOTS):
@@ -45,7 +58,7 @@ def judge_category(category: Record, choice: Record, code: float) -> float:
         weight, rarer = category.weights[choice.slot], 0.0
         for k in range(SLOTS):
             rarer += category.weights[k] if category.weights[k] <= weight else 0.0
-        chance = (1.0 - new) * weight / category.total
+        chance = choice.share = (1.0 - new) * weight / category.total
         as_rare = new + (1.0 - new) * rarer / category.total
     if category.count >= WARM_UP / 3:
         choice.alone = max(-math.log(as_rare), 0.0)

@@ -31,8 +31,11 @@ EPISODE = record(
 
 
 @subkernel
-def follow_episode(episode: Record, surprise: float, patience: float) -> None:
-    """Count an event, and decide whether it is `suspect` or `adopting`, and its `weight`."""
+def follow_episode(episode: Record, surprise: float, patience: float, is_blip: bool) -> None:
+    """Count an event, and decide whether it is `suspect` or `adopting`, and its `weight`.
+
+    A blip is a departure of the usual size in a field that mostly rests.
+    """
     episode.returns *= 1.0 - 1.0 / _ROUTINE_MEMORY
     episode.suspect = episode.adopting = False
     episode.weight, episode.memory, episode.reach = 1.0, MEMORY, 1.0
@@ -46,7 +49,7 @@ def follow_episode(episode: Record, surprise: float, patience: float) -> None:
     episode.returns += episode.quiet >= _APART
     episode.outliers += 1.0
     episode.adopting = episode.outliers > episode.patience
-    routine = episode.returns > _ROUTINE and episode.quiet >= _APART
+    routine = (is_blip or episode.returns > _ROUTINE) and episode.quiet >= _APART
     episode.quiet = 0.0
     if episode.adopting:
         episode.memory, episode.reach = _ADOPTING_MEMORY, _ADOPTING_REACH

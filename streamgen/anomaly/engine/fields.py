@@ -162,6 +162,13 @@ def is_obsolete(field: Record, signal: float, usual_width: float, window: float)
 
 
 @subkernel
+def is_blip(field: Record, signal: float) -> bool:
+    """Say whether a field that mostly rests has moved no further than it usually does."""
+    has_moved = field.change_rate < 0.1 and signal != field.previous
+    return bool(has_moved and abs(signal - field.centre) < _CLIP * field.spread)
+
+
+@subkernel
 def resolution(field: Record) -> float:
     """Return the smallest difference that can mean anything in this field."""
     return float(max(_ROUNDING * abs(field.centre), 1e-6 * field.scale))

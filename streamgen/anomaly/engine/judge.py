@@ -19,6 +19,8 @@ _NATS_PER_SPREAD = 2.0  # about how steep a Gaussian tail is where it matters
 # Beyond this surprise the ranks count half, which leaves the watches their share of false alarms.
 _ORDINARY = 7.0
 _TRIFLING = 6.0  # squared z-scores
+# Equal events score a little differently as the estimates move. Within this, they rank as ties.
+_TIE = 0.12
 
 
 @subkernel
@@ -34,12 +36,14 @@ def judge(state: s.State, row: Floats) -> None:
     surprise = 0.0
     if categories or notes.size:
         notes.combined = _combine_views(key, notes) + rarity / _NATS_PER_SPREAD
-        surprise = rank_surprise(key.ranks, notes.combined)
+        surprise = rank_surprise(key.ranks, notes.combined - _TIE * _coarseness(state))
     surprise = min(surprise, 0.5 * (surprise + _ORDINARY))
-    # After a past of exact ties, the least trifle ranks as extreme. It is still no outlier.
-    if max(squares, state.fits[len(state.fits) - 1].distance) + rarity < _TRIFLING:
-        surprise = min(surprise, _ORDINARY + 1.0)
-    surprise = max(surprise, watch(state))
+    # After a past of exact ties, the least trifle ranks as extreme. It is still no outlier, and a
+    # rare category is no more than rare, unless it comes on the heels of an outlier.
+    if max(squares, state.fits[len(state.fits) - 1].distance) < _TRIFLING:
+        most = rarity * (2.0 if key.episode.outliers else 1.0) + 0.5 * squares
+        surprise = min(surprise, max(most, _ORDINARY + 1.0))
+    surprise = max(surprise, watch(state, row))
     notes.surprise = surprise if key.events >= WARM_UP else 0.0
 
 
@@ -66,7 +70,7 @@ def _judge_each_number(state: s.State, row: Floats) -> tuple[float, float, int]:
     how many fields have a density at all.
     """
     notes, pace = state.notes[0], state.key[0].clock.pace or 1.0
-    timed, width = len(state.forecasters) > 0, state.joint_models.shape[2]
+    timed, width = s.is_series(state), state.joint_models.shape[2]
     log_apart, log_tails, tails, scored = 0.0, 0.0, 1.0, 0
     notes.size = 0.0
     for j in range(len(state.fields)):
@@ -152,7 +156,7 @@ def _relate_fields(state: s.State) -> tuple[float, float]:
         field, note, unit = state.fields[j], state.field_notes[j], model[joint.UNIT, j]
         examples.add_field(neighbours, field, note.signal, unit)
         log_units, units = _multiply(log_units, units, unit)
-        if len(state.forecasters):
+        if s.is_series(state):
             log_error_units += math.log(note.forecast.scale)
         if knows_relations:
             gap, note.related_scale = joint.conditional(model, event, fit, j)
@@ -169,6 +173,21 @@ def _multiply(log_part: float, part: float, factor: float) -> tuple[float, float
     """Multiply exp(log_part) * part by `factor`, taking a logarithm only to avoid overflow."""
     part *= factor
     return (log_part, part) if 1e-100 < part < 1e100 else (log_part + math.log(part), 1.0)
+
+
+@subkernel
+def _coarseness(state: s.State) -> float:
+    """Return 1 if each of the event's fields takes few values, down to 0 if any is continuous."""
+    least = 1.0
+    for j in range(len(state.fields)):
+        field = state.fields[j]
+        if (
+            field.step < least * field.scale
+            and field.step
+            and not math.isnan(state.field_notes[j].z)
+        ):
+            least = field.step / field.scale
+    return least * least
 
 
 @subkernel

@@ -5,7 +5,7 @@ import math
 from streamgen.anomaly.engine import categories, joint
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.clock import learn_clock
-from streamgen.anomaly.engine.common import Record, clip
+from streamgen.anomaly.engine.common import OUTLIER, Record, clip
 from streamgen.anomaly.engine.episodes import (
     SERIES_PATIENCE,
     follow_episode,
@@ -13,10 +13,11 @@ from streamgen.anomaly.engine.episodes import (
     record_patience,
 )
 from streamgen.anomaly.engine.examples import choose_example
-from streamgen.anomaly.engine.fields import SEEDS
+from streamgen.anomaly.engine.fields import SEEDS, is_blip
 from streamgen.anomaly.engine.learn_numbers import learn_numbers
 from streamgen.anomaly.engine.peaks import BLOCK, close_block, forget_peaks, learn_peak
 from streamgen.anomaly.engine.ranks import learn_rank
+from streamgen.anomaly.engine.streaks import learn_streak
 from streamgen.core.kernels import Floats, subkernel
 
 _VIEW_SETTLING = 24.0
@@ -30,8 +31,8 @@ _JOINING, _LEAVING = 0.1, 0.02
 def learn(state: s.State, row: Floats) -> None:
     key, notes = state.key[0], state.notes[0]
     episode = key.episode
-    patience = SERIES_PATIENCE if len(state.forecasters) else record_patience(key.events)
-    follow_episode(episode, notes.surprise, patience)
+    patience = SERIES_PATIENCE if s.is_series(state) else record_patience(key.events)
+    follow_episode(episode, notes.surprise, patience, notes.surprise > OUTLIER and _is_blip(state))
     key.events += 1.0
     _learn_surprise(key, notes)
     for w in range(len(state.event_peaks)):
@@ -55,6 +56,19 @@ def learn(state: s.State, row: Floats) -> None:
 
 
 @subkernel
+def _is_blip(state: s.State) -> bool:
+    """Say whether all that is odd in the event's numbers is a resting field's usual departure."""
+    found = False
+    for j in range(len(state.fields)):
+        note = state.field_notes[j]
+        if is_blip(state.fields[j], note.signal):
+            found = True
+        elif abs(note.z) > 3.0:
+            return False
+    return found
+
+
+@subkernel
 def _learn_surprise(key: Record, notes: Record) -> None:
     """Learn each view's usual distance and spread, and the rank of their combination."""
     if math.isnan(notes.combined):
@@ -74,12 +88,18 @@ def _learn_surprise(key: Record, notes: Record) -> None:
 
 @subkernel
 def _learn_categories(state: s.State, row: Floats) -> None:
-    weight, first = state.key[0].episode.weight, s.FIRST_FIELD + len(state.fields)
+    episode, first = state.key[0].episode, s.FIRST_FIELD + len(state.fields)
     for c in range(len(state.categories)):
-        category, choice = state.categories[c], state.choices[c]
-        if choice.present and categories.learn_category(category, choice, row[first + c], weight):
+        category, choice, code = state.categories[c], state.choices[c], row[first + c]
+        if not choice.present:
+            continue
+        # A known value that opens an episode counts in full, or it would stay too rare for ever.
+        weight = 1.0 if choice.slot >= 0 and episode.outliers == 1.0 else episode.weight
+        if categories.learn_category(category, choice, code, weight):
             categories.forget_level(state.contexts, state.pairs, c, choice.slot)
-    categories.learn_pairs(state.choices, state.pairs, weight)
+        if s.is_series(state):
+            learn_streak(category.streak, choice, code, category.count, episode)
+    categories.learn_pairs(state.choices, state.pairs, episode.weight)
 
 
 @subkernel

@@ -25,7 +25,7 @@ _DOUBTED_WINDOWS = 4.0
 @subkernel
 def learn_numbers(state: s.State, row: Floats, example: int) -> None:
     """Learn every numeric field, and keep its value as example number `example`, unless -1."""
-    key, tick, timed = state.key[0], state.notes[0].tick, len(state.forecasters) > 0
+    key, tick, timed = state.key[0], state.notes[0].tick, s.is_series(state)
     episode, alone = key.episode, len(row) == s.FIRST_FIELD + 1
     gain = 1.0 / min(key.events, _PRESENCE_MEMORY)
     for j in range(len(state.fields)):
@@ -59,7 +59,8 @@ def learn_numbers(state: s.State, row: Floats, example: int) -> None:
             if not episode.suspect and _needs_renewal(field, note, peaks, timed, episode):
                 field.count = 0.0
             # A stretch of one repeated value says no more than one event does.
-            if field.block_events >= BLOCK and field.block_changed:
+            has_news = field.block_changed or (peaks[s.LEVEL].holding and not episode.outliers)
+            if field.block_events >= BLOCK and has_news:
                 field.block_events, field.block_changed = 0.0, False
                 for w in range(len(peaks)):
                     close_block(peaks[w], episode)

@@ -79,8 +79,8 @@ def peak_surprise(peaks: Record, value: float, floor: float, stride: float, ligh
     gaussian = max(math.sqrt(square * min(stride, 8.0) ** 0.6) / _TYPICAL_PEAK, 1.3)
     observed = reach / max(peaks.typical[side] - sign * peaks.centre, 1e-3 * least)
     power = math.log(gaussian) / math.log(max(observed, gaussian))
-    power = max(power, 0.5 / (1.0 + (2.0 * events / _OLD) ** 2))
-    ratio **= power ** ((not light) + events / (events + _OLD))
+    power = max(power, 0.55 / (1.0 + (8.0 * events / _OLD) ** 2))
+    ratio **= power ** ((not light) + 3.0 * (events / (events + _OLD)) ** 2)
     # Student's t allows for the anchor's own sampling error.
     freedom = 0.5 * rank * square * square
     growth = square * (ratio * ratio - 1.0) / (freedom + square)

@@ -20,7 +20,7 @@ from streamgen.anomaly.engine.fields import FIELD
 from streamgen.anomaly.engine.forecast import FORECAST, FORECASTER
 from streamgen.anomaly.engine.peaks import PEAKS
 from streamgen.anomaly.engine.ranks import RANKS, valid_ranks
-from streamgen.core.kernels import kernel, pointer
+from streamgen.core.kernels import kernel, pointer, subkernel
 
 JOINT_FIELDS = 256  # later fields are modelled one by one
 
@@ -102,6 +102,11 @@ class State(NamedTuple):
     fits: Record
     joint_events: Record
     choices: Record
+
+
+@subkernel
+def is_series(state: State) -> bool:
+    return len(state.joints) > ERRORS
 
 
 _LEARNED = State._fields.index("notes")

@@ -8,22 +8,29 @@ from streamgen.anomaly.engine.examples import local_spread
 from streamgen.anomaly.engine.fields import resolution, trifle
 from streamgen.anomaly.engine.holes import depth
 from streamgen.anomaly.engine.peaks import is_beyond, is_ready, peak_surprise, usual_range
-from streamgen.core.kernels import subkernel
+from streamgen.anomaly.engine.streaks import (
+    LEAST_REPEATS,
+    STREAK_WATCHES,
+    measure_streak,
+    streak_surprise,
+)
+from streamgen.core.kernels import Floats, subkernel
 
 RANGE_WIDENING = 1.2  # an expected range reaches this much further than the anchors
 # Each watch gets a share of the false alarms: it gives up this many nats, in the order of `state`.
 # An average gives up least: its exceedances come in runs, and one run is one alert.
 DISCOUNTS = (2.0, 4.0, 2.0, 2.0, 2.0, 2.0, 4.0, 1.0, -0.5, 1.0, 2.0)
 EVENT_DISCOUNTS = (3.0, 3.0)
+STREAK_DISCOUNTS = (-0.5, 4.0)
 _FIRING = 8.5  # a watch speaks only from this surprise on; the ranks judge ordinary events
 _RECENT_GAIN, _LASTING_GAIN = 0.125, 0.05
 _RECENT_STRIDE, _LASTING_STRIDE = 0.4 / _RECENT_GAIN, 0.4 / _LASTING_GAIN
 
 
 @subkernel
-def watch(state: s.State) -> float:
+def watch(state: s.State, row: Floats) -> float:
     """Note every statistic and its surprise, and return the greatest surprise that fires."""
-    notes, timed = state.notes[0], len(state.forecasters) > 0
+    notes, timed = state.notes[0], s.is_series(state)
     worst = drift = 0.0
     for j in range(len(state.fields)):
         field, note, peaks = state.fields[j], state.field_notes[j], state.field_peaks[j]
@@ -39,10 +46,24 @@ def watch(state: s.State) -> float:
                 note.surprises[w] = _field_surprise(field, note, peaks[w], w, timed, notes.size)
                 worst = max(worst, note.surprises[w])
         state.ranges[j, 1], state.ranges[j, 2] = _expected_range(field, note, peaks, timed)
-    for c in range(len(state.choices)):
-        rarity = max(state.choices[c].alone, state.choices[c].beside)
-        worst = max(worst, _fire(rarity - math.log(len(state.choices))))
+    worst = max(worst, _watch_categories(state, row))
     return max(worst, _watch_event(notes, state.event_peaks, drift if timed else math.nan))
+
+
+@subkernel
+def _watch_categories(state: s.State, row: Floats) -> float:
+    worst, first = 0.0, s.FIRST_FIELD + len(state.fields)
+    for c in range(len(state.choices)):
+        streak, choice = state.categories[c].streak, state.choices[c]
+        chances, watched = math.log(len(state.choices)), s.is_series(state) and bool(choice.present)
+        worst = max(worst, _fire(max(choice.alone, choice.beside) - chances))
+        if watched:
+            measure_streak(streak, choice, row[first + c])
+        for w in range(STREAK_WATCHES):
+            surprise = streak_surprise(streak, choice, w) if watched else 0.0
+            choice.surprises[w] = _fire(surprise - chances - STREAK_DISCOUNTS[w])
+            worst = max(worst, choice.surprises[w])
+    return worst
 
 
 @subkernel
@@ -99,7 +120,7 @@ def _field_surprise(
         peaks, note.statistics[w], _floor(field, w), stride, is_average or w == s.GAP
     )
     if is_average:  # with age, the events in those runs count too
-        surprise -= math.log1p(peaks.blocks / 1000.0)
+        surprise -= math.log1p(peaks.blocks / 400.0)
     # Among many fields, some have a heavier tail than their few peaks have shown.
     chances = math.log(fields)
     return _fire(surprise / (1.0 + min(0.3 * chances, 1.0)) - 0.5 * chances - DISCOUNTS[w])
@@ -128,7 +149,7 @@ def _watch_event(notes: Record, peaks: Record, drift: float) -> float:
 def _floor(field: Record, w: int) -> float:
     """Return the least reach of statistic w, so that exact data does not make trifles loud."""
     if w in (s.STUCK, s.GAP):
-        return 1.8 if w == s.STUCK else 0.7
+        return LEAST_REPEATS if w == s.STUCK else 0.7
     if w in (s.RELATION, s.IN_CONTEXT, s.LASTING_RELATION):
         return 0.2
     if w == s.CHANGE:

@@ -1,0 +1,78 @@
+"""Categories, flags and rounded values: their ties, their rare values and their streaks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamgen.anomaly import Detector
+from tests.anomaly.streams import alerts, clock, noise, records, series
+
+
+def statuses(*spells, seed=0):
+    """Each spell is a number of events and their share of errors."""
+    rng = np.random.default_rng(seed)
+    return np.concatenate([np.where(rng.random(n) < share, "error", "ok") for n, share in spells])
+
+
+def judged(values, time="t"):
+    table = pd.DataFrame({"status": values, **({time: clock(len(values))} if time else {})})
+    return Detector(time=time).score_learn_many(table)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_category_is_never_rarer_than_its_share(seed):
+    results = judged(statuses((20_000, 0.01), seed=seed), time=None)[2000:]
+    assert (results.p_value <= 0.001).sum() == 0
+    assert 0.007 < (results.p_value <= 0.02).mean() < 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tied_readings_keep_the_promise(seed):
+    results = series(np.round(20 + 0.3 * noise(40_000, seed=seed)))[2000:]
+    for level in (0.01, 0.001):
+        assert (results.p_value <= level).mean() < 1.5 * level
+
+
+@pytest.mark.parametrize("time", [None, "t"])
+def test_a_category_of_one_event_in_a_thousand_soon_stops_alerting(time):
+    values = statuses((20_000, 0.001))
+    assert (values == "error").sum() > 15
+    assert judged(values, time).alert.sum() <= 2
+
+
+@pytest.mark.parametrize("run", [records, series])
+def test_a_flag_that_is_seldom_set_becomes_normal_but_a_larger_value_does_not(run):
+    flags = (statuses((20_000, 0.001)) == "error").astype(float)
+    flags[-1] = 50
+    assert flags[10_000:-1].sum() > 8
+    assert [at for at in alerts(run(flags)) if at > 10_000] == [len(flags) - 1]
+
+
+@pytest.mark.parametrize(("usual", "burst"), [(0.01, 0.5), (0.01, 1.0), (0.1, 0.8)])
+def test_each_burst_of_a_known_category_is_one_incident(usual, burst):
+    results = judged(statuses(*[(3000, usual), (100, burst)] * 2, (500, usual)))
+    first, second = alerts(results)
+    assert 3000 <= first < 3040
+    assert 6100 <= second < 6160
+    assert results.explanation[first] == "status (frequency)"
+
+
+def test_a_lasting_change_of_frequency_becomes_normal():
+    results = judged(statuses((3000, 0.01), (4000, 0.5)))
+    assert len(alerts(results)) == 1
+    assert not results.anomalous[3300:].any()
+
+
+def test_a_switch_that_stops_switching_is_stuck():
+    results = judged(statuses((3000, 0.4), (200, 0.0)) == "error")
+    (at,) = alerts(results)
+    assert 3000 < at < 3060
+    assert results.explanation[at] == "status (stuck)"
+
+
+def test_errors_that_cease_are_no_fault():
+    assert not judged(statuses((3000, 0.03), (4000, 0.0))).alert.any()
+
+
+def test_records_have_no_streaks():
+    assert not judged(statuses((3000, 0.05), (100, 0.6)), time=None).alert.any()
