@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.common import HUGE, Record
+from streamgen.anomaly.engine.common import Record
+from streamgen.anomaly.engine.examples import FARTHEST_PART
 from streamgen.anomaly.engine.joint import UNIT
 from streamgen.anomaly.engine.streaks import FREQUENCY
 from streamgen.anomaly.engine.watch import RANGE_WIDENING
@@ -120,7 +121,9 @@ def _likeliest(model: Model, j: int, watch: int | None) -> float:
     examples, holes = field["examples"], field["holes"]
     if watch is None:  # that of the example which is nearest in the other fields
         unit = state.joint_models[s.VALUES, UNIT, j] if j < s.JOINT_FIELDS else 0.0
-        own = np.minimum(abs(examples - note["signal"]) / (unit or math.inf), HUGE) ** 2
+        own = (
+            np.minimum(abs(examples - note["signal"]) / (unit or math.inf), FARTHEST_PART**0.5) ** 2
+        )
         return float(examples[np.argmin(state.notes[0]["neighbours"]["distances"] - own)])
     if model.timed and watch != s.GAP:
         return float(note["forecast"]["value"])

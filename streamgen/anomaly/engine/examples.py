@@ -12,6 +12,9 @@ from streamgen.core.kernels import subkernel
 
 _GROUPS = 8
 BANDWIDTHS = 3
+# No field adds more to a squared distance, so one heavy tail cannot outweigh the rest. It lies
+# beyond the widest kernel's reach, which leaves the density exact.
+FARTHEST_PART = 100.0
 
 NEIGHBOURS = record(distances=EXAMPLES, lanes=_GROUPS, size=float, nearest=float, typical=float)
 
@@ -30,7 +33,7 @@ def add_field(neighbours: Record, field: Record, signal: float, unit: float) -> 
     inverse = 1.0 / unit
     for k in range(EXAMPLES):
         difference = (signal - field.examples[k]) * inverse
-        neighbours.distances[k] += difference * difference
+        neighbours.distances[k] += min(difference * difference, FARTHEST_PART)
 
 
 @subkernel
