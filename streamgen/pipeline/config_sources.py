@@ -63,9 +63,11 @@ def _read_yaml(text: bytes | str) -> dict[str, Any]:
         raise ConfigError(f"{line}not valid YAML: {error.problem}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"not valid YAML: {str(error).splitlines()[0]}") from None
-    if not isinstance(settings, dict | None):
+    if settings is None:
+        raise ConfigError("the pipeline file is empty; it holds settings, such as 'name: pumps'")
+    if not isinstance(settings, dict):
         raise ConfigError("a pipeline file holds settings, such as 'name: pumps'")
-    return settings or {}
+    return settings
 
 
 def _refuse_secrets(section: dict[Any, Any], path: tuple[str, ...]) -> None:

@@ -33,6 +33,8 @@ kafka:
         ("events:\n\tkey: a", "line 2: not valid YAML"),
         ("events: {key: a", "not valid YAML"),
         ("- name: a", "a pipeline file holds settings"),
+        ("", "the pipeline file is empty"),
+        ("# events: {key: pump}\n", "the pipeline file is empty"),
         ("events: pump", "events should be a section of settings"),
         ("events: {key: on}", "events.key should be text; a word such as on or no needs quotes"),
         ("events: {key: a, time: a}", "events: key, time and label must name different fields"),
@@ -48,7 +50,7 @@ kafka:
         (b"name: caf\xe9", "not valid YAML"),
         ("events: " + "[" * 600, "not valid YAML"),
     ],
-    ids=range(24),
+    ids=range(26),
 )
 def test_a_fault_is_one_line_that_says_what_to_change(text, message):
     with pytest.raises(ConfigError, match=re.escape(message)) as raised:
@@ -81,7 +83,7 @@ def test_a_file_as_people_type_it():
     config = parse_config((text + "model: {min_size: {flow: 1e-3}}").encode())
     assert (config.name, config.events.ignore) == ("2024", ("id",))
     assert config.model.model_extra == {"min_size": {"flow": 0.001}}
-    assert parse_config("") == PipelineConfig()
+    assert parse_config("{}") == PipelineConfig()
     listed = SMALLEST.replace("127.0.0.1:9092", "['a:1', '[::1]:2']")
     assert parse_config(listed).kafka.bootstrap_servers == "a:1,[::1]:2"
 
