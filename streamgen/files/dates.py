@@ -20,6 +20,11 @@ _NAMED_DATE = re.compile(
 )
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-3])([0-5]\d){0,2})?")
+# A counter passes through these too, so every cell of the sample must fit.
+_PERIODS = {
+    "%Y": re.compile(r"(1[5-9]|20)\d\d"),
+    "%Y%m": re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])"),
+}
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _SERIAL_DAYS = (32_874, 54_789)  # 1990 to 2050
 _LONGEST = 80
@@ -47,8 +52,11 @@ class TimeColumn:
         if self._format or not cells:
             return
         compact = list(filter(_COMPACT_DATE.fullmatch, cells))
+        periods = [form for form, period in _PERIODS.items() if all(map(period.fullmatch, cells))]
         if len(compact) > 0.9 * len(cells):
             self._format = _COMPACT.get(len(compact[0]))
+        elif periods:
+            self._format = periods[0]
         elif from_spreadsheet and all(
             _SERIAL_DAYS[0] <= _number(cell) <= _SERIAL_DAYS[1] for cell in cells
         ):

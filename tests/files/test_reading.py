@@ -244,6 +244,21 @@ def test_a_clock_without_colons_keeps_its_minutes(read, time):
     assert read(f"t;v\n{time};1\n", {"time": "t"})[0][0][1] == START.timestamp() + 10.5 * 3600
 
 
+@pytest.mark.parametrize(
+    "text", ["t,v\n2019,1\n2020,2\n", "t,v\n201901,1\n202001,2\n", '{"t": 2019}\n{"t": 2020}\n']
+)
+def test_bare_years_and_months_are_not_taken_for_seconds(read, text):
+    found, _ = read(text, {"time": "t"})
+    starts = [datetime(year, 1, 1, tzinfo=UTC).timestamp() for year in (2019, 2020)]
+    assert [time for _, time, _ in found] == starts
+    assert read(text, {"time": "t"}, time_format="epoch")[0][0][1] in (2019, 201901)
+
+
+def test_seconds_that_pass_through_the_years_stay_seconds(read):
+    found, _ = read("t,v\n" + "".join(f"{t},1\n" for t in range(1900, 2200)), {"time": "t"})
+    assert [time for _, time, _ in found] == list(range(1900, 2200))
+
+
 def test_a_month_is_its_first_day(read):
     found, _ = read("t,v\nFeb 2025,1\n2025-02,2\n", {"time": "t"})
     assert [time for _, time, _ in found] == [datetime(2025, 2, 1, tzinfo=UTC).timestamp()] * 2
