@@ -137,7 +137,7 @@ class _Reading:
         filled = (cell for i, cell in enumerate(cells) if i in self._valued)
         words = {cell.strip() for cell in filled if not is_missing(cell)}
         return (
-            (len(words) > 1 or any(map(_SURE_UNIT.fullmatch, words)) or set(cells) == {"-"})
+            (len(words) > 1 or any(map(_SURE_UNIT.fullmatch, words)) or set(cells) <= {"-", ""})
             and not any(_HOLDS_NUMBER.search(cell) for cell in cells)
             and self._data_cells.isdisjoint(enumerate(cells))
         )

@@ -98,6 +98,7 @@ SAVED_AS = {
     "separator hint": "sep=;\n" + table(";"),
     "units": with_line(table(), 1, ",,l/s,\n"),
     "dashes for units": with_line(table(), 1, "-,-,-,-\n"),
+    "a dash for the only unit": with_line(table(), 1, ",,-,\n"),
     "total": table() + "Total,,45030,\n",
     "empty rows": with_line(table(), 5, "\n  \n,,,\n") + "\n\n",
     "repeated header": with_line(table(), 9, "time,pump,flow,mode\n"),
