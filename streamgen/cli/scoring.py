@@ -110,7 +110,7 @@ def score_records(
                 raise record
             result = scorer.score(record, {"line": line})
         except BadInput as error:
-            summary.bad_lines += 1
+            summary.add_fault(line, error)
             print(printable(f"{file.source.name}: line {line}: {error}"), file=sys.stderr)
         else:
             for observe in observers:

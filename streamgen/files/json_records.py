@@ -8,12 +8,14 @@ from typing import Any, TextIO
 
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_NESTING
-from streamgen.files.source import DAMAGE, TOO_LONG, Record, Source, damaged
+from streamgen.files.source import DAMAGE, TOO_LONG, DeadEnd, Record, Source, damaged
 from streamgen.pipeline.events import parse_record
 
 _SPANS_LINES = re.compile(r'\s*(//.*\n\s*)*+(\[\s*(\{|\]\s*$)|\{ *\n\s*")')
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]|//.*\n)*+")
 _CHUNK, _MANY = 1 << 16, 20
+# A fault this near the end of what is held may be only a word cut in two, such as -Infinity.
+_LONGEST_WORD = 16
 
 
 def spans_lines(start: str) -> bool:
@@ -36,9 +38,9 @@ def read_json_document(source: Source, preview: bool = False) -> Iterator[Record
                 line = window.line
                 yield line, _parsed(source.checked(window.take_value()))
             if window.open_arrays:
-                yield window.line, BadInput("the array is not closed: the file is cut short")
+                yield window.line, DeadEnd("the array is not closed: the file is cut short")
         except BadInput as error:
-            yield window.line, BadInput(f"{error}; the rest of the file cannot be read")
+            yield window.line, DeadEnd(f"{error}; the rest of the file cannot be read")
         except DAMAGE as error:
             yield window.line, damaged(error)
 
@@ -91,14 +93,26 @@ class _Window:
                 _, end = self._decode(self._held, self._at)
             except RecursionError:
                 raise BadInput(f"the event is nested more than {MAX_NESTING} levels deep") from None
+            except json.JSONDecodeError as error:
+                self._read_past(error)
             except ValueError as error:
-                cause = f"not valid JSON: {getattr(error, 'msg', error)}"
-                if len(self._held) - self._at > MAX_EVENT_BYTES:
-                    raise BadInput(f"{TOO_LONG}, or {cause}") from None
-                if not self._read_on():
-                    raise BadInput(cause) from None
+                raise BadInput(f"not valid JSON: {error}") from None
             else:
                 return self._advance(end)
+
+    def _read_past(self, error: json.JSONDecodeError) -> None:
+        """Take more text if that may mend the value. Otherwise move to the fault, and raise."""
+        offset = error.pos - self._at
+        in_text = error.msg.startswith("Unterminated string")
+        if in_text or len(self._held) - error.pos <= _LONGEST_WORD:
+            if len(self._held) - self._at > MAX_EVENT_BYTES:
+                raise BadInput(TOO_LONG)
+            if self._read_on():
+                return
+        # An array may be one long line, so its number alone would not find the place.
+        before = " ".join(self._advance(self._at + offset)[-40:].split())
+        place = f" after {before!r}" if before else ""
+        raise BadInput(f"not valid JSON{place}: {error.msg.removesuffix(' at')}")
 
     def _advance(self, end: int) -> str:
         passed, self._at = self._held[self._at : end], end

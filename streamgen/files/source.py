@@ -31,6 +31,10 @@ class Undecodable(BadInput):
     """A line that is not in the file's encoding."""
 
 
+class DeadEnd(BadInput):
+    """A fault that ends the reading: nothing after it can be trusted."""
+
+
 class Source:
     """The input, unzipped and decoded.
 
@@ -139,8 +143,8 @@ class Source:
         )
 
 
-def damaged(error: Exception) -> BadInput:
-    return BadInput(f"the file is damaged or cut short, and cannot be read from here on: {error}")
+def damaged(error: Exception) -> DeadEnd:
+    return DeadEnd(f"the file is damaged or cut short, and cannot be read from here on: {error}")
 
 
 class _Joined(io.RawIOBase):

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from streamgen.core.errors import BadInput
 from streamgen.files.dates import looks_like_time
 from streamgen.files.names import covers, roles
 from streamgen.files.numbers import is_missing, looks_like_number
 from streamgen.files.reading import EventFile
+from streamgen.files.source import DeadEnd
 from streamgen.pipeline.scorer import Scorer
 from streamgen.pipeline.wording import explain
 
@@ -30,6 +32,7 @@ class Summary:
     def __init__(self) -> None:
         self.events = self.bad_lines = 0
         self._warming_up = self._anomalous = self._alerts = 0
+        self._dead_end: int | None = None
         self._strongest: list[tuple[float, int, dict[str, Any]]] = []
 
     def add(self, result: dict[str, Any]) -> None:
@@ -41,6 +44,11 @@ class Summary:
             heapq.heappush(self._strongest, (result["score"], -self.events, result))
             if len(self._strongest) > _ALERTS_SHOWN:
                 heapq.heappop(self._strongest)
+
+    def add_fault(self, line: int, fault: BadInput) -> None:
+        self.bad_lines += 1
+        if isinstance(fault, DeadEnd):
+            self._dead_end = line
 
     def text(self, file: EventFile, scorer: Scorer) -> str:
         lines = [
@@ -54,6 +62,10 @@ class Summary:
             lines.append(f"{_count(scorer.evictions, 'model')} gave way to stay within keys.limit.")
         if self.bad_lines:
             lines.append(f"{_count(self.bad_lines, 'bad line')}, listed above, went unscored.")
+        if self._dead_end is not None:
+            lines.append(
+                f"The reading ended at line {self._dead_end}: nothing after it was scored."
+            )
         return "\n".join(map(printable, lines))
 
     def _totals(self, file: EventFile, scorer: Scorer) -> Iterator[str]:

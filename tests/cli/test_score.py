@@ -92,6 +92,14 @@ def test_bad_lines_are_named_and_the_rest_is_scored(tmp_path):
     assert "line 3: not valid JSON" in run.stderr
 
 
+def test_the_summary_says_where_a_broken_array_ended_the_reading(tmp_path):
+    path = tmp_path / "data.json"
+    path.write_text('[{"v": 1},\n{"v": 2 "w": 3},\n{"v": 4}]')
+    run = score(path)
+    assert (run.exit_code, len(results(run))) == (1, 1)
+    assert run.stderr.endswith("The reading ended at line 2: nothing after it was scored.\n")
+
+
 def test_the_summary_says_how_fields_were_read_and_suggests_flags(tmp_path):
     rows = [f"{i};2025-01-06 00:{i:02};web-{i % 3};{i % 7},5;;x" for i in range(50)]
     path = tmp_path / "data.csv"

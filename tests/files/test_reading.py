@@ -363,6 +363,23 @@ def test_a_long_array_keeps_its_records_and_their_lines(tmp_path):
     assert list(read_records(path, build_config({}))) == expected
 
 
+@pytest.mark.parametrize(("indent", "line"), [(None, 1), (1, 8)])
+def test_a_syntax_error_in_a_long_array_is_placed_and_not_blamed_on_size(read, indent, line):
+    text = json.dumps([{"v": i, "s": "x" * 500} for i in range(5000)], indent=indent)
+    found, faults = read(text.replace('"v": 1,', '"v": 1'))
+    assert (len(found), list(faults)) == (1, [line])
+    assert faults[line].startswith("not valid JSON after '{")
+    assert """"v": 1': Expecting ',' delimiter; the rest of the file""" in faults[line]
+
+
+@pytest.mark.parametrize("shift", range(48))
+def test_an_array_on_one_line_is_read_wherever_a_chunk_ends(tmp_path, shift):
+    records = [{"s": "x" * (65_480 + shift)}, {"a": -float("inf"), "b": "😀", "c": -1.5e-30}]
+    path = tmp_path / "long.json"
+    path.write_text(json.dumps(records))
+    assert [record for _, record in read_records(path, build_config({}))] == records
+
+
 def test_parquet_types_become_those_of_json(read):
     frame = pd.DataFrame({"t": [pd.Timestamp("2025-01-06 01:00:00.000000001", tz="Europe/Paris")]})
     frame = frame.assign(price=[Decimal("1.10")], m=[{"cpu": 0.5}], kind=pd.Categorical(["a"]))
