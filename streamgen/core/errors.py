@@ -15,3 +15,11 @@ class ConfigError(StreamgenError, ValueError):
 
 class SnapshotError(StreamgenError, ValueError):
     """Stored state that is damaged, foreign or from a newer release."""
+
+
+def missing_extra(feature: str, extra: str) -> ConfigError:
+    """Say how to add an extra. The bare name would fetch another project from PyPI."""
+    return ConfigError(
+        f'{feature} needs the {extra} extra: run pip install ".[{extra}]" in a clone, '
+        f'or pip install "streamgen[{extra}] @ git+URL"'
+    )

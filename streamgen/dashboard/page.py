@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from streamgen.core.errors import ConfigError
+from streamgen.core.errors import missing_extra
 
 _STATIC = Path(__file__).parent / "static"
 _STYLES = ("base.css", "overview.css", "entity.css", "narrow.css")
@@ -19,9 +19,7 @@ _SCRIPTS = ("text.js", "charts.js", "overview.js", "entity.js", "app.js")
 def require_extra(*packages: str) -> None:
     """Say how to add the dashboard extra, unless its `packages` are there."""
     if not all(map(importlib.util.find_spec, packages)):
-        raise ConfigError(
-            'this needs the dashboard extra: in streamgen\'s folder, run pip install ".[dashboard]"'
-        )
+        raise missing_extra("a page of charts", "dashboard")
 
 
 def chart_library() -> Path:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import IO, Any, BinaryIO
 
-from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.errors import BadInput, missing_extra
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.files.source import DAMAGE, TOO_LONG, Record, Source, damaged
 
@@ -13,9 +13,7 @@ try:
     import pyarrow as pa
     import pyarrow.parquet as pq
 except ModuleNotFoundError:
-    raise ConfigError(
-        'Parquet needs the parquet extra: in streamgen\'s folder, run pip install ".[parquet]"'
-    ) from None
+    raise missing_extra("Parquet", "parquet") from None
 
 _ROWS_READ, _ROWS_WRITTEN = 512, 16_384
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from streamgen.core.errors import BadInput, ConfigError, StreamgenError
+from streamgen.core.errors import BadInput, StreamgenError, missing_extra
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
 from streamgen.pipeline.events import as_text, parse_record
@@ -32,9 +32,7 @@ class _AvroParser:
             from confluent_kafka.schema_registry import SchemaRegistryClient
             from confluent_kafka.schema_registry.avro import AvroDeserializer
         except ImportError:
-            raise ConfigError(
-                'kafka.schema_registry needs an extra: pip install ".[avro]" in a checkout'
-            ) from None
+            raise missing_extra("kafka.schema_registry", "avro") from None
         options: dict[str, Any] = {"url": registry.url, "timeout": PATIENCE, "max.retries": 1}
         if registry.username is not None:
             password = registry.password.get_secret_value() if registry.password else ""

@@ -111,5 +111,5 @@ def test_the_server_does_not_outlive_its_feed():
 
 
 def test_a_missing_extra_says_how_to_add_it():
-    with pytest.raises(ConfigError, match=r'pip install "\.\[dashboard\]"'):
+    with pytest.raises(ConfigError, match=r'pip install "\.\[dashboard\]".*\[dashboard\] @ git'):
         require_extra("plotly", "not_installed")

@@ -1,6 +1,6 @@
 """Two Kafka clients behind one small interface."""
 
-from streamgen.core.errors import ConfigError
+from streamgen.core.errors import missing_extra
 from streamgen.kafka.clients.interface import Client
 from streamgen.pipeline.kafka_settings import KafkaSettings
 
@@ -14,7 +14,5 @@ def connect(settings: KafkaSettings) -> Client:
     try:
         from streamgen.kafka.clients.confluent import ConfluentClient
     except ModuleNotFoundError:
-        raise ConfigError(
-            'kafka.client: confluent needs an extra: pip install ".[confluent]" in a checkout'
-        ) from None
+        raise missing_extra("this kafka.client", "confluent") from None
     return ConfluentClient(settings)
