@@ -84,7 +84,7 @@ class _CompilingNotice(event.Listener):  # type: ignore[misc]
         if not self._said and compiling.data["dispatcher"].__module__.startswith("streamgen."):
             self._said = True
             logging.getLogger("streamgen").warning(
-                "Compiling streamgen's kernels. This takes up to half a minute, and happens once."
+                "Compiling streamgen's kernels. This takes about a minute, and happens once."
             )
 
     def on_end(self, compiling: Any) -> None:
