@@ -2,16 +2,13 @@
 
 import gc
 import signal
-import sys
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from streamgen.cli import options
-from streamgen.core.errors import BadInput
 
 PipelineFile = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline's YAML file.")]
 
@@ -71,29 +68,8 @@ def replay(
     time_format: options.TimeFormat = None,
 ) -> None:
     """Send a file's events to a pipeline's input topic."""
-    from streamgen.cli.pipeline_file import secretive_pipeline
-    from streamgen.files import ReadOptions, read_records
-    from streamgen.files.summary import printable
-    from streamgen.kafka.names import kafka_settings
-    from streamgen.kafka.replay import keyed_record
-    from streamgen.kafka.replay import replay as send
+    from streamgen.cli.replaying import replay_file
+    from streamgen.files import ReadOptions
 
-    keyed, bad_lines = options.configure(pipeline, key=key), 0
-    spelling = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
-
-    def events() -> Iterator[tuple[str | None, bytes]]:
-        nonlocal bad_lines
-        for line, record in read_records(file, keyed, spelling):
-            try:
-                if isinstance(record, BadInput):
-                    raise record
-                yield keyed_record(record, keyed.events.key)
-            except BadInput as error:
-                print(printable(f"line {line}: {error}"), file=sys.stderr)
-                bad_lines += 1
-
-    with secretive_pipeline(pipeline) as config:
-        settings = kafka_settings(config)
-        sent = send(settings, events(), rate, partitions, is_live=str(file) == "-")
-    print(f"sent {sent:,} events to {settings.input}", file=sys.stderr)
-    raise typer.Exit(bool(bad_lines))
+    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
+    raise typer.Exit(replay_file(pipeline, file, reading, key, rate, partitions))

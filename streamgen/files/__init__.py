@@ -2,12 +2,6 @@
 
 from streamgen.files.atomic import refuse_overwriting, replacing
 from streamgen.files.options import ReadOptions
-from streamgen.files.reading import EventFile, read_records
+from streamgen.files.reading import EventFile
 
-__all__ = [
-    "EventFile",
-    "ReadOptions",
-    "read_records",
-    "refuse_overwriting",
-    "replacing",
-]
+__all__ = ["EventFile", "ReadOptions", "refuse_overwriting", "replacing"]

@@ -1,7 +1,7 @@
 """A file's records, with their line numbers, whatever its format."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -29,14 +29,6 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
     b"BZh9": "compressed with bzip2; unpack it, or use gzip",
 }
-
-
-def read_records(
-    path: Path, config: PipelineConfig, options: ReadOptions | None = None
-) -> Iterator[Record]:
-    """Yield each record of a file (`-` is standard input), or why its line cannot be read."""
-    with closing(EventFile(path, config, options)) as file:
-        yield from file.reader.records()
 
 
 class EventFile:

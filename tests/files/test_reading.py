@@ -1,6 +1,7 @@
 import gzip
 import json
 import tracemalloc
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from streamgen.core.errors import BadInput, ConfigError, StreamgenError
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.core.values import read_value
-from streamgen.files import ReadOptions, read_records
+from streamgen.files import EventFile, ReadOptions
 from streamgen.pipeline.config import build_config
 from streamgen.pipeline.events import EventDecoder
 
@@ -38,6 +39,11 @@ def european(thousands):
 def with_line(text, at, line):
     lines = text.splitlines(keepends=True)
     return "".join([*lines[:at], line, *lines[at:]])
+
+
+def read_records(path, config, options=None):
+    with closing(EventFile(path, config, options)) as file:
+        yield from file.reader.records()
 
 
 @pytest.fixture

@@ -87,6 +87,13 @@ def test_replay_creates_the_topic_keys_the_records_and_keeps_to_its_rate(deploy,
     assert max(message.timestamp()[1] for message in messages) / 1000 > started + 0.9
 
 
+def test_replaying_a_missing_file_creates_no_topic(deploy, tmp_path):
+    pipeline = deploy(partitions=0)
+    with pytest.raises(StreamgenError, match="cannot read"):
+        command(pipeline, "replay", "PIPELINE", tmp_path / "missing.csv")
+    assert not pipeline.topics.partitions(pipeline.input)
+
+
 def test_a_replayed_csv_scores_as_the_file_does_and_a_bad_line_is_reported(deploy, tmp_path):
     pipeline, path = deploy(events=BY_PUMP), tmp_path / "events.csv"
     rows = [f"00{e['pump'][-1]};{e['t']};{e['flow']}".replace(".", ",") for e in EVENTS]
