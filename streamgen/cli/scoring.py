@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from streamgen.cli.state_file import read_state
 from streamgen.cli.terminal import Stop, StopGuard, progress_bar
-from streamgen.core.errors import BadInput, ConfigError, SnapshotError, StreamgenError
-from streamgen.core.packing import MAGIC
+from streamgen.core.errors import BadInput, StreamgenError
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions, replacing
 from streamgen.files.summary import Summary, field_kinds, printable
@@ -33,7 +33,8 @@ def score_file(
     """Score a file and return the exit status. After an error, the state file is as it was."""
     scorer, summary = Scorer(config), Summary()
     if outputs.state:
-        _restore(scorer, outputs.state)
+        if os.path.exists(outputs.state):
+            read_state(outputs.state, scorer.restore)
         # A model that cannot be stored fails before the work.
         scorer.kind.dump(scorer.kind.create())
     required = [("--ignore", name) for name in ignored]
@@ -46,20 +47,6 @@ def score_file(
     if status is None:
         print(summary.text(file, scorer), file=sys.stderr)
     return status or int(summary.bad_lines > 0)
-
-
-def _restore(scorer: Scorer, state: Path) -> None:
-    try:
-        with state.open("rb") as stream:
-            # A wrong path may lead to a huge file, which its first bytes are enough to refuse.
-            start = stream.peek(len(MAGIC))
-            scorer.restore(stream.read() if start.startswith(MAGIC) else start)
-    except FileNotFoundError:
-        return
-    except OSError as error:
-        raise ConfigError(f"cannot read {state}: {error.strerror}") from None
-    except (SnapshotError, ConfigError) as error:
-        raise type(error)(f"{state}: {error}") from None
 
 
 def _write_outputs(

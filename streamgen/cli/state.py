@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 import typer
 
 from streamgen.cli.kafka import PipelineFile
-from streamgen.core.errors import BadInput
 
 app = typer.Typer(help="Inspect, export, reset or seed a pipeline's models.", no_args_is_help=True)
 
@@ -68,13 +67,11 @@ def seed(
 ) -> None:
     """Give a pipeline that has never run the models of a state file."""
     from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.state_file import read_state
     from streamgen.kafka import seeding
     from streamgen.pipeline.state import StateFile
 
-    try:
-        source = StateFile.from_bytes(state.read_bytes())
-    except OSError as error:
-        raise BadInput(f"cannot read {state}: {error.strerror}") from None
+    source = read_state(state, StateFile.from_bytes)
     with secretive_pipeline(pipeline) as config:
         seeding.seed(config, source, partitioner)
     print(f"seeded {config.name} with {len(source.models):,} models", file=sys.stderr)

@@ -94,6 +94,13 @@ def test_replaying_a_missing_file_creates_no_topic(deploy, tmp_path):
     assert not pipeline.topics.partitions(pipeline.input)
 
 
+def test_seeding_from_the_wrong_file_names_it(deploy):
+    pipeline = deploy(partitions=0)
+    events = pipeline.write_events(EVENTS[:5])
+    with pytest.raises(StreamgenError, match=f"{events.name}: this is not streamgen state"):
+        command(pipeline, "state", "seed", "PIPELINE", events)
+
+
 def test_a_replayed_csv_scores_as_the_file_does_and_a_bad_line_is_reported(deploy, tmp_path):
     pipeline, path = deploy(events=BY_PUMP), tmp_path / "events.csv"
     rows = [f"00{e['pump'][-1]};{e['t']};{e['flow']}".replace(".", ",") for e in EVENTS]
