@@ -1,6 +1,7 @@
 """The `streamgen` command. Commands import what they need when they run, so help is quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -25,6 +26,23 @@ app.command()(kafka.replay)
 app.add_typer(state.app, name="state")
 app.command()(dashboard)
 app.command()(demo)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"streamgen {version('streamgen')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _shared_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
