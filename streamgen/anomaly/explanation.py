@@ -62,7 +62,8 @@ def explain(model: Model, place: int, share: float) -> Reason:
 
 def departure(model: Model, j: int) -> float:
     """Return how far field j of a series lies above its baseline."""
-    return float(model.array("field_notes")["statistics"][j, s.DEVIATION])
+    note = model.array("field_notes")[j]
+    return float(note["signal"] - note["forecast"]["baseline"])
 
 
 def signed_size(model: Model, j: int, reason: Reason) -> float:
@@ -72,11 +73,11 @@ def signed_size(model: Model, j: int, reason: Reason) -> float:
     statistics, unit = note["statistics"], note["unit"]
     low, high = _usual(state.field_peaks[j, s.LEVEL])
     # Soon after another anomaly the forecast is astray, and only the usual range can be trusted.
-    if state.key[0]["episode"]["outliers"] or field["doubts"]:
+    if state.key[0]["episode"]["outliers"] or field["renewal"]["doubts"]:
         inside = low <= note["signal"] <= high
         return 0.0 if inside else float((note["signal"] - field["centre"]) * unit)
     if watch in (s.RECENT_DEVIATION, s.LASTING_DEVIATION):
-        return float(statistics[watch] * unit)
+        return float(statistics[watch] * note["forecast"]["leeway"] * unit)
     if watch == s.LASTING_RELATION:
         return float(statistics[watch] * note["related_scale"] * unit)
     if watch == s.VOLATILITY:
@@ -96,9 +97,9 @@ def _number_reason(model: Model, j: int, share: float) -> Reason:
     elif watch == s.IN_CONTEXT:
         centre, scale = note["context"], note["context_scale"]
     elif watch in (s.DEVIATION, s.RECENT_DEVIATION, s.LASTING_DEVIATION):
-        centre, scale = note["forecast"]["baseline"], 1.0
+        centre, scale = note["forecast"]["baseline"], note["forecast"]["leeway"]
         least, most = _usual(peaks[s.LEVEL])
-        if note["forecast"]["is_seasonal"] and least <= note["signal"] <= most:
+        if note["forecast"]["profile"] and least <= note["signal"] <= most:
             reason.aspect = "time of day"
     elif watch == s.LEVEL and model.timed and low <= value <= high:  # the forecast has followed it
         centre, scale = 0.0, 1.0

@@ -13,6 +13,8 @@ from streamgen.core.kernels import Floats
 
 _SLOT = 900.0  # seconds; the slots on either side match too
 _DAY = 96
+# So many times in so many periods. The second rule carries a habit over a weekend.
+_RULES = ((2, 3, _DAY), (3, 7, _DAY), (2, 3, 7 * _DAY))
 _MOST_SIGHTINGS = 128
 
 
@@ -23,13 +25,13 @@ class Habits:
         self._sightings: dict[tuple[int, int], float] = {}
 
     def excuses(self, field: int, local_time: float, size: float) -> bool:
-        """Say whether the like was seen at this time on two of the last three days, or weeks."""
+        """Say whether the like has been seen at this time by any of the `_RULES`."""
         if math.isnan(local_time) or not self._sightings:
             return False
         now = int(local_time // _SLOT)
         return any(
-            sum(self._seen(field, now - back * period, size) for back in (1, 2, 3)) >= 2
-            for period in (_DAY, 7 * _DAY)
+            sum(self._seen(field, now - back * period, size) for back in range(1, of + 1)) >= times
+            for times, of, period in _RULES
         )
 
     def learn(self, local_time: float, sizes: Mapping[int, float]) -> None:
@@ -50,4 +52,4 @@ class Habits:
 
     def _seen(self, field: int, slot: int, size: float) -> bool:
         past = (self._sightings.get((field, near)) for near in (slot - 1, slot, slot + 1))
-        return any(then and 0.0 <= size / then <= 2.0 for then in past)
+        return any(then and -0.5 <= size / then <= 2.0 for then in past)

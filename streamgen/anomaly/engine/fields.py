@@ -4,6 +4,7 @@ import math
 
 from streamgen.anomaly.engine.common import HUGE, MEMORY, SIGMAS_PER_SPREAD, Record, clip, record
 from streamgen.anomaly.engine.holes import HOLES, learn_holes, start_holes
+from streamgen.anomaly.engine.renewal import RENEWAL
 from streamgen.core.kernels import subkernel
 
 SEEDS = 16
@@ -36,12 +37,7 @@ FIELD = record(
     presence=float,
     block_events=float,
     block_changed=bool,
-    # The range of the latest window of events, which may show the past to be obsolete.
-    window_low=float,
-    window_high=float,
-    window_events=float,
-    renewals=float,
-    doubts=float,  # windows still to check since a change was adopted
+    renewal=RENEWAL,
     holes=HOLES,
     examples=EXAMPLES,
 )
@@ -139,26 +135,6 @@ def learn_field(field: Record, signal: float, episode: Record) -> None:
         gain = weight * max(2.0 / field.changes, 1.0 / memory) if field.spread > 0.0 else 1.0
         field.spread += min(gain, 1.0) * (abs(deviation) - field.spread)
     _set_scale(field)
-
-
-@subkernel
-def is_obsolete(field: Record, signal: float, usual_width: float, window: float) -> bool:
-    """Say whether the field has settled in a small part of the range that it has learned.
-
-    That follows a large shift, or a spell of garbage, and would leave it blind. Each renewal
-    lengthens the window, so that regimes which alternate are in the end all kept.
-    """
-    fresh = field.window_events == 0.0
-    field.window_low = signal if fresh else min(field.window_low, signal)
-    field.window_high = signal if fresh else max(field.window_high, signal)
-    field.window_events += 1.0
-    if field.window_events < window * (1.0 + field.renewals) ** 2:
-        return False
-    narrow = 0.4 * usual_width if field.doubts > 0.0 else 0.01 * field.spread
-    obsolete = bool(0.0 < field.window_high - field.window_low < narrow)
-    field.window_events, field.doubts = 0.0, 0.0 if obsolete else max(field.doubts - 1.0, 0.0)
-    field.renewals += obsolete
-    return obsolete
 
 
 @subkernel

@@ -42,10 +42,11 @@ FORECAST = record(
     seasons=_PROFILES,
     value=float,
     baseline=float,
-    is_seasonal=bool,
+    profile=int,  # the baseline's, or 0 for none
     widening=float,
     hour=int,
     hourly=float,
+    leeway=float,  # how many times further the watches let a value stray at a noisy hour
     # How many times better the best expert is than the baseline, and than a constant level.
     persistence=float,
     level_persistence=float,
@@ -79,7 +80,7 @@ def predict(
     base, best, smoother = _choose_experts(forecaster, forecast)
     forecast.value = _expect(forecaster, forecast, best, smoother, steps)
     forecast.baseline = _expect(forecaster, forecast, base, 0, steps)
-    forecast.is_seasonal = base > 0
+    forecast.profile = base
 
     error, floor = forecaster.error, 1e-3 * field_scale
     forecast.persistence = (error[base, 0] + floor) / (error[best, smoother] + floor)
@@ -91,9 +92,10 @@ def predict(
     if abs(steps) > 32.0:  # nor need a trend have held
         forecast.widening += abs(steps * forecaster.slope[best, smoother]) / scale
     forecast.hour, forecast.hourly = -1, 1.0
-    if forecast.is_seasonal:  # then the noise may have a daily cycle too
+    if base:  # then the noise may have a daily cycle too
         forecast.hour = _bin(local_time, _DAY) // 2
         forecast.hourly = max(1.0 + forecaster.hourly_error[forecast.hour], 0.05)
+    forecast.leeway = max(forecast.hourly / 1.5, 1.0)
     forecast.scale = scale * forecast.widening * forecast.hourly
 
 
@@ -189,7 +191,7 @@ def completes_cycle(forecaster: Record, forecast: Record, seconds: float) -> boo
     forecaster.age += seconds
     for days in (1.0, 2.0, 7.0, 14.0):
         if before < 86_400.0 * days <= forecaster.age:
-            return days == 1.0 or bool(forecast.is_seasonal)
+            return days == 1.0 or bool(forecast.profile)
     return False
 
 

@@ -16,10 +16,10 @@ from streamgen.anomaly.engine.peaks import (
     retire_older,
     usual_range,
 )
+from streamgen.anomaly.engine.renewal import doubt, is_obsolete
 from streamgen.core.kernels import Floats, subkernel
 
 _PRESENCE_MEMORY = 500.0
-_DOUBTED_WINDOWS = 4.0
 
 
 @subkernel
@@ -72,10 +72,10 @@ def _needs_renewal(
 ) -> bool:
     for w in range(len(peaks) if episode.adopting else 0):
         if note.surprises[w]:
-            field.doubts, field.window_events = _DOUBTED_WINDOWS, 0.0
+            doubt(field.renewal)
     # A series' forecast follows any clean shift, and its bursts may come back after a long lull.
     sharpest, window = (peaks[s.CHANGE], 1_024.0) if timed else (peaks[s.LEVEL], 256.0)
-    return fields.is_obsolete(field, note.signal, sharpest.anchor[0] + sharpest.anchor[1], window)
+    return is_obsolete(field, note.signal, peaks[s.LEVEL], sharpest, window)
 
 
 @subkernel
@@ -109,7 +109,9 @@ def _learn_series(state: s.State, j: int, tamed: float, local_time: float) -> bo
         field.run, fired[s.STUCK], note.statistics[s.STUCK] = -math.inf, 0.0, 0.0
     astray = fired[s.DEVIATION] + fired[s.RECENT_DEVIATION] + fired[s.LASTING_DEVIATION]
     if forecaster.count == 0.0:  # just started, or renewed
-        forecast.shift_levels(forecaster, note.forecast, tamed if field.renewals else field.centre)
+        forecast.shift_levels(
+            forecaster, note.forecast, tamed if field.renewal.count else field.centre
+        )
     if astray and episode.adopting and episode.outliers == episode.patience + 1.0:
         forecast.shift_levels(forecaster, note.forecast, tamed)
         smoothed.recent = smoothed.lasting = 0.0

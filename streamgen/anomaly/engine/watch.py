@@ -84,8 +84,8 @@ def _measure(neighbours: Record, field: Record, note: Record) -> None:
 @subkernel
 def _measure_series(field: Record, note: Record, smoothed: Record, peaks: Record) -> None:
     statistics, forecast = note.statistics, note.forecast
-    statistics[s.CHANGE] = (note.signal - forecast.value) / forecast.widening
-    statistics[s.DEVIATION] = note.signal - forecast.baseline
+    statistics[s.CHANGE] = (note.signal - forecast.value) / (forecast.widening * forecast.leeway)
+    statistics[s.DEVIATION] = (note.signal - forecast.baseline) / forecast.leeway
     # Run lengths have a geometric tail, which the root makes Gaussian.
     repeats = field.run + 1.0 if note.signal == field.previous else 0.0
     statistics[s.STUCK] = math.sqrt(max(repeats, 0.0))
@@ -107,6 +107,8 @@ def _measure_series(field: Record, note: Record, smoothed: Record, peaks: Record
 def _field_surprise(
     field: Record, note: Record, peaks: Record, w: int, timed: bool, fields: float
 ) -> float:
+    if timed and w in (s.LEVEL, s.GAP, s.CHANGE) and _is_foreseen(field, note, w):
+        return 0.0
     is_average = w >= s.RECENT_DEVIATION
     # Repeated values, averages and series that wander all have fewer independent values.
     stride = 1.0 / max(field.change_rate, 1e-2 if w == s.STUCK else 1e-4)
@@ -124,6 +126,17 @@ def _field_surprise(
     # Among many fields, some have a heavier tail than their few peaks have shown.
     chances = math.log(fields)
     return _fire(surprise / (1.0 + min(0.3 * chances, 1.0)) - 0.5 * chances - DISCOUNTS[w])
+
+
+@subkernel
+def _is_foreseen(field: Record, note: Record, w: int) -> bool:
+    """Say whether what is usual at this time explains most of an odd level or change."""
+    forecast = note.forecast
+    miss, size = abs(note.signal - forecast.baseline), abs(note.signal - forecast.value)
+    if w != s.CHANGE:  # by the profile alone too, as the baseline would follow a drift
+        miss = max(miss, abs(note.signal - forecast.seasons[forecast.profile]))
+        size = abs(note.signal - field.centre)
+    return bool(forecast.profile and miss < 0.2 * size)
 
 
 @subkernel
@@ -165,7 +178,7 @@ def _expected_range(field: Record, note: Record, peaks: Record, timed: bool) -> 
         centre, scale = note.forecast.value, note.forecast.scale
     low, high = centre - 4.0 * scale, centre + 4.0 * scale
     if timed and is_ready(peaks[s.CHANGE]):
-        low, high = _around(peaks[s.CHANGE], centre, note.forecast.widening)
+        low, high = _around(peaks[s.CHANGE], centre, note.forecast.widening * note.forecast.leeway)
     elif is_ready(peaks[s.LEVEL]):
         low, high = usual_range(peaks[s.LEVEL], RANGE_WIDENING)
     if not math.isnan(note.related) and is_ready(peaks[s.RELATION]):
