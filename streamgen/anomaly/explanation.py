@@ -9,6 +9,7 @@ from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.common import Record
 from streamgen.anomaly.engine.examples import FARTHEST_PART
 from streamgen.anomaly.engine.joint import UNIT
+from streamgen.anomaly.engine.peaks import widen
 from streamgen.anomaly.engine.streaks import FREQUENCY
 from streamgen.anomaly.engine.watch import RANGE_WIDENING
 from streamgen.anomaly.model import Model
@@ -155,8 +156,8 @@ def _telling_watch(model: Model, j: int) -> int | None:
 
 
 def _usual(peaks: Record) -> tuple[float, float]:
-    centre, (high, low) = peaks["centre"], peaks["anchor"]
-    return centre - RANGE_WIDENING * (low + centre), centre + RANGE_WIDENING * (high - centre)
+    high, negated_low = peaks["anchor"].tolist()
+    return widen(-negated_low, peaks["centre"], high, RANGE_WIDENING)
 
 
 def _in_units(note: Record, signal: float) -> float:

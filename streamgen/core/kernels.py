@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -45,6 +45,11 @@ def subkernel(function: _F) -> _F:
     """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(_F, numba.njit(error_model="numpy", forceinline=True, **options)(function))
+
+
+def shared(function: _F) -> _F:
+    """Let kernels call `function`, which stays plain Python for everyone else."""
+    return cast(_F, register_jitable(function))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -84,7 +89,7 @@ class _CompilingNotice(event.Listener):  # type: ignore[misc]
         if not self._said and compiling.data["dispatcher"].__module__.startswith("streamgen."):
             self._said = True
             logging.getLogger("streamgen").warning(
-                "Compiling streamgen's kernels. This takes about a minute, and happens once."
+                "Compiling streamgen's kernels. This takes under a minute, and happens once."
             )
 
     def on_end(self, compiling: Any) -> None:

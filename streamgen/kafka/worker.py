@@ -80,7 +80,7 @@ def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
     """Compile the kernels on a scratch model, before there is a group waiting on this worker."""
     if isinstance(kind, FactoryKind):  # a user's code sees real events only
         return
-    log.info("loading the model's kernels; the first run compiles them, for about a minute")
+    log.info("loading the model's kernels; the first run compiles them, for under a minute")
     # Some models take only one field, or only numbers.
     for names in (["count"], ["count", "level"], ["count", "level", "mode"]):
         model = kind.create()

@@ -225,3 +225,16 @@ def test_what_was_expected_never_lies_between_modes():
         trained({"v": v} for v in noise(2000) + 100 * mode).explain_one({"v": 500.0}).explanation[0]
     )
     assert min(abs(reason.expected), abs(reason.expected - 100)) < 4
+
+
+@pytest.mark.parametrize("value", [0.01, 0.0, -20.0])
+def test_a_skewed_field_can_be_too_low(value):
+    latencies = np.exp(3 + 0.8 * noise(4000))
+    result = trained({"latency": x} for x in latencies).explain_one({"latency": value})
+    (reason,) = result.explanation
+    assert value < reason.low < np.quantile(latencies, 0.01)
+
+
+def test_a_constant_is_expected_exactly():
+    (reason,) = trained({"fault": 0} for _ in range(300)).explain_one({"fault": 1}).explanation
+    assert (reason.low, reason.expected, reason.high) == (0, 0, 0)

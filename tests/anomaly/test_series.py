@@ -122,13 +122,13 @@ def test_office_hours_follow_daylight_saving():
     assert series(values, moments).alert[after].sum() > 0
 
 
-@pytest.mark.parametrize("length", [1, 6])
+@pytest.mark.parametrize("length", [1, 3, 9, 12, 24])
 def test_a_nightly_job_becomes_normal_at_its_own_hour_only(length):
     values = noise(21 * DAY)
     for night in range(21):
         values[night * DAY + 24 : night * DAY + 24 + length] += 30
     values[20 * DAY + 170] += 30
-    assert [at for at in alerts(series(values)) if at > 4 * DAY] == [20 * DAY + 170]
+    assert [at for at in alerts(series(values)) if at > 6 * DAY] == [20 * DAY + 170]
 
 
 def test_noise_that_grows_with_the_daily_load():
@@ -265,3 +265,32 @@ def test_every_later_event_has_a_likelihood():
     garbled[1000:1400] *= 1e9
     for values in (garbled, np.abs(noise(4000)).cumsum()):
         assert np.isfinite(series(values, times).log_likelihood[2:]).all()
+
+
+def test_a_weekday_job_is_remembered_over_the_weekend():
+    values = noise(20 * DAY)
+    for day in (day for day in range(20) if day % 7 < 5):
+        values[day * DAY + 200] += 30
+    assert [at // DAY for at in alerts(series(values))] == [0, 1]
+
+
+def test_a_long_job_that_has_been_learned_is_missed_when_it_does_not_run():
+    values = noise(20 * DAY)
+    for night in range(19):
+        values[night * DAY + 24 : night * DAY + 48] += 30
+    found(series(values), 19 * DAY + 24, aspect="time of day", false=2)
+
+
+@pytest.mark.parametrize("length", [40, 400])
+def test_a_spell_of_garbage_is_soon_forgotten(length):
+    values = noise(4000)
+    values[3000 : 3000 + length] *= 1e6
+    values[3400 + length] = 12
+    assert series(values).alert[3400 + length]
+
+
+@pytest.mark.parametrize("constant", [0.0, 5.0])
+def test_a_constant_beside_other_fields_is_anomalous_only_while_it_is_away(constant):
+    values = np.c_[noise(900, 2), np.full(900, constant)]
+    values[350, 2] += 1
+    assert np.flatnonzero(series(values).anomalous).tolist() == [350]

@@ -83,6 +83,8 @@ def _tame(field: Record, note: Record, level: Record, timed: bool, episode: Reco
     """Return the signal, cut to twice its usual reach, so that a spike leaves no long echo."""
     if episode.adopting:
         return float(note.signal)
+    if not (field.spread or field.changes):  # a constant has no reach, and any echo would be loud
+        return float(field.centre)
     low, high = field.centre - 12.0 * field.scale, field.centre + 12.0 * field.scale
     if is_ready(level):
         low, high = usual_range(level, 2.0)

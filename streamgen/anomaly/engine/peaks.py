@@ -8,7 +8,7 @@ from the centre it lies, which needs no units and no assumption about the body o
 import math
 
 from streamgen.anomaly.engine.common import HUGE, Record, clip, record
-from streamgen.core.kernels import subkernel
+from streamgen.core.kernels import shared, subkernel
 
 BLOCK = 16
 _TYPICAL_PEAK = 1.77  # the mean of the largest among a block of standard Gaussian values
@@ -50,11 +50,29 @@ def is_beyond(peaks: Record, value: float) -> bool:
 
 @subkernel
 def usual_range(peaks: Record, widening: float) -> tuple[float, float]:
-    """Return the interval that reaches `widening` times as far from the centre as the anchors."""
-    return (
-        peaks.centre - widening * (peaks.anchor[1] + peaks.centre),
-        peaks.centre + widening * (peaks.anchor[0] - peaks.centre),
-    )
+    return widen(-peaks.anchor[1], peaks.centre, peaks.anchor[0], widening)
+
+
+@shared
+def widen(low: float, centre: float, high: float, times: float) -> tuple[float, float]:
+    """Return the interval that reaches `times` as far from its centre. One above zero stays so."""
+    lower = centre - times * (centre - low)
+    return max(lower, 0.5 * low) if low > 0.0 else lower, centre + times * (high - centre)
+
+
+@subkernel
+def stretch_low_side(peaks: Record, value: float, step: float) -> float:
+    """Measure a low value of a positive, skewed field in logs, where its short side has room."""
+    centre, lowest, highest = peaks.centre, -peaks.anchor[1], peaks.anchor[0]
+    if not (
+        value < lowest < centre and lowest > 0.0 and highest - centre > 2.5 * (centre - lowest)
+    ):
+        return value
+    step = max(step, 1e-9 * lowest)
+    fall = math.log((centre + step) / (max(value, 0.0) + step))
+    # The power allows for a tail that is exponential in logs, as a waiting time's is.
+    ratio = (fall / math.log((centre + step) / (lowest + step))) ** 0.7
+    return float(min(value, 0.0) + centre - ratio * max(centre - lowest, _least_reach(peaks)))
 
 
 @subkernel
@@ -67,7 +85,7 @@ def peak_surprise(peaks: Record, value: float, floor: float, stride: float, ligh
     side = 0 if value > peaks.centre else 1
     sign = 1.0 - 2.0 * side
     reach = peaks.anchor[side] - sign * peaks.centre
-    least = max(floor, 0.2 * (peaks.anchor[0] + peaks.anchor[1]))
+    least = max(floor, _least_reach(peaks))
     ratio = min(sign * (value - peaks.centre) / max(reach, least), HUGE)
     if not (is_ready(peaks) and ratio > 1.0):
         return 0.0
@@ -146,6 +164,11 @@ def retire_older(peaks: Record) -> None:
 def forget_peaks(peaks: Record) -> None:
     peaks.blocks = peaks.newer_blocks = peaks.total = peaks.filled = 0.0
     peaks.holding = False
+
+
+@subkernel
+def _least_reach(peaks: Record) -> float:
+    return float(0.2 * (peaks.anchor[0] + peaks.anchor[1]))
 
 
 @subkernel

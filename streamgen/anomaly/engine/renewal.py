@@ -53,7 +53,7 @@ def is_obsolete(
         return False
     usual_width = sharpest.anchor[0] + sharpest.anchor[1]
     narrow = 0.4 * usual_width if renewal.doubts > 0.0 else 0.01 * field.spread
-    obsolete |= 0.0 < renewal.high - renewal.low < narrow
+    obsolete |= bool(0.0 < renewal.high - renewal.low < narrow)
     renewal.events, renewal.doubts = 0.0, 0.0 if obsolete else max(renewal.doubts - 1.0, 0.0)
     renewal.count += obsolete
     return obsolete

@@ -7,7 +7,13 @@ from streamgen.anomaly.engine.common import HUGE, Record, clip, standardise
 from streamgen.anomaly.engine.examples import local_spread
 from streamgen.anomaly.engine.fields import resolution, trifle
 from streamgen.anomaly.engine.holes import depth
-from streamgen.anomaly.engine.peaks import is_beyond, is_ready, peak_surprise, usual_range
+from streamgen.anomaly.engine.peaks import (
+    is_beyond,
+    is_ready,
+    peak_surprise,
+    stretch_low_side,
+    usual_range,
+)
 from streamgen.anomaly.engine.streaks import (
     LEAST_REPEATS,
     STREAK_WATCHES,
@@ -118,9 +124,8 @@ def _field_surprise(
         stride = max(stride, note.forecast.level_persistence)
     elif w in (s.DEVIATION, s.RECENT_DEVIATION, s.LASTING_DEVIATION):
         stride += 0.5 * (max(note.forecast.persistence, 1.0) ** 2 - 1.0)
-    surprise = peak_surprise(
-        peaks, note.statistics[w], _floor(field, w), stride, is_average or w == s.GAP
-    )
+    value = stretch_low_side(peaks, note.signal, field.step) if w == s.LEVEL else note.statistics[w]
+    surprise = peak_surprise(peaks, value, _floor(field, w), stride, is_average or w == s.GAP)
     if is_average:  # with age, the events in those runs count too
         surprise -= math.log1p(peaks.blocks / 400.0)
     # Among many fields, some have a heavier tail than their few peaks have shown.
@@ -176,7 +181,8 @@ def _expected_range(field: Record, note: Record, peaks: Record, timed: bool) -> 
     centre, scale = field.centre, field.scale
     if timed:
         centre, scale = note.forecast.value, note.forecast.scale
-    low, high = centre - 4.0 * scale, centre + 4.0 * scale
+    reach = 4.0 * scale if field.spread else 0.0
+    low, high = centre - reach, centre + reach
     if timed and is_ready(peaks[s.CHANGE]):
         low, high = _around(peaks[s.CHANGE], centre, note.forecast.widening * note.forecast.leeway)
     elif is_ready(peaks[s.LEVEL]):
