@@ -17,7 +17,8 @@ from tests.broker.server import Broker
 from tests.broker.waiting import wait_for
 from tests.dashboard.support import chromium, get, result, serving
 
-RATE, KEYS, FIELDS = 10_000, 10_000, 8
+BUDGET, RATE = 10_000, 12_500  # results a second: promised, and offered
+KEYS, FIELDS = 10_000, 8
 COMMITS_A_SECOND, SECONDS_BETWEEN_ALERTS = 10, 2
 
 # Notes when the frame that first shows each incident is about to be painted.
@@ -31,8 +32,8 @@ WATCH_FEED = """() => {
 }"""
 
 
-def produce(deployment: Deployment, seconds: int) -> dict[str, float]:
-    """Commit results at RATE, and return when each key's alert was committed."""
+def produce(deployment: Deployment, seconds: int) -> tuple[float, dict[str, float]]:
+    """Commit results at RATE. Return when that began, and when each key's alert was committed."""
     rng = random.Random(0)
 
     def encoded(key: int, step: int, alert: bool = False) -> str:
@@ -58,7 +59,7 @@ def produce(deployment: Deployment, seconds: int) -> dict[str, float]:
         if alerts:
             committed[f"key-{commit % KEYS}"] = time.time()
         time.sleep(max(start + (commit + 1) / COMMITS_A_SECOND - time.monotonic(), 0))
-    return committed
+    return start, committed
 
 
 def usage(pid: int) -> tuple[float, float]:
@@ -75,8 +76,8 @@ def measure(deployment: Deployment, seconds: int) -> None:
         page.goto(server.url)
         page.get_by_text("No results yet").wait_for()
         page.evaluate(WATCH_FEED)
-        started, before = time.monotonic(), usage(server.pid)[0]
-        committed = produce(deployment, seconds)
+        before = usage(server.pid)[0]
+        started, committed = produce(deployment, seconds)
         total = RATE * seconds
         wait_for(lambda: json.loads(get(server.url).body)["events"] == total, "the last result")
         elapsed, (processor, memory) = time.monotonic() - started, usage(server.pid)
@@ -85,7 +86,7 @@ def measure(deployment: Deployment, seconds: int) -> None:
     delays = [shown[key] - at for key, at in committed.items()]
     print(f"{total / elapsed:,.0f} results a second over {KEYS:,} keys; offered: {RATE:,}")
     print(
-        f"processor: {(processor - before) / total * 1e6:.0f} µs a result; budget: {1e6 / RATE:.0f}"
+        f"processor: {(processor - before) / total * 1e6:.0f} µs a result; budget: {1e6 / BUDGET:.0f}"
     )
     print(f"peak memory: {memory:.0f} MB; budget: 500")
     print(

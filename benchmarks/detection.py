@@ -110,6 +110,8 @@ def calibration(n=100_000):
         "8 related fields with gaps": (None, np.where(rng.random((n, 8)) < 0.1, np.nan, related)),
         "lognormal series": ("t", rng.lognormal(size=n)),
         "autoregressive series": ("t", lfilter([1], [1, -0.9], rng.normal(size=n))),
+        "Student-t series, 3 degrees": ("t", rng.standard_t(3, n)),
+        "Cauchy": (None, rng.standard_cauchy(n)),
         "random walk": ("t", rng.normal(size=n).cumsum()),
         "daily counts": ("t", rng.poisson(60 + 50 * np.sin(times * 2 * np.pi / 86_400))),
     }
@@ -133,7 +135,7 @@ def without(part, arguments):
                 math.inf if w in off else d for w, d in enumerate(watch.DISCOUNTS)
             )
             if len(off) == len(watch.DISCOUNTS):
-                watch.EVENT_DISCOUNTS = (math.inf, math.inf)
+                watch.EVENT_DISCOUNTS = watch.STREAK_DISCOUNTS = (math.inf, math.inf)
         print(f"without {part}:", nab(arguments.nab), adbench(arguments.adbench), sep="\n  ")
 
 
