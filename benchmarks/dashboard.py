@@ -85,9 +85,8 @@ def measure(deployment: Deployment, seconds: int) -> None:
         shown = page.evaluate("window.shownAt")
     delays = [shown[key] - at for key, at in committed.items()]
     print(f"{total / elapsed:,.0f} results a second over {KEYS:,} keys; offered: {RATE:,}")
-    print(
-        f"processor: {(processor - before) / total * 1e6:.0f} µs a result; budget: {1e6 / BUDGET:.0f}"
-    )
+    cost = (processor - before) / total
+    print(f"processor: {cost * 1e6:.0f} µs a result; budget: {1e6 / BUDGET:.0f}")
     print(f"peak memory: {memory:.0f} MB; budget: 500")
     print(
         f"commit to screen, {len(delays)} alerts: median {statistics.median(delays):.2f} s, "

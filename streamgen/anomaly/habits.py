@@ -11,26 +11,30 @@ import numpy as np
 
 from streamgen.core.kernels import Floats
 
-_SLOT = 900.0  # seconds; the slots on either side match too
+_SLOT = 900.0  # seconds; two slots on either side match too
 _DAY = 96
-# So many times in so many periods. The second rule carries a habit over a weekend.
-_RULES = ((2, 3, _DAY), (3, 7, _DAY), (2, 3, 7 * _DAY))
+# So many times in so many periods. The second rule is for weekends, and for jobs that vary.
+_RULES = ((2, 3, _DAY), (3, 14, _DAY), (2, 3, 7 * _DAY))
 _MOST_SIGHTINGS = 128
 
 
 class Habits:
-    """The recent outliers of each numeric field: their quarter hour, and their signed size."""
+    """The recent outliers of each numeric field, by quarter hour: the largest, and how many."""
 
     def __init__(self) -> None:
-        self._sightings: dict[tuple[int, int], float] = {}
+        self._sightings: dict[tuple[int, int], tuple[float, int]] = {}
 
     def excuses(self, field: int, local_time: float, size: float) -> bool:
         """Say whether the like has been seen at this time by any of the `_RULES`."""
         if math.isnan(local_time) or not self._sightings:
             return False
         now = int(local_time // _SLOT)
+        # A job's length varies, so a run of outliers goes by the time when it began.
+        began = self._edge(field, now, -1)
+        so_far = sum(count for _, count in self._between(field, began, now))
         return any(
-            sum(self._seen(field, now - back * period, size) for back in range(1, of + 1)) >= times
+            sum(self._seen(field, began - back * period, size, so_far) for back in range(1, of + 1))
+            >= times
             for times, of, period in _RULES
         )
 
@@ -39,17 +43,31 @@ class Habits:
             return
         for field, size in sizes.items():
             place = field, int(local_time // _SLOT)
-            self._sightings[place] = max(self._sightings.get(place, 0.0), size, key=abs)
+            largest, count = self._sightings.get(place, (0.0, 0))
+            self._sightings[place] = max(largest, size, key=abs), count + 1
             if len(self._sightings) > _MOST_SIGHTINGS:
                 del self._sightings[next(iter(self._sightings))]
 
     def dump(self) -> Floats:
-        return np.array([(*place, size) for place, size in self._sightings.items()], np.float64)
+        return np.array([(*place, *seen) for place, seen in self._sightings.items()], np.float64)
 
     def restore(self, stored: Floats) -> None:
-        rows = stored[:_MOST_SIGHTINGS].tolist()
-        self._sightings = {(int(field), int(slot)): float(size) for field, slot, size in rows}
+        self._sightings = {
+            (int(field), int(slot)): (float(size), int(count))
+            for field, slot, size, count in stored[:_MOST_SIGHTINGS].tolist()
+        }
 
-    def _seen(self, field: int, slot: int, size: float) -> bool:
-        past = (self._sightings.get((field, near)) for near in (slot - 1, slot, slot + 1))
-        return any(then and -0.5 <= size / then <= 2.0 for then in past)
+    def _seen(self, field: int, slot: int, size: float, so_far: int) -> bool:
+        """Say whether a run of outliers near `slot` was at least half as large and half as long."""
+        run = self._between(field, slot - 2, self._edge(field, slot + 1, 1))
+        count = sum(n for then, n in run if then and 0.0 <= size / then <= 2.0)
+        return count > 0 and so_far <= 2 * count + 2
+
+    def _edge(self, field: int, slot: int, step: int) -> int:
+        while (field, slot + step) in self._sightings:
+            slot += step
+        return slot
+
+    def _between(self, field: int, first: int, last: int) -> list[tuple[float, int]]:
+        places = ((field, slot) for slot in range(first, last + 1))
+        return [self._sightings[place] for place in places if place in self._sightings]

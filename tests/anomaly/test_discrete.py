@@ -76,3 +76,30 @@ def test_errors_that_cease_are_no_fault():
 
 def test_records_have_no_streaks():
     assert not judged(statuses((3000, 0.05), (100, 0.6)), time=None).alert.any()
+
+
+@pytest.mark.parametrize("kind", [bool, float])
+def test_a_machine_that_is_usually_on_can_stick_there(kind):
+    is_on = np.arange(10_000) % 100 < 75
+    is_on[9000:] = True
+    results = judged(is_on.astype(kind))
+    (at,) = alerts(results)
+    assert 9075 < at < 9400
+    assert results.explanation[at] == "status (stuck)"
+
+
+@pytest.mark.parametrize("time", [None, "t"])
+def test_an_unrelated_category_does_not_hide_a_slow_route(time):
+    rng, n = np.random.default_rng(0), 8000
+    route = rng.choice(4, n, p=[0.5, 0.3, 0.15, 0.05])
+    table = pd.DataFrame(
+        {
+            "method": rng.choice(["GET", "POST"], n),
+            "route": np.array(list("abcd"))[route],
+            "latency": rng.lognormal(np.array([2, 4, 6, 8])[route], 0.4),
+            **({time: clock(n, 1)} if time else {}),
+        }
+    )
+    table.loc[(table.index >= n - 40) & (route == 0), "latency"] *= 30
+    results = Detector(time=time).score_learn_many(table)[-40:]
+    assert results.explanation[results.alert].iloc[0] == "latency (relation)"

@@ -294,3 +294,28 @@ def test_a_constant_beside_other_fields_is_anomalous_only_while_it_is_away(const
     values = np.c_[noise(900, 2), np.full(900, constant)]
     values[350, 2] += 1
     assert np.flatnonzero(series(values).anomalous).tolist() == [350]
+
+
+@pytest.mark.parametrize("reading", [0, 650])
+def test_a_brief_job_does_not_excuse_a_long_or_opposite_fault(reading):
+    minutes = np.arange(11 * 1440)
+    values = 100 + 2 * noise(len(minutes)) + 300 * (minutes % 1440 == 120)
+    start = 10 * 1440 + 105
+    values[start : start + 45] = reading
+    found(series(values, clock(len(minutes), 60)), start, within=10, false=3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_job_of_varying_length_comes_to_alert_seldom(seed):
+    day, step = np.divmod(np.arange(70 * DAY), DAY)
+    ends = np.random.default_rng(seed).integers(36, 60, 70)[day]
+    values = noise(len(day), seed=seed) + 80 * ((step >= 24) & (step < ends))
+    assert series(values).alert[28 * DAY :].sum() <= 7
+
+
+def test_monday_is_no_surprise_after_a_long_quiet_weekend():
+    day, minute = np.divmod(np.arange(56 * 1440), 1440)
+    working = (minute >= 480) & (minute < 1080) & (day % 7 < 5)
+    values = np.where(working, 100 + 5 * noise(len(day)), 2 * noise(len(day)))
+    results = series(values, clock(len(day), 60))
+    assert not results.alert[(day >= 21) & (day % 7 == 0)].any()

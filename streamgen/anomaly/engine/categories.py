@@ -13,16 +13,16 @@ from streamgen.anomaly.engine.common import (
     Record,
     clip,
     record,
-    standardise,
 )
+from streamgen.anomaly.engine.fields import trifle
 from streamgen.anomaly.engine.streaks import STREAK, STREAK_WATCHES
 from streamgen.core.kernels import Floats, subkernel
 
 SLOTS = 128
-RELATED = 8  # the first categorical fields, whose relations are learned
-LEVELS = 32  # and their first values
+LEVELS = 32  # the first values of a related field, whose relations are learned
 _ENOUGH = 24.0  # events of one value, before numbers are expected to depend on it
 _MEMORY = 50_000.0
+_NARROWING_GAIN = 0.005
 
 CATEGORY = record(
     count=float, total=float, novelty=float, codes=SLOTS, weights=SLOTS, streak=STREAK
@@ -87,23 +87,20 @@ def judge_pairs(categories: Record, choices: Record, pairs: Floats) -> None:
 
 
 @subkernel
-def judge_context(
-    contexts: Record, choices: Record, j: int, signal: float, floor: float
-) -> tuple[float, float]:
-    """Return the centre and scale of field j under the category that fits `signal` worst."""
-    centre = scale = math.nan
-    worst = -1.0
+def judge_context(contexts: Record, choices: Record, j: int, field: Record) -> tuple[float, float]:
+    """Return the centre and scale of field j under the category that tells most about it.
+
+    Under any other, its ordinary values would look odd, and so hide those that are.
+    """
+    best = 0
     for a in range(len(contexts)):
-        if 0 <= choices[a].slot < LEVELS:
-            context = contexts[a, choices[a].slot, j]
-            if context.count >= _ENOUGH:
-                own = max(
-                    SIGMAS_PER_SPREAD * context.spread * (1.0 + _ENOUGH / context.count), floor
-                )
-                size = abs(standardise(signal - context.centre, own))
-                if size > worst:
-                    worst, centre, scale = size, context.centre, own
-    return centre, scale
+        if field.narrowing[a] < field.narrowing[best]:
+            best = a
+    if 0 <= choices[best].slot < LEVELS:
+        context = contexts[best, choices[best].slot, j]
+        if context.count >= _ENOUGH:
+            return context.centre, _context_scale(context, field)
+    return math.nan, math.nan
 
 
 @subkernel
@@ -154,7 +151,7 @@ def learn_pairs(choices: Record, pairs: Floats, weight: float) -> None:
 
 @subkernel
 def learn_context(
-    contexts: Record, choices: Record, j: int, signal: float, weight: float, floor: float
+    contexts: Record, choices: Record, j: int, field: Record, signal: float, weight: float
 ) -> None:
     for a in range(len(contexts)):
         if 0 <= choices[a].slot < LEVELS:
@@ -165,10 +162,18 @@ def learn_context(
             gain = weight * clip(2.0 / context.count, 1.0 / MEMORY, 0.5)
             deviation = signal - context.centre
             if context.count > _ENOUGH:
-                limit = 6.0 * max(context.spread, floor)
+                narrowing = math.log(_context_scale(context, field) / field.scale)
+                field.narrowing[a] += weight * _NARROWING_GAIN * (narrowing - field.narrowing[a])
+                limit = 6.0 * max(context.spread, trifle(field))
                 deviation = clip(deviation, -limit, limit)
             context.centre += gain * deviation
             context.spread += gain * (abs(deviation) - context.spread)
+
+
+@subkernel
+def _context_scale(context: Record, field: Record) -> float:
+    scale = SIGMAS_PER_SPREAD * context.spread * (1.0 + _ENOUGH / context.count)
+    return float(max(scale, trifle(field)))
 
 
 @subkernel

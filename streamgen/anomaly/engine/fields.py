@@ -9,6 +9,7 @@ from streamgen.core.kernels import subkernel
 
 SEEDS = 16
 EXAMPLES = 128
+RELATED = 8  # the first categorical fields, whose relations are learned
 _CLIP = 6.0  # spreads
 _ROUNDING = 1e-12  # differences below this share of a value are float error
 
@@ -37,6 +38,7 @@ FIELD = record(
     presence=float,
     block_events=float,
     block_changed=bool,
+    narrowing=RELATED,  # the mean log of its scale under each category, over its own
     renewal=RENEWAL,
     holes=HOLES,
     examples=EXAMPLES,

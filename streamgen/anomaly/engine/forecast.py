@@ -11,7 +11,7 @@ import numpy as np
 from streamgen.anomaly.engine.common import SIGMAS_PER_SPREAD, Record, clip, record
 from streamgen.core.kernels import subkernel
 
-_WEEKLY, _PROFILES = 2, 3
+WEEKLY, _PROFILES = 2, 3
 _BIN = 1_800.0  # seconds
 _DAY, _WEEK = 48, 336  # bins
 _VISITS = 6.0  # a bin averages over this many days or weeks
@@ -42,6 +42,9 @@ FORECAST = record(
     seasons=_PROFILES,
     value=float,
     baseline=float,
+    baseline_error=float,
+    weekly=float,  # the weekly profile's baseline, if two weeks have taught it
+    weekly_error=float,
     profile=int,  # the baseline's, or 0 for none
     widening=float,
     hour=int,
@@ -80,9 +83,12 @@ def predict(
     base, best, smoother = _choose_experts(forecaster, forecast)
     forecast.value = _expect(forecaster, forecast, best, smoother, steps)
     forecast.baseline = _expect(forecaster, forecast, base, 0, steps)
-    forecast.profile = base
+    forecast.profile, forecast.weekly = base, _expect(forecaster, forecast, WEEKLY, 0, steps)
+    if not math.isnan(forecast.weekly) and forecaster.visits[_DAY + _bin(local_time, _WEEK)] < 1.5:
+        forecast.weekly = math.nan
 
     error, floor = forecaster.error, 1e-3 * field_scale
+    forecast.baseline_error, forecast.weekly_error = error[base, 0], error[WEEKLY, 0]
     forecast.persistence = (error[base, 0] + floor) / (error[best, smoother] + floor)
     forecast.level_persistence = (error[0, 0] + floor) / (error[best, smoother] + floor)
     typical = forecaster.usual_error ** (1 / 3) * forecaster.recent_error ** (2 / 3)
@@ -113,7 +119,7 @@ def _choose_experts(forecaster: Record, forecast: Record) -> tuple[int, int, int
             if error[p, s] < error[best, smoother]:
                 best, smoother = p, s
         # A profile that has only soaked up a trend helps the baseline, and no other expert.
-        margin = 1.0 if trending and p == _WEEKLY else 1.1
+        margin = 1.0 if trending and p == WEEKLY else 1.1
         if error[p, 0] < 0.95 * error[base, 0] and least < margin * plain:
             base = p
         plain = least if p == 0 else plain

@@ -7,7 +7,7 @@ from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.categories import judge_category, judge_context, judge_pairs
 from streamgen.anomaly.engine.clock import read_clock
 from streamgen.anomaly.engine.common import WARM_UP, Record, standardise
-from streamgen.anomaly.engine.fields import SEEDS, read_signal, trifle
+from streamgen.anomaly.engine.fields import SEEDS, read_signal
 from streamgen.anomaly.engine.forecast import predict
 from streamgen.anomaly.engine.ranks import rank_surprise
 from streamgen.anomaly.engine.watch import watch
@@ -43,7 +43,8 @@ def judge(state: s.State, row: Floats) -> None:
     if max(squares, state.fits[len(state.fits) - 1].distance) < _TRIFLING:
         most = rarity * (2.0 if key.episode.outliers else 1.0) + 0.5 * squares
         surprise = min(surprise, max(most, _ORDINARY + 1.0))
-    surprise = max(surprise, watch(state, row))
+    fired = watch(state, row)
+    surprise = max(min(surprise, _ORDINARY + 1.0) if notes.is_foreseen else surprise, fired)
     notes.surprise = surprise if key.events >= WARM_UP else 0.0
 
 
@@ -163,7 +164,7 @@ def _relate_fields(state: s.State) -> tuple[float, float]:
             note.related = note.signal - gap
         if len(state.contexts):
             note.context, note.context_scale = judge_context(
-                state.contexts, state.choices, j, note.signal, trifle(field)
+                state.contexts, state.choices, j, field
             )
     return log_units + math.log(units), log_error_units
 

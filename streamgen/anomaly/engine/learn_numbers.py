@@ -51,8 +51,7 @@ def learn_numbers(state: s.State, row: Floats, example: int) -> None:
             for w in range(s.LEVEL + 1 if shifted else len(peaks)):
                 learn_peak(peaks[w], note.statistics[w], note.surprises[w] > 0.0, episode)
             if len(state.contexts) and j < state.contexts.shape[2]:
-                floor = fields.trifle(field)
-                learn_context(state.contexts, state.choices, j, tamed, episode.weight, floor)
+                learn_context(state.contexts, state.choices, j, field, tamed, episode.weight)
             if example >= 0:
                 field.examples[example] = note.signal
             fields.learn_field(field, note.signal, episode)

@@ -11,12 +11,12 @@ import numpy as np
 from numba import carray
 
 from streamgen.anomaly.engine import joint
-from streamgen.anomaly.engine.categories import CATEGORY, CHOICE, CONTEXT, LEVELS, RELATED
+from streamgen.anomaly.engine.categories import CATEGORY, CHOICE, CONTEXT, LEVELS
 from streamgen.anomaly.engine.clock import CLOCK, TICK
 from streamgen.anomaly.engine.common import Record, record
 from streamgen.anomaly.engine.episodes import EPISODE
 from streamgen.anomaly.engine.examples import BANDWIDTHS, NEIGHBOURS
-from streamgen.anomaly.engine.fields import FIELD
+from streamgen.anomaly.engine.fields import FIELD, RELATED
 from streamgen.anomaly.engine.forecast import FORECAST, FORECASTER
 from streamgen.anomaly.engine.peaks import PEAKS
 from streamgen.anomaly.engine.ranks import RANKS, valid_ranks
@@ -57,6 +57,7 @@ NOTES = record(
     surprise=float,
     log_likelihood=float,
     combined=float,
+    is_foreseen=bool,  # a forecast was far off, but the value is usual for its time
     size=float,  # numeric fields that could be judged
     views=VIEWS,
     responsibilities=DENSITIES,

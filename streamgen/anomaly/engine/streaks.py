@@ -19,6 +19,7 @@ STREAK = record(
     baseline=float,  # of its root, which is about as noisy at any rate
     previous=float,
     run=float,
+    share=float,  # of the run's value, when the run began
     change_rate=float,
     peaks=np.dtype((PEAKS, STREAK_WATCHES)),
 )
@@ -42,11 +43,17 @@ def streak_surprise(streak: Record, choice: Record, w: int) -> float:
             math.sqrt(streak.baseline**2 + _GAIN * _RAREST) - streak.baseline
         )  # one value's lift
     else:
-        counts, stride = choice.share < _USUAL, 1.0 / max(streak.change_rate, 0.01)
+        counts, stride = streak.share < _USUAL, run_stride(streak.change_rate)
         floor = LEAST_REPEATS
     if not (counts and value > peaks.anchor[0]):
         return 0.0
     return peak_surprise(peaks, value, floor, stride, w == FREQUENCY)
+
+
+@subkernel
+def run_stride(change_rate: float) -> float:
+    """Return the events for each run, as peaks count them: a longer run is still one block."""
+    return 1.0 / max(change_rate, 1.0 / BLOCK)
 
 
 @subkernel
@@ -56,6 +63,7 @@ def learn_streak(
     """Learn the value just measured. A streak that is adopted does not excuse the next one."""
     changed, excess = code != streak.previous, choice.statistics[FREQUENCY]
     streak.previous, streak.run = code, 0.0 if changed else streak.run + 1.0
+    streak.share = choice.share if changed else streak.share
     streak.change_rate += min(max(2.0 / count, 1.0 / MEMORY), 1.0) * (changed - streak.change_rate)
     streak.rarity = choice.rarity
     has_ended = -excess > streak.peaks[FREQUENCY].anchor[1]

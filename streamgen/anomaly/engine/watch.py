@@ -6,6 +6,7 @@ from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.common import HUGE, Record, clip, standardise
 from streamgen.anomaly.engine.examples import local_spread
 from streamgen.anomaly.engine.fields import resolution, trifle
+from streamgen.anomaly.engine.forecast import WEEKLY
 from streamgen.anomaly.engine.holes import depth
 from streamgen.anomaly.engine.peaks import (
     is_beyond,
@@ -18,6 +19,7 @@ from streamgen.anomaly.engine.streaks import (
     LEAST_REPEATS,
     STREAK_WATCHES,
     measure_streak,
+    run_stride,
     streak_surprise,
 )
 from streamgen.core.kernels import Floats, subkernel
@@ -29,6 +31,7 @@ DISCOUNTS = (2.0, 4.0, 2.0, 2.0, 2.0, 2.0, 4.0, 1.0, -0.5, 1.0, 2.0)
 EVENT_DISCOUNTS = (3.0, 3.0)
 STREAK_DISCOUNTS = (-0.5, 4.0)
 _FIRING = 8.5  # a watch speaks only from this surprise on; the ranks judge ordinary events
+_FORESEEN = 0.2  # the share of a departure that a profile may leave unexplained
 _RECENT_GAIN, _LASTING_GAIN = 0.125, 0.05
 _RECENT_STRIDE, _LASTING_STRIDE = 0.4 / _RECENT_GAIN, 0.4 / _LASTING_GAIN
 
@@ -38,6 +41,7 @@ def watch(state: s.State, row: Floats) -> float:
     """Note every statistic and its surprise, and return the greatest surprise that fires."""
     notes, timed = state.notes[0], s.is_series(state)
     worst = drift = 0.0
+    notes.is_foreseen = False
     for j in range(len(state.fields)):
         field, note, peaks = state.fields[j], state.field_notes[j], state.field_peaks[j]
         if math.isnan(note.z):
@@ -46,6 +50,7 @@ def watch(state: s.State, row: Floats) -> float:
         if timed:
             _measure_series(field, note, state.smoothed[j], peaks)
             drift += note.drift**2
+            notes.is_foreseen |= abs(note.z) > 4.0 and _is_foreseen(field, note, s.CHANGE)
         for w in range(len(peaks)):
             note.surprises[w] = 0.0
             if is_beyond(peaks[w], note.statistics[w]):
@@ -90,6 +95,11 @@ def _measure(neighbours: Record, field: Record, note: Record) -> None:
 @subkernel
 def _measure_series(field: Record, note: Record, smoothed: Record, peaks: Record) -> None:
     statistics, forecast = note.statistics, note.forecast
+    # After a quiet weekend no profile leads, but Monday is no surprise to the weekly one.
+    miss = abs(note.signal - forecast.weekly) + 2.0 * forecast.weekly_error
+    if miss < _FORESEEN * abs(note.signal - forecast.baseline):
+        forecast.baseline, forecast.baseline_error = forecast.weekly, forecast.weekly_error
+        forecast.profile = WEEKLY
     statistics[s.CHANGE] = (note.signal - forecast.value) / (forecast.widening * forecast.leeway)
     statistics[s.DEVIATION] = (note.signal - forecast.baseline) / forecast.leeway
     # Run lengths have a geometric tail, which the root makes Gaussian.
@@ -117,7 +127,7 @@ def _field_surprise(
         return 0.0
     is_average = w >= s.RECENT_DEVIATION
     # Repeated values, averages and series that wander all have fewer independent values.
-    stride = 1.0 / max(field.change_rate, 1e-2 if w == s.STUCK else 1e-4)
+    stride = run_stride(field.change_rate) if w == s.STUCK else 1.0 / max(field.change_rate, 1e-4)
     if is_average:
         stride = max(stride, _RECENT_STRIDE if w == s.RECENT_DEVIATION else _LASTING_STRIDE)
     if timed and w in (s.LEVEL, s.GAP):
@@ -141,7 +151,8 @@ def _is_foreseen(field: Record, note: Record, w: int) -> bool:
     if w != s.CHANGE:  # by the profile alone too, as the baseline would follow a drift
         miss = max(miss, abs(note.signal - forecast.seasons[forecast.profile]))
         size = abs(note.signal - field.centre)
-    return bool(forecast.profile and miss < 0.2 * size)
+    # A poor baseline may be near by chance.
+    return bool(forecast.profile and max(miss, 2.0 * forecast.baseline_error) < _FORESEEN * size)
 
 
 @subkernel
