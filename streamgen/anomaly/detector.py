@@ -11,7 +11,7 @@ from streamgen.anomaly.batch import Table
 from streamgen.anomaly.engine.common import OUTLIER, WARM_UP
 from streamgen.anomaly.engine.state import LOCAL_TIME
 from streamgen.anomaly.explanation import blame, departure, explain, signed_size
-from streamgen.anomaly.habits import Habits
+from streamgen.anomaly.habits import Habits, Moment
 from streamgen.anomaly.interests import check_interests, is_of_interest
 from streamgen.anomaly.model import Model
 from streamgen.anomaly.result import Result
@@ -160,13 +160,14 @@ class Detector(base.AnomalyDetector, Storable):
         """Judge the loaded event in full: who is to blame, and what excuses or outweighs them."""
         model = self._model
         surprise, log_likelihood = model.judge()
-        ranges, local_time = model.ranges.copy(), model.row.item(LOCAL_TIME)
+        ranges = model.ranges.copy()
+        moment = Moment(self._events, model.row.item(LOCAL_TIME), model.pace)
         blamed = self._blame(surprise)
         sizes: dict[int, float] = {}
         excused: set[int] = set()
         while model.timed and surprise > OUTLIER:
             sizes |= {j: departure(model, j) for j in blamed if j < len(model.columns.numbers)}
-            habitual = {j for j in sizes if self._habits.excuses(j, local_time, sizes[j])}
+            habitual = {j for j in sizes if self._habits.excuses(j, sizes[j], moment)}
             if habitual <= excused:
                 break
             excused |= habitual
@@ -183,7 +184,7 @@ class Detector(base.AnomalyDetector, Storable):
             reasons = [explain(model, place, share) for place, share in blamed.items()]
         if learn:
             model.learn(excused)  # first, as it may refuse a new field
-            self._habits.learn(local_time, sizes)
+            self._habits.learn(sizes, moment)
         result = self._result(self._events, surprise, log_likelihood, blamed, learn)
         result.explanation = reasons
         model.ranges[: len(ranges)] = ranges

@@ -58,6 +58,11 @@ class Model:
         """Whether the event at hand has been judged, and not yet learned."""
         return self._judged is not None
 
+    @property
+    def pace(self) -> float:
+        """The usual seconds between events, or 0."""
+        return float(self.array("key")["clock"]["pace"][0]) if self.timed else 0.0
+
     def load(self, x: Mapping[Any, Any], time: float, local_time: float) -> None:
         """Make `x` the event at hand. If it is the one already judged, that work is kept."""
         row = self.columns.pack_plain(x, time, local_time)

@@ -319,3 +319,24 @@ def test_monday_is_no_surprise_after_a_long_quiet_weekend():
     values = np.where(working, 100 + 5 * noise(len(day)), 2 * noise(len(day)))
     results = series(values, clock(len(day), 60))
     assert not results.alert[(day >= 21) & (day % 7 == 0)].any()
+
+
+@pytest.mark.parametrize("hours", [2, 6, 24, 168])
+def test_a_shift_in_slow_events_is_not_taken_for_a_habit(hours):
+    values = noise(1000)
+    values[400:] += 40
+    values[-1] += 9
+    assert series(values, clock(1000, 3600 * hours)).alert.iloc[-1]
+
+
+def test_daily_outliers_do_not_excuse_one_another():
+    values = noise(500)
+    values[[400, 403, 406, 409, 412]] += 20
+    assert series(values, clock(500, 86_400)).anomalous[[400, 403, 406, 409, 412]].all()
+
+
+def test_a_weekly_cycle_once_learned_hides_no_small_shift():
+    times = clock(40 * DAY)
+    values = 20 * (1 + wave(times)) * (np.arange(40 * DAY) // DAY % 7 < 5) + noise(40 * DAY)
+    values[38 * DAY :] += 3
+    found(series(values), 38 * DAY, within=40, false=3)

@@ -195,9 +195,9 @@ def completes_cycle(forecaster: Record, forecast: Record, seconds: float) -> boo
     """Let `seconds` pass; say if that ends the first day, or an early cycle of a seasonal field."""
     before = forecaster.age
     forecaster.age += seconds
-    for days in (1.0, 2.0, 7.0, 14.0):
+    for days in (1.0, 2.0, 7.0, 14.0, 21.0, 28.0):
         if before < 86_400.0 * days <= forecaster.age:
-            return days == 1.0 or bool(forecast.profile)
+            return days == 1.0 or bool(forecast.profile >= (WEEKLY if days > 14.0 else 1))
     return False
 
 
