@@ -101,6 +101,7 @@ class Scorer:
 def encode_result(result: Mapping[str, Any]) -> bytes:
     """Return a result as one line of strict JSON, with no line break."""
     try:
-        return orjson.dumps(result)
+        # Copied, as orjson's own bytes keep a 4 kB buffer, and a transaction holds thousands.
+        return memoryview(orjson.dumps(result)).tobytes()
     except TypeError:  # an included field that orjson will not write, such as a huge integer
         return to_json(result, inf_nan_mode="null", bytes_mode="base64", fallback=str)

@@ -1,6 +1,7 @@
 """Bounded keys, and state files."""
 
 import random
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ from streamgen.anomaly import Detector
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.packing import pack, unpack
 from streamgen.pipeline.config import build_config
-from streamgen.pipeline.scorer import Scorer
+from streamgen.pipeline.scorer import Scorer, encode_result
 from tests.broker.traffic import BY_PUMP, readings
 from tests.stored.generate import LATER
 
@@ -100,3 +101,14 @@ def test_a_state_file_of_the_first_release_opens():
     scorer.restore((Path(__file__).parents[1] / "stored" / "state-file-v1.bin").read_bytes())
     assert [key for key, _ in scorer.models()] == ["pump-1", "pump-0"]
     assert not scorer.score(LATER, {})["warming_up"]
+
+
+def test_an_encoded_result_holds_little_more_memory_than_its_length():
+    result = scorer_of().score(next(iter(readings(1))), {})
+    tracemalloc.start()
+    try:
+        lines = [encode_result(result) for _ in range(100)]
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 2 * sum(map(len, lines))
