@@ -13,7 +13,7 @@ from benchmarks.kafka_parts.rig import PARTITIONS, events, rig, seconds_an_event
 from benchmarks.timing import Comparison
 
 KEYS, FIELDS = 100, 6
-EVENTS, PAIRS = 40_000, 9
+EVENTS, PAIRS = 40_000, 21
 ROWS = [
     ("kafka-python", "copy_loop", "a bare transactional JSON copy loop"),
     ("confluent", "quix_trees", "Quix Streams with HalfSpaceTrees"),

@@ -146,7 +146,7 @@ class ConfluentClient:
             "batch.size": BATCH_BYTES,
             "message.max.bytes": MAX_RECORD_BYTES,
             "queue.buffering.max.messages": 0,  # the caller bounds a write
-            "linger.ms": 20,
+            "linger.ms": 500,  # for full batches; every write ends in a flush, which does not wait
             "delivery.report.only.error": True,
         }
         if transactional_id is not None:
