@@ -2,20 +2,21 @@ import random
 import struct
 import zlib
 
+import cbor2
 import numpy as np
 import pytest
 
 import streamgen
-from streamgen.anomaly import Detector
+from streamgen import mle
 from streamgen.core.errors import SnapshotError
 from streamgen.core.packing import pack, unpack
 
 TREE = {"a": [1, 2.5, None, True], (1, "x"): b"\x00\xff", 7: {"é": -float("inf")}}
+TREE |= {"\ud800": [2**100, -(2**100), ([], (), {})]}
 
 
-def sealed(tree_text, arrays=b""):
-    body = struct.pack("<I", len(tree_text)) + tree_text + arrays
-    return b"SGEN" + struct.pack("<HI", 1, zlib.crc32(body)) + body
+def sealed(document, version=2):
+    return b"SGEN" + struct.pack("<HI", version, zlib.crc32(document)) + document
 
 
 def test_data_comes_back_as_it_was():
@@ -36,9 +37,35 @@ def test_every_truncation_and_every_flipped_byte_is_refused():
 @pytest.mark.parametrize(
     "text", [b'["f8",1000000,1000000]', b'["f8",-1]', b'["O",1]', b"{}", b"[]", b"[" * 10**5]
 )
-def test_a_forged_tree_is_refused_without_allocating(text):
+def test_a_forged_tree_of_version_1_is_refused_without_allocating(text):
     with pytest.raises(SnapshotError, match="malformed"):
-        unpack(sealed(text))
+        unpack(sealed(struct.pack("<I", len(text)) + text, version=1))
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        pytest.param(b"\x9b" + b"\x7f" * 8, id="a huge list"),
+        pytest.param(b"\x5b" + b"\x7f" * 8, id="huge bytes"),
+        pytest.param(b"\x81" * 10**5, id="deep nesting"),
+        pytest.param(cbor2.dumps(cbor2.CBORTag(35, "(a+)+")), id="a pattern"),
+        pytest.param(cbor2.dumps([[]] * 2, value_sharing=True), id="shared references"),
+        pytest.param(cbor2.dumps(cbor2.CBORTag(2, 10**12)), id="a number's length"),
+        pytest.param(cbor2.dumps(cbor2.CBORTag(27, ["eval", "1"])), id="an object"),
+        pytest.param(
+            cbor2.dumps(cbor2.CBORTag(40, [[10**12], cbor2.CBORTag(86, b"")])), id="shape"
+        ),
+    ],
+)
+def test_a_forged_document_is_refused_without_allocating(document):
+    with pytest.raises(SnapshotError, match="malformed"):
+        unpack(sealed(document))
+
+
+def test_any_cbor_reader_can_read_the_document():
+    array = cbor2.loads(pack({"mean": np.array([[1.5, 2.0]])})[10:])["mean"]
+    assert (array.tag, list(array.value[0])) == (40, [1, 2])
+    assert array.value[1] == cbor2.CBORTag(86, struct.pack("<2d", 1.5, 2.0))
 
 
 @pytest.mark.parametrize("name", ["os.system", "core.kernels", "anomaly.Result", "mle.__name__"])
@@ -47,20 +74,16 @@ def test_a_snapshot_can_name_nothing_but_a_model(name):
         streamgen.from_bytes(pack({"model": name, "settings": {}, "parts": {}, "state": {}}))
 
 
-def test_a_fuzzed_header_gives_a_model_or_a_clear_error():
-    detector, rng = Detector(time="t"), random.Random(0)
-    detector.learn_one({"t": 0, "v": 1.0, "kind": "a"})
-    data = detector.to_bytes()
-    end = 14 + int.from_bytes(data[10:14], "little")
+def test_a_fuzzed_document_gives_a_model_or_a_clear_error():
+    model, rng = mle.MultivariateGaussian(), random.Random(0)
+    model.update({"a": 1.0, "b": 2.0})
     refused = 0
     for _ in range(2000):
-        text = bytearray(data[14:end])
-        at = rng.randrange(len(text))
-        text[at : at + rng.randrange(6)] = rng.choice(
-            [b"", b"9", b"null", b"NaN", b'["list"]', b"-"]
-        )
+        document = bytearray(model.to_bytes()[10:])
+        at = rng.randrange(len(document))
+        document[at : at + rng.randrange(3)] = rng.randbytes(rng.randrange(3))
         try:
-            streamgen.from_bytes(sealed(bytes(text), data[end:])).score_one({"v": 2.0})
+            streamgen.from_bytes(sealed(bytes(document))).log_pdf({"a": 2.0})
         except SnapshotError:
             refused += 1
-    assert 1500 < refused < 2000
+    assert 1000 < refused < 2000
