@@ -62,7 +62,7 @@ class Table:
         self._results[self.done] = result
         self.done += 1
 
-    def results(self) -> Any:
+    def results(self, rate: float) -> Any:
         surprise, flags = self._judged[:, 0], ("anomalous", "alert", "warming_up")
         columns: dict[str, Any] = {
             "log_likelihood": self._judged[:, 1].copy(),
@@ -70,6 +70,7 @@ class Table:
             "score": verdicts.score(surprise),
             **{flag: np.zeros(self._size, bool) for flag in flags},
         }
+        columns["threshold"] = np.full(self._size, rate)
         rows, results = list(self._results), self._results.values()
         for name, column in columns.items():
             column[rows] = [getattr(result, name) for result in results]

@@ -25,7 +25,8 @@ class Calibrator(Storable):
     True
     """
 
-    def __init__(self, false_alarm_rate: float = 1e-4) -> None:
+    def __init__(self, false_alarm_rate: float | None = None) -> None:
+        false_alarm_rate = 1e-4 if false_alarm_rate is None else false_alarm_rate
         verdicts.threshold(false_alarm_rate)
         self.false_alarm_rate = false_alarm_rate
         self._history = np.zeros(1, _HISTORY)
@@ -40,9 +41,9 @@ class Calibrator(Storable):
         if surprise is not None and not math.isnan(surprise):
             nats = _calibrate(self._history, float(surprise), float(event), learn)
         self._events += learn
-        if event < WARM_UP:
-            return verdicts.warming_up(log_likelihood)
         rate = self.false_alarm_rate
+        if event < WARM_UP:
+            return verdicts.warming_up(log_likelihood, rate)
         return self._incidents.result(event, nats, log_likelihood, rate, {}, learn)
 
     def _state(self) -> dict[str, Any]:

@@ -119,7 +119,7 @@ class Detector(base.AnomalyDetector, Storable):
         self._events += 1
         surprise, density = judged
         if self._events > WARM_UP and density == density:
-            return verdicts.ordinary(surprise, density)
+            return verdicts.ordinary(surprise, density, self._rate)
         return self._result(self._events - 1, surprise, density, {}, True)
 
     def score_learn_many(self, X: Any) -> Any:
@@ -133,7 +133,7 @@ class Detector(base.AnomalyDetector, Storable):
             self._events += table.learn_ordinary(self._model, self._ordinary, self._events)
             if table.done < len(table):
                 table.add(self.score_learn_one(*table.next_event()))
-        return table.results()
+        return table.results(self._rate)
 
     def ranges(self, limit: int) -> dict[Hashable, list[float]]:
         """Return `[value, low, high]` for the first `limit` numeric fields of the last event."""
@@ -207,7 +207,7 @@ class Detector(base.AnomalyDetector, Storable):
     ) -> Result:
         density = None if math.isnan(likelihood) else likelihood
         if event < WARM_UP:
-            return verdicts.warming_up(density)
+            return verdicts.warming_up(density, self._rate)
         return self._incidents.result(event, surprise, density, self._rate, blamed, learn)
 
     def _state(self) -> dict[str, Any]:

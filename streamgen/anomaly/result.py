@@ -3,6 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+#: The threshold where no setting and no pace of events gives another.
+FALSE_ALARM_RATE = 1e-4
+
 
 @dataclass(slots=True)
 class Reason:
@@ -34,3 +37,4 @@ class Result:
     alert: bool
     warming_up: bool
     explanation: list[Reason] = field(default_factory=list)
+    threshold: float = FALSE_ALARM_RATE

@@ -47,7 +47,7 @@ class Incidents:
         learn: bool,
     ) -> Result:
         """Return the result of the `event`-th event, which is past warm-up."""
-        result = ordinary(surprise, log_likelihood)
+        result = ordinary(surprise, log_likelihood, rate)
         if result.p_value < rate:
             result.anomalous = True
             # The bar that a further alert must clear holds for a while, and then sinks to nothing.
@@ -62,9 +62,11 @@ class Incidents:
         return result
 
 
-def ordinary(surprise: float, log_likelihood: float | None) -> Result:
-    return Result(log_likelihood, math.exp(-surprise), score(surprise), False, False, False, [])
+def ordinary(surprise: float, log_likelihood: float | None, rate: float) -> Result:
+    return Result(
+        log_likelihood, math.exp(-surprise), score(surprise), False, False, False, [], rate
+    )
 
 
-def warming_up(log_likelihood: float | None) -> Result:
-    return Result(log_likelihood, 1.0, 0.0, False, False, True, [])
+def warming_up(log_likelihood: float | None, rate: float) -> Result:
+    return Result(log_likelihood, 1.0, 0.0, False, False, True, [], rate)

@@ -31,6 +31,7 @@ def evaluate(
     timezone: options.Timezone = None,
     pipeline: options.Pipeline = None,
     false_alarm_rate: options.FalseAlarmRate = None,
+    false_alarm_interval: options.FalseAlarmInterval = None,
     report: Annotated[
         Path | None,
         typer.Option(metavar="HTML", help="Also write a page of charts, with the labels shaded."),
@@ -54,6 +55,7 @@ def evaluate(
         ignore=[*(ignore or ()), label],
         timezone=timezone,
         false_alarm_rate=false_alarm_rate,
+        false_alarm_interval=false_alarm_interval,
     )
     reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
     labels = Labels(label, normal or [], grace)

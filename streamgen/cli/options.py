@@ -60,6 +60,14 @@ FalseAlarmRate = Annotated[
         "--false-alarm-rate", metavar="RATE", help="The share of normal events to call anomalous."
     ),
 ]
+FalseAlarmInterval = Annotated[
+    str | None,
+    typer.Option(
+        "--false-alarm-interval",
+        metavar="DURATION",
+        help="With --time: allow an entity one false alert in this long. 90d by default.",
+    ),
+]
 Encoding = Annotated[
     str | None,
     typer.Option(
@@ -102,6 +110,7 @@ def configure(
     ignore: list[str] | None = None,
     timezone: str | None = None,
     false_alarm_rate: float | None = None,
+    false_alarm_interval: str | None = None,
 ) -> "PipelineConfig":
     """Return the settings of the pipeline file, if any, with the flags laid over them."""
     from streamgen.cli.pipeline_file import read_pipeline
@@ -115,7 +124,10 @@ def configure(
             "timezone": timezone,
             "ignore": (*base.events.ignore, *(ignore or ())),
         },
-        "model": {"false_alarm_rate": false_alarm_rate},
+        "model": {
+            "false_alarm_rate": false_alarm_rate,
+            "false_alarm_interval": false_alarm_interval,
+        },
     }
     sections = {
         section: getattr(base, section).model_dump(exclude_unset=True)

@@ -16,6 +16,7 @@ def score(
     timezone: options.Timezone = None,
     pipeline: options.Pipeline = None,
     false_alarm_rate: options.FalseAlarmRate = None,
+    false_alarm_interval: options.FalseAlarmInterval = None,
     state: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="Start from the models in this file, and save them."),
@@ -50,6 +51,7 @@ def score(
         ignore=ignore,
         timezone=timezone,
         false_alarm_rate=false_alarm_rate,
+        false_alarm_interval=false_alarm_interval,
     )
     reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
     outputs = Outputs(output, alerts_only, state, report)

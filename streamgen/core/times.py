@@ -34,42 +34,56 @@ def parse_time(value: Any, zone: tzinfo = UTC) -> float | None:
     >>> parse_time("2025-01-06T01:00:00+01:00"), parse_time(1736121600000)
     (1736121600.0, 1736121600.0)
     """
+    return parse_moment(value, zone)[0]
+
+
+def parse_moment(value: Any, zone: tzinfo = UTC) -> tuple[float | None, float]:
+    """Return `parse_time`, and the offset from UTC that the time carries, in seconds, or else 0.
+
+    >>> parse_moment("2025-01-06T01:00:00+01:00")
+    (1736121600.0, 3600.0)
+    """
     if isinstance(value, str) and value[4:5] == "-":
         try:
-            return _seconds(datetime.fromisoformat(value), zone)
+            return _moment(datetime.fromisoformat(value), zone)
         except ValueError:
             pass
     elif type(value) in (int, float) and 0 <= value < _UNITS[0][0]:
-        return float(value)
+        return float(value), 0.0
     elif type(value) is datetime:
-        return _seconds(value, zone)
+        return _moment(value, zone)
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
     plain = read_value(value)
     if plain is None:
-        return None
+        return None, 0.0
     if isinstance(plain, float):
         seconds = next(plain / unit for size, unit in _UNITS if abs(plain) < size)
         if _EARLIEST <= seconds <= _LATEST:
-            return seconds
+            return seconds, 0.0
     elif isinstance(value, str | date):
         try:
             moment = value if isinstance(value, datetime) else datetime.fromisoformat(plain.upper())
-            return _seconds(moment, zone)
+            return _moment(moment, zone)
         except ValueError:
             pass
     raise BadInput(f"{str(value)[:60]!r} is not an ISO 8601 time or an epoch")
 
 
-def _seconds(moment: datetime, zone: tzinfo) -> float:
+def _moment(moment: datetime, zone: tzinfo) -> tuple[float, float]:
+    offset = 0.0
     if moment.tzinfo is not None:
         seconds = (moment - _EPOCH).total_seconds()
+        if moment.tzinfo is not UTC and (ahead := moment.utcoffset()):
+            offset = ahead.total_seconds()
     elif zone is UTC:
         seconds = (moment - _NAIVE_EPOCH).total_seconds()
     else:
         seconds = (moment.replace(tzinfo=zone) - _EPOCH).total_seconds()
     # Placeholders such as 0001-01-01 and 9999-12-31 must still be scored and written.
-    return seconds if _EARLIEST <= seconds <= _LATEST else min(max(seconds, _EARLIEST), _LATEST)
+    if not _EARLIEST <= seconds <= _LATEST:
+        seconds = min(max(seconds, _EARLIEST), _LATEST)
+    return seconds, offset
 
 
 def format_time(seconds: float) -> str:

@@ -151,9 +151,9 @@ class Board:
             self._events += 1
             if entity.timed:
                 self._latest_time = entity.x
-            self._calibration.threshold = threshold or None
             if not entity.warming_up:
-                self._calibration.add(p_value, bool(result["anomalous"]), incident is not None)
+                anomalous, alert = bool(result["anomalous"]), incident is not None
+                self._calibration.add(p_value, threshold, anomalous, alert)
         if known:
             self._entities.move_to_end(key)
         else:

@@ -37,12 +37,13 @@ class Calibration:
 
     def __init__(self, forgets: bool) -> None:
         self._limit = _JUDGED_KEPT if forgets else float("inf")
-        self.threshold: float | None = None
+        self._mean_threshold = 0.0
         self._judged = self._anomalous = self._alerts = 0
         self._below = [0] * len(_LEVELS)
 
-    def add(self, p_value: float, anomalous: bool, alert: bool) -> None:
+    def add(self, p_value: float, threshold: float, anomalous: bool, alert: bool) -> None:
         self._judged += 1
+        self._mean_threshold += (threshold - self._mean_threshold) / self._judged
         self._anomalous += anomalous
         self._alerts += alert
         if p_value < _LEVELS[0]:
@@ -54,7 +55,7 @@ class Calibration:
 
     def view(self) -> dict[str, Any]:
         return {
-            "promised": self.threshold,
+            "promised": self._mean_threshold or None,
             "judged": self._judged,
             "anomalous": self._anomalous,
             "alerts": self._alerts,

@@ -54,8 +54,10 @@ class Metrics:
         self._realised = self._gauge(
             "false_alarm_rate_realised", "Anomalous over judged events, since the worker started"
         )
-        promised = self._gauge("false_alarm_rate_promised", "The setting model.false_alarm_rate")
-        promised.set(config.model.false_alarm_rate)
+        self._promised = self._gauge(
+            "false_alarm_rate_promised", "The mean threshold of those judged events"
+        )
+        self._thresholds = 0.0
         self._lag = self._partition_gauge("lag_events", "Offsets not yet scored")
         self._idle = self._partition_gauge("idle_seconds", "Wall-clock time since the last record")
         self._latency = Histogram(
@@ -108,7 +110,10 @@ class Metrics:
         for name, count in outgoing.tally.items():
             self._counters[name].inc(count)
         self._totals.update(outgoing.tally)
-        self._realised.set(self._totals["anomalous"] / max(self._totals["judged_events"], 1))
+        self._thresholds += outgoing.thresholds
+        judged = max(self._totals["judged_events"], 1)
+        self._realised.set(self._totals["anomalous"] / judged)
+        self._promised.set(self._thresholds / judged)
         if oldest is not None and oldest > 0:
             self._latency.observe(max(time.time() - oldest, 0))
         self._heard_at |= dict.fromkeys(heard, time.monotonic())

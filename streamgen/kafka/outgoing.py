@@ -27,6 +27,7 @@ class Outgoing:
         self.layout = layout
         self.outbox: Outbox = defaultdict(list)
         self.tally: Counter[str] = Counter()
+        self.thresholds = 0.0  # summed over the judged events
         self.last_reason = ""
         self.has_new_keys = False
         output = layout.names.output

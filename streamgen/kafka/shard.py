@@ -57,6 +57,7 @@ class Shard:
         hear = self.watch.hear if self._is_watched else None
         topic, now, evictions = self._names.input, time.monotonic(), self.scorer.evictions
         scored = warming_up = anomalous = 0
+        thresholds = 0.0
         for position, event, key, value, origin, offset in self._events(records, outgoing):
             entity = event.key
             is_new = entity not in entries
@@ -79,7 +80,10 @@ class Shard:
                 key = None if entity is None else entity.encode()
             outgoing.result(key, result, origin)
             scored += 1
-            warming_up += result["warming_up"]
+            if result["warming_up"]:
+                warming_up += 1
+            else:
+                thresholds += result["threshold"]
             anomalous += result["anomalous"]
             if (
                 hear
@@ -88,6 +92,7 @@ class Shard:
                 and hear(entity, at, origin, position)
             ):
                 self._report_silences(origin, outgoing)
+        outgoing.thresholds += thresholds
         outgoing.tally.update(
             events=scored,
             judged_events=scored - warming_up,

@@ -12,12 +12,13 @@ from pydantic import (
     model_validator,
 )
 
+from streamgen.core.durations import FALSE_ALARM_INTERVAL
 from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone
 from streamgen.pipeline.config_faults import explain
 from streamgen.pipeline.config_sources import is_secret, read_settings
 from streamgen.pipeline.kafka_settings import KafkaSettings
-from streamgen.pipeline.section import Names, Settings
+from streamgen.pipeline.section import Duration, Names, Settings
 
 
 class EventSettings(Settings):
@@ -50,7 +51,8 @@ class ModelSettings(Settings):
     model_config = ConfigDict(extra="allow")
 
     type: str = "detector"
-    false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] = 1e-4
+    false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    false_alarm_interval: Duration = FALSE_ALARM_INTERVAL
     secret: SecretStr | None = None
 
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_KEY_LENGTH
-from streamgen.core.times import find_zone, parse_time
+from streamgen.core.times import find_zone, parse_moment
 from streamgen.core.values import Category, flatten, read_value
 from streamgen.pipeline.config import PipelineConfig
 
@@ -26,6 +26,8 @@ class Event:
     fields: dict[str, Any]
     label: Any = None
     included: dict[str, Any] | None = None
+    #: The offset from UTC, in seconds, that the time was written with.
+    offset: float = 0.0
 
 
 def parse_record(data: bytes) -> dict[str, Any]:
@@ -66,14 +68,16 @@ class EventDecoder:
             key = as_text(fields.pop(self._key, None))
         if key is not None and len(key) > MAX_KEY_LENGTH:
             raise BadInput(f"the key is longer than {MAX_KEY_LENGTH:,} characters")
-        time = None if self._time is None else parse_time(fields.pop(self._time, None), self._zone)
+        time, offset = None, 0.0
+        if self._time is not None:
+            time, offset = parse_moment(fields.pop(self._time, None), self._zone)
         label = None if self._label is None else fields.pop(self._label, None)
         for name in self._ignored:
             fields.pop(name, None)
         for name, kind in self._kinds:
             if name in fields:
                 fields[name] = _as_kind(name, fields[name], kind)
-        return Event(key, time, fields, label, included)
+        return Event(key, time, fields, label, included, offset)
 
     def _flatten(self, record: Mapping[str, Any]) -> dict[str, Any]:
         fields = flatten(record)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamgen.anomaly import Calibrator, Result
+from streamgen.anomaly.result import FALSE_ALARM_RATE
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.limits import MAX_SNAPSHOT_BYTES
 from streamgen.core.snapshot import load_model
@@ -39,6 +40,7 @@ class FactoryKind:
 
     def __init__(self, config: PipelineConfig) -> None:
         self._settings = config.model
+        self._rate = config.model.false_alarm_rate or FALSE_ALARM_RATE
         self._arguments = config.model.model_extra or {}
         module, _, name = config.model.type.partition(":")
         try:
@@ -58,7 +60,7 @@ class FactoryKind:
             raise ConfigError(f"model.type: {config.model.type} must return a new model each time")
 
     def create(self) -> CalibratedModel:
-        calibrator = Calibrator(self._settings.false_alarm_rate)
+        calibrator = Calibrator(self._rate)
         return CalibratedModel(self._factory(**self._arguments), calibrator)
 
     def step(self, model: CalibratedModel, event: Event) -> tuple[Result, dict[str, Any]]:
@@ -95,7 +97,7 @@ class FactoryKind:
         except Exception as error:
             raise SnapshotError(f"the snapshot no longer fits its code: {error!r}") from None
         calibrator = load_model(stored_calibrator)
-        calibrator.false_alarm_rate = self._settings.false_alarm_rate
+        calibrator.false_alarm_rate = self._rate
         return CalibratedModel(estimator, calibrator)
 
     def shape(self) -> dict[str, Any]:

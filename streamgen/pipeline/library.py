@@ -10,6 +10,7 @@ from scipy import special
 
 from streamgen.anomaly import Calibrator, Reason, Result
 from streamgen.anomaly.likelihood import IMPOSSIBLE
+from streamgen.anomaly.result import FALSE_ALARM_RATE
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.packing import pack, unpack
 from streamgen.core.snapshot import find_model, load_model
@@ -62,7 +63,8 @@ class LibraryKind:
             raise ConfigError("model.seed cannot be null: replayed events must give the same model")
         if "target" in parameters and "target" not in given and config.events.label:
             self._settings["target"] = config.events.label
-        self._rate, self._ranges = config.model.false_alarm_rate, config.results.ranges
+        self._rate = config.model.false_alarm_rate or FALSE_ALARM_RATE
+        self._ranges = config.results.ranges
         try:
             self._adapter: Adapter = adapter_for(self.create().model)
         except ConfigError as error:

@@ -41,7 +41,7 @@ class DetectorKind:
     def __init__(self, config: PipelineConfig) -> None:
         extra = config.model.model_extra or {}
         self._thresholds: dict[str, Any] = {
-            "false_alarm_rate": config.model.false_alarm_rate,
+            "false_alarm_rate": config.model.false_alarm_rate or 1e-4,
             "direction": extra.get("direction"),
             "min_size": extra.get("min_size"),
         }

@@ -34,7 +34,6 @@ class Scorer:
         self.table = KeyTable(limit or config.keys.limit)
         self.evictions = 0
         self._on_eviction = on_eviction
-        self._threshold = config.model.false_alarm_rate
         self._positions = itertools.count()
 
     def score(self, record: Mapping[str, Any], source: dict[str, Any]) -> dict[str, Any]:
@@ -64,7 +63,7 @@ class Scorer:
             "warming_up": result.warming_up,
             "explanation": [asdict(reason) for reason in reasons] if reasons else [],
             "source": source,
-            "threshold": self._threshold,
+            "threshold": result.threshold,
             **further,
         }
         if event.included is not None:

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
+from streamgen.core.durations import parse_duration
+
 
 class Settings(BaseModel):
     """A section of the pipeline file. Unknown settings are errors."""
@@ -23,4 +25,5 @@ def _listed(given: Any) -> Any:
     return (given,) if isinstance(given, str) else () if given is None else given
 
 
+Duration = Annotated[float, BeforeValidator(parse_duration)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]

@@ -85,6 +85,11 @@ def test_the_realised_rate_leaves_out_warm_up():
     assert view["levels"] == [(0.1, 100), (0.01, 10), (0.001, 1)]
 
 
+def test_the_promised_rate_is_the_mean_threshold_of_the_judged_events():
+    results = [result(threshold=1e-3), result(warming_up=True), *[result(threshold=2e-4)] * 3]
+    assert filled(results).overview()["calibration"]["promised"] == pytest.approx(4e-4)
+
+
 def test_rate_and_freshness_go_by_when_results_were_made(monkeypatch):
     board = Board("pumps")
     for second in range(10):
