@@ -3,6 +3,6 @@
 from streamgen.anomaly.calibrator import Calibrator
 from streamgen.anomaly.detector import Detector
 from streamgen.anomaly.likelihood import LikelihoodScorer
-from streamgen.anomaly.result import Reason, Result
+from streamgen.anomaly.result import Forecast, Reason, Result
 
-__all__ = ["Calibrator", "Detector", "LikelihoodScorer", "Reason", "Result"]
+__all__ = ["Calibrator", "Detector", "Forecast", "LikelihoodScorer", "Reason", "Result"]

@@ -6,14 +6,23 @@ from typing import Any
 import numpy as np
 
 from streamgen.anomaly import verdicts
-from streamgen.anomaly.engine.common import HUGE, WARM_UP, Record, clip, record
-from streamgen.anomaly.engine.episodes import EPISODE, follow_episode, rank_weight, record_patience
-from streamgen.anomaly.engine.ranks import RANKS, learn_rank, rank_surprise, valid_ranks
-from streamgen.anomaly.result import Result
+from streamgen.anomaly.engine import adapt
+from streamgen.anomaly.engine.evidence import Episode
+from streamgen.anomaly.engine.learn import WARM_UP
+from streamgen.anomaly.migration import migrate_calibrator
+from streamgen.anomaly.paging import SECONDS_A_RECORD, Pager, Sign
+from streamgen.anomaly.result import FALSE_ALARM_RATE, Result
+from streamgen.core import structs
 from streamgen.core.kernels import kernel
 from streamgen.core.snapshot import Storable
+from streamgen.core.structs import Array, Struct
+from streamgen.robust.ranks import KNOTS, Ranks, learn_rank, rank_surprise
+from streamgen.robust.student import HUGE, clip
 
-_HISTORY = record(episode=EPISODE, ranks=RANKS)
+
+class History(Struct):
+    episode: Episode
+    ranks: Ranks
 
 
 class Calibrator(Storable):
@@ -25,43 +34,47 @@ class Calibrator(Storable):
     True
     """
 
-    def __init__(self, false_alarm_rate: float | None = None) -> None:
-        false_alarm_rate = 1e-4 if false_alarm_rate is None else false_alarm_rate
-        verdicts.threshold(false_alarm_rate)
+    def __init__(self, false_alarm_rate: float = FALSE_ALARM_RATE) -> None:
+        verdicts.check_rate(false_alarm_rate)
         self.false_alarm_rate = false_alarm_rate
-        self._history = np.zeros(1, _HISTORY)
+        self._history = np.zeros(1, History.dtype)
         self._events = 0
-        self._incidents = verdicts.Incidents()
+        self._pager = Pager()
 
     def judge(
         self, surprise: float | None, log_likelihood: float | None = None, learn: bool = True
     ) -> Result:
         """Judge `surprise` against earlier ones, then learn it. None stands for no evidence."""
-        event, nats = self._events, 0.0
+        event, nats, rate = self._events, 0.0, self.false_alarm_rate
         if surprise is not None and not math.isnan(surprise):
             nats = _calibrate(self._history, float(surprise), float(event), learn)
         self._events += learn
-        rate = self.false_alarm_rate
-        if event < WARM_UP:
-            return verdicts.warming_up(log_likelihood, rate)
-        return self._incidents.result(event, nats, log_likelihood, rate, {}, learn)
+        result = verdicts.result_of(nats if event >= WARM_UP else math.nan, log_likelihood, rate)
+        if result.anomalous:
+            time, signs = event * SECONDS_A_RECORD, [Sign((0, 0, 1, 0), nats, nats)]
+            result.alert = self._pager.decide(event, time, time, signs, -math.log(rate), learn)
+        return result
 
     def _state(self) -> dict[str, Any]:
-        incident = self._incidents.dump()
-        return {"history": self._history.tobytes(), "events": self._events, "incident": incident}
+        history = structs.store(self._history, version=1)
+        return {"history": history, "events": self._events, "pager": self._pager.dump()}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        self._history = np.frombuffer(state["history"], _HISTORY).reshape(1).copy()
-        if not valid_ranks(self._history[0]["ranks"]):
+        if "pager" not in state:
+            state = migrate_calibrator(state, History.dtype)
+        structs.load(state["history"], self._history, version=1)
+        if not 0 <= self._history[0]["ranks"]["size"] <= KNOTS:
             raise ValueError("the ranks are inconsistent")
-        self._events, self._incidents = int(state["events"]), verdicts.Incidents(*state["incident"])
+        self._events = int(state["events"])
+        self._pager.restore(state["pager"])
 
 
 @kernel
-def _calibrate(history: Record, raw: float, event: float, learn: bool) -> float:
+def _calibrate(history: Array[History], raw: float, event: float, learn: bool) -> float:
     episode, ranks, raw = history[0].episode, history[0].ranks, clip(raw, -HUGE, HUGE)
     surprise = rank_surprise(ranks, raw) if event >= WARM_UP else 0.0
     if learn:
-        follow_episode(episode, surprise, record_patience(event), False)
-        learn_rank(ranks, raw, rank_weight(episode))
+        weight = adapt.follow(episode, surprise > adapt.OUTLIER) ** 2
+        # Outliers that outlast the patience are the new normal, and count in full.
+        learn_rank(ranks, raw, 1.0 if episode.strain > adapt.burst_patience(event) else weight)
     return surprise

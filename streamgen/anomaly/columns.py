@@ -58,14 +58,14 @@ class Columns:
         texts = [n for n in names if isinstance(values[n], str) and n not in self._category_at]
         return Columns.of(self.time, (*self.numbers, *numbers), (*self.categories, *texts))
 
-    def pack_plain(self, x: Mapping[Any, Any], time: float, local_time: float) -> bytes | None:
+    def pack_plain(self, x: Mapping[Any, Any], time: float, offset: float) -> bytes | None:
         """Return the row of an event that has just the known numeric fields, or else None."""
         if type(x) is not dict or len(x) - (self.time in x) != len(self.numbers):
             return None
         try:
             values = self._all_numbers(x)
             if _PLAIN.issuperset(map(type, values)):
-                return self._pack(time, local_time, *values, *self._spare)
+                return self._pack(time, offset, *values, *self._spare)
         except (KeyError, struct.error):
             pass
         return None
@@ -87,9 +87,9 @@ class Columns:
             values[name] = value
         return values
 
-    def pack(self, values: Values, time: float, local_time: float) -> tuple[bytes, bool]:
+    def pack(self, values: Values, time: float, offset: float) -> tuple[bytes, bool]:
         """Return the row of `values`, and whether every one of them has a place in it."""
-        row, complete = [time, local_time, *[math.nan] * (self.width - FIRST_FIELD)], True
+        row, complete = [time, offset, *[math.nan] * (self.width - FIRST_FIELD)], True
         for name, value in values.items():
             at = (self.number_at if type(value) is float else self._category_at).get(name)
             if at is None:

@@ -1,23 +1,30 @@
 """The default detector."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from datetime import timedelta
 from typing import Any
 
+import numpy as np
 from river import base
 
 from streamgen.anomaly import verdicts
 from streamgen.anomaly.batch import Table
-from streamgen.anomaly.engine.common import OUTLIER, WARM_UP
-from streamgen.anomaly.engine.state import LOCAL_TIME
-from streamgen.anomaly.explanation import blame, departure, explain, signed_size
-from streamgen.anomaly.habits import Habits, Moment
-from streamgen.anomaly.interests import check_interests, is_of_interest
+from streamgen.anomaly.engine.predict import SEEDS
+from streamgen.anomaly.explanation import Review
+from streamgen.anomaly.forecasts import forecast_fields
+from streamgen.anomaly.interests import check_direction, check_min_size, is_of_interest
+from streamgen.anomaly.migration import migrate_detector
 from streamgen.anomaly.model import Model
-from streamgen.anomaly.result import Result
+from streamgen.anomaly.paging import SECONDS_A_RECORD, Pager
+from streamgen.anomaly.result import Forecast, Result
+from streamgen.anomaly.wall_clock import WallClock
+from streamgen.core.durations import FALSE_ALARM_INTERVAL, parse_duration
+from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.snapshot import Storable
-from streamgen.core.times import Clock
 from streamgen.core.values import find_value
+
+_VERSION = 2
 
 
 class Detector(base.AnomalyDetector, Storable):
@@ -29,13 +36,19 @@ class Detector(base.AnomalyDetector, Storable):
         The field that holds each event's time. With one, events are a time series; without, they
         are independent records.
     false_alarm_rate
-        An event is anomalous when its p-value is below this. It changes nothing that is learned.
+        An event is anomalous when its p-value is below this. By default that follows
+        `false_alarm_interval` in a series, and is 0.0001 for records. Neither changes what is learned.
     timezone
-        The zone of daily and weekly cycles, and of times that name none.
+        The zone of the cycles, and of times that name none. With UTC, a time that carries an
+        offset falls in the cycles by its own clock.
     direction
         For some fields, the only direction that matters: "up" or "down".
     min_size
         For some fields, the least distance from the expected value that matters, in their units.
+    false_alarm_interval
+        A series may raise one false alert in this long, on average: seconds, or text such as "30d".
+
+    One thread at a time may use a detector, even to score.
 
     Examples
     --------
@@ -53,74 +66,113 @@ class Detector(base.AnomalyDetector, Storable):
     def __init__(
         self,
         time: Hashable | None = None,
-        false_alarm_rate: float = 1e-4,
+        false_alarm_rate: float | None = None,
         timezone: str = "UTC",
         direction: Mapping[Any, str] | None = None,
         min_size: Mapping[Any, float] | None = None,
+        false_alarm_interval: float | str | timedelta = FALSE_ALARM_INTERVAL,
     ) -> None:
-        check_interests(direction, min_size)
         self.time = time
-        self.false_alarm_rate = false_alarm_rate
         self.timezone = timezone
+        self._clock = WallClock.of(timezone)
+        self._model = Model(time, verdicts.threshold_rule(None, FALSE_ALARM_INTERVAL))
+        self._rate: float | None = None
+        self.false_alarm_interval = false_alarm_interval
+        self.false_alarm_rate = false_alarm_rate
         self.direction = direction
         self.min_size = min_size
-        self._clock = Clock.of(timezone)
-        self._model = Model(time)
-        self._habits = Habits()
-        self._incidents = verdicts.Incidents()
+        self._pager = Pager()
         self._events = 0
         self._scored: tuple[object, object] | None = None
 
     @property
-    def false_alarm_rate(self) -> float:
+    def false_alarm_rate(self) -> float | None:
         return self._rate
 
     @false_alarm_rate.setter
-    def false_alarm_rate(self, rate: float) -> None:
-        # Below this surprise an event needs no explanation, and the engine alone deals with it.
-        self._ordinary = min(verdicts.threshold(rate), OUTLIER)
-        self._rate = rate
+    def false_alarm_rate(self, rate: float | None) -> None:
+        self._rate = None if rate is None else verdicts.check_rate(rate)
+        self._model.rule = verdicts.threshold_rule(self._rate, parse_duration(self._interval))
+
+    @property
+    def false_alarm_interval(self) -> float | str | timedelta:
+        return self._interval
+
+    @false_alarm_interval.setter
+    def false_alarm_interval(self, interval: float | str | timedelta) -> None:
+        try:
+            seconds = parse_duration(interval)
+        except ConfigError as error:
+            raise ConfigError(f"false_alarm_interval {error}") from None
+        self._interval = seconds if isinstance(interval, timedelta) else interval
+        self._model.rule = verdicts.threshold_rule(self._rate, seconds)
+
+    @property
+    def direction(self) -> Mapping[Any, str] | None:
+        return self._direction
+
+    @direction.setter
+    def direction(self, direction: Mapping[Any, str] | None) -> None:
+        check_direction(direction)
+        self._direction = direction
+
+    @property
+    def min_size(self) -> Mapping[Any, float] | None:
+        return self._min_size
+
+    @min_size.setter
+    def min_size(self, min_size: Mapping[Any, float] | None) -> None:
+        check_min_size(min_size)
+        self._min_size = min_size
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that its arrays take now. It is small until the key has had a few events."""
+        return self._model.nbytes
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"false_alarm_rate", "direction", "min_size"}
+        return {"false_alarm_rate", "false_alarm_interval", "direction", "min_size"}
 
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """Return the `score` of `explain_one`."""
-        self._load(x, None)
-        surprise, _ = self._model.judge()
-        if surprise >= self._ordinary:
+        model = self._model
+        self._load(x)
+        model.judge()
+        if self._direction or self._min_size:
             return self._review(learn=False, explained=False).score
-        if self._model.is_plain:  # just numbers, which `learn_one` need not read again
+        if model.is_plain:  # just numbers, which `learn_one` need not read again
             self._scored = x, {**x}
-        return verdicts.score(surprise)
+        surprise = model.verdict[0]
+        return verdicts.score(surprise) if surprise == surprise else 0.0
 
     def explain_one(self, x: Mapping[Any, Any]) -> Result:
         """Return the whole judgement of `x`, without learning it."""
-        self._load(x, None)
+        self._load(x)
         return self._review(learn=False)
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         """Learn `x`. After `score_one` on the same event, it is not judged again."""
         scored = self._scored
         if not (scored and x is scored[0] and x == scored[1] and self._model.is_judged):
-            self._load(x, None)
-        if self._model.learn_ordinary(self._ordinary) is None:
-            self._review(learn=True, explained=False)
-        else:
+            self._load(x)
+        if self._events >= SEEDS and self._model.learn_ordinary():
             self._events += 1
+        else:
+            self._review(learn=True, explained=False)
 
-    def score_learn_one(self, x: Mapping[Any, Any], t: float | None = None) -> Result:
-        """Judge `x`, then learn it. `t`, in epoch seconds, stands in for the time field."""
-        self._load(x, t)
-        judged = self._model.learn_ordinary(self._ordinary)
-        if judged is None:
-            return self._review(learn=True)
-        self._events += 1
-        surprise, density = judged
-        if self._events > WARM_UP and density == density:
-            return verdicts.ordinary(surprise, density, self._rate)
-        return self._result(self._events - 1, surprise, density, {}, True)
+    def score_learn_one(
+        self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0
+    ) -> Result:
+        """Judge `x`, then learn it.
+
+        `t`, in epoch seconds, stands in for the time field, and `offset` for its offset from UTC.
+        """
+        self._load(x, t, offset)
+        if self._events >= SEEDS and self._model.learn_ordinary():
+            self._events += 1
+            return verdicts.result_of(*self._model.verdict)
+        return self._review(learn=True)
 
     def score_learn_many(self, X: Any) -> Any:
         """Judge and then learn each row in order, exactly as one event at a time.
@@ -130,10 +182,36 @@ class Detector(base.AnomalyDetector, Storable):
         """
         table = Table(X, self.time, self._clock)
         while table.done < len(table):
-            self._events += table.learn_ordinary(self._model, self._ordinary, self._events)
+            if self._events >= SEEDS:
+                self._events += table.learn_ordinary(self._model)
             if table.done < len(table):
                 table.add(self.score_learn_one(*table.next_event()))
-        return table.results(self._rate)
+        return table.results()
+
+    def predict_ahead(
+        self, times: Iterable[Any], level: float = 0.95
+    ) -> list[dict[Hashable, Forecast]]:
+        """Return, for each of `times`, every numeric field's expected value and range.
+
+        A range holds the value with probability `level`. A field with under 16 values is left out.
+
+        >>> detector = Detector(time="t")
+        >>> for hour in range(500):
+        ...     detector.learn_one({"t": 3600 * hour, "users": 80 * (9 <= hour % 24 < 17) + hour % 5})
+        >>> night, noon = detector.predict_ahead(["1970-02-01T03:00", "1970-02-01T12:00"])
+        >>> round(night["users"].expected, -1), round(noon["users"].expected, -1)
+        (0.0, 80.0)
+        """
+        if self.time is None:
+            raise ConfigError("only a series has later times: give the detector a time field")
+        if not 0.0 < level < 1.0:
+            raise ConfigError(f"level must lie between 0 and 1, not {level!r}")
+        if isinstance(times, str) or not isinstance(times, Iterable):
+            raise BadInput(f"expected a list of times, not {times!r:.60}")
+        rows = np.array([self._clock.read(time) for time in times], np.float64).reshape(-1, 2)
+        if np.isnan(rows).any():
+            raise BadInput("a time to predict for is missing")
+        return forecast_fields(self._model, rows, level)
 
     def ranges(self, limit: int) -> dict[Hashable, list[float]]:
         """Return `[value, low, high]` for the first `limit` numeric fields of the last event."""
@@ -147,84 +225,68 @@ class Detector(base.AnomalyDetector, Storable):
         """Say what each field is: "number", "running total", "category" or "identifier"."""
         return self._model.field_kinds()
 
-    def _load(self, x: Mapping[Any, Any], t: float | None) -> None:
+    def _load(self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0) -> None:
         self._scored = None
-        if self.time is not None and t is None:
-            t = self._clock.parse(find_value(x, self.time))
-        if self.time is None or t is None:
-            self._model.load(x, math.nan, math.nan)
+        if self.time is None:
+            self._model.load(x, math.nan, 0.0)
+        elif t is None:
+            self._model.load(x, *self._clock.read(find_value(x, self.time)))
         else:
-            self._model.load(x, t, self._clock.local(t))
+            self._model.load(x, t, self._clock.offset_at(t, offset))
 
     def _review(self, learn: bool, explained: bool = True) -> Result:
-        """Judge the loaded event in full: who is to blame, and what excuses or outweighs them."""
+        """Judge the loaded event in full: who is to blame, whether that matters, and if it pages."""
         model = self._model
-        surprise, log_likelihood = model.judge()
-        ranges = model.ranges.copy()
-        moment = Moment(self._events, model.row.item(LOCAL_TIME), model.pace)
-        blamed = self._blame(surprise)
-        sizes: dict[int, float] = {}
-        excused: set[int] = set()
-        while model.timed and surprise > OUTLIER:
-            sizes |= {j: departure(model, j) for j in blamed if j < len(model.columns.numbers)}
-            habitual = {j for j in sizes if self._habits.excuses(j, sizes[j], moment)}
-            if habitual <= excused:
-                break
-            excused |= habitual
-            blamed = self._blame(surprise := model.judge(excused)[0])
-        muted = set(excused)
-        while (self.direction or self.min_size) and math.exp(-surprise) < self._rate:
-            dull = {j for j in blamed if not self._matters(j)}
-            if not dull:
-                break
-            muted |= dull
-            blamed = self._blame(surprise := model.judge(muted)[0])
-        reasons = []
-        if explained and math.exp(-surprise) < self._rate:
-            reasons = [explain(model, place, share) for place, share in blamed.items()]
+        model.judge()
+        (surprise, log_likelihood, threshold), ranges = model.verdict, model.ranges.copy()
+        result = verdicts.result_of(surprise, log_likelihood, threshold)
+        muted: set[int] = set()
+        while result.anomalous:
+            review = Review(model, surprise, -math.log(threshold))
+            if dull := {place for place in review.shares if not self._matters(review, place)}:
+                model.judge(muted := muted | dull)
+                result = verdicts.result_of(surprise := model.verdict[0], log_likelihood, threshold)
+                continue
+            result.explanation = [review.reason(place) for place in review.shares if explained]
+            result.alert = self._pages(review, threshold, learn)
+            break
         if learn:
-            model.learn(excused)  # first, as it may refuse a new field
-            self._habits.learn(sizes, moment)
-        result = self._result(self._events, surprise, log_likelihood, blamed, learn)
-        result.explanation = reasons
+            model.learn()
+            self._events += 1
         model.ranges[: len(ranges)] = ranges
-        model.release_state()
-        self._events += learn
+        if learn and self._events < SEEDS:
+            model.rest()
         return result
 
-    def _blame(self, surprise: float) -> dict[int, float]:
-        return blame(self._model) if surprise >= self._ordinary else {}
-
-    def _matters(self, j: int) -> bool:
-        reason = explain(self._model, j, 1.0)
-        if isinstance(reason.value, str) or reason.aspect == "stuck":  # neither has a size
+    def _matters(self, review: Review, place: int) -> bool:
+        size = review.signed_size(place) if self._direction or self._min_size else None
+        if size is None:
             return True
-        size = signed_size(self._model, j, reason)
-        return is_of_interest(reason.field, size, self.direction, self.min_size)
+        name = self._model.columns.numbers[place]
+        return is_of_interest(name, size, self._direction, self._min_size)
 
-    def _result(
-        self, event: int, surprise: float, likelihood: float, blamed: dict[int, float], learn: bool
-    ) -> Result:
-        density = None if math.isnan(likelihood) else likelihood
-        if event < WARM_UP:
-            return verdicts.warming_up(density, self._rate)
-        return self._incidents.result(event, surprise, density, self._rate, blamed, learn)
+    def _pages(self, review: Review, threshold: float, learn: bool) -> bool:
+        time, age = self._model.time_and_age(self._events * SECONDS_A_RECORD)
+        signs = review.signs()
+        return self._pager.decide(self._events, time, age, signs, -math.log(threshold), learn)
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "events": self._events,
-            "incident": self._incidents.dump(),
-            "habits": self._habits.dump(),
-            **self._model.dump(),
-        }
+        own = {"version": _VERSION, "events": self._events, "pager": self._pager.dump()}
+        return own | self._model.dump()
 
     def _restore(self, state: dict[str, Any]) -> None:
+        if "version" not in state:
+            state = migrate_detector(state, self.time, self.timezone)
+        elif state["version"] != _VERSION:
+            raise SnapshotError("the detector was stored by a newer streamgen: upgrade")
         self._model.restore(state)
-        self._events, self._incidents = int(state["events"]), verdicts.Incidents(*state["incident"])
-        self._habits.restore(state["habits"])
+        self._pager.restore(state["pager"])
+        self._events = int(state["events"])
+        if self._events < SEEDS:
+            self._model.rest()
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Copy and pickle as the snapshot does, as the arrays share memory and hold scratch."""
+        """Copy and pickle as the snapshot does, so that a pickle opens in later releases too."""
         return self._get_params(), self._state()
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:

@@ -1,181 +1,137 @@
 """Which fields made an event surprising, in what way, and what was expected of them."""
 
-import heapq
 import math
+from collections import defaultdict
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.common import Record
-from streamgen.anomaly.engine.examples import FARTHEST_PART
-from streamgen.anomaly.engine.joint import UNIT
-from streamgen.anomaly.engine.peaks import widen
-from streamgen.anomaly.engine.streaks import FREQUENCY
-from streamgen.anomaly.engine.watch import RANGE_WIDENING
+from streamgen.anomaly.engine import evidence as e
+from streamgen.anomaly.engine.neighbours import FARTHEST_PART
 from streamgen.anomaly.model import Model
+from streamgen.anomaly.paging import Sign
 from streamgen.anomaly.result import Reason
+from streamgen.robust.joint import UNIT
 
 _MOST_REASONS = 5
 _LEAST_SHARE = 0.05
-_ASPECTS: dict[int | None, str] = {
-    s.STUCK: "stuck",
-    s.CHANGE: "change",
-    s.VOLATILITY: "volatility",
-    **dict.fromkeys((s.RELATION, s.LASTING_RELATION, s.IN_CONTEXT, None), "relation"),
-}
-# When several watches fire, the one that is plainest to a reader explains the field.
+# When several tests fire, the one that is plainest to a reader explains the field.
 _PLAINEST_FIRST = (
-    s.STUCK, s.LEVEL, s.GAP, s.IN_CONTEXT, s.DEVIATION, s.RELATION, s.CHANGE,
-    s.RECENT_DEVIATION, s.LASTING_DEVIATION, s.LASTING_RELATION, s.VOLATILITY,
+    e.REPEATS, e.STAY, e.LEVEL, e.EXTREME, e.CONTEXT, e.RELATION, e.RARITY, e.PAIRING, e.CHANGE,
+    e.SHORT, e.FREQUENCY, e.LONG, e.LASTING_RELATION, e.SPREAD,
 )  # fmt: skip
+_WITHOUT_SIZE = (e.REPEATS, e.STAY, e.FREQUENCY)
 
 
-def blame(model: Model) -> dict[int, float]:
-    """Return the shares of blame for the event just judged, largest first.
+class Found(NamedTuple):
+    """The engine's `Finding`."""
+
+    place: int
+    test: int
+    surprise: float
+    part: float
+    size: float
+    range: tuple[float, float, float]
+    regime: float
+    is_untimely: bool
+
+
+class Review:
+    """What the tests found in the anomalous event that a model has just judged.
 
     Fields go by their place: the numbers, and then the categories.
     """
-    notes, choices = model.array("field_notes"), model.array("choices")
-    numbers, categories = len(model.columns.numbers), len(model.columns.categories)
-    # Roughly in nats. `fmax` turns the NaN of a missing field into no evidence.
-    squares = notes["z"] ** 2 + np.fmax(notes["statistics"][:, s.RELATION] ** 2, 0.0)
-    if model.timed and model.array("notes")["surprises"][0, s.DRIFT]:
-        squares += 2.0 * notes["drift"] ** 2
-    evidence = np.fmax(notes["surprises"].max(axis=1) + squares / 4.0, 0.0)[:numbers].tolist()
-    if categories:
-        rarity = np.maximum(choices["alone"], choices["beside"])
-        evidence += (rarity + choices["surprises"].max(axis=1))[:categories].tolist()
-    if not sum(evidence) > 0.0:  # exactly as expected can itself be rare
-        evidence = (notes["z"][:numbers] == 0.0).tolist()
-    worst = heapq.nlargest(_MOST_REASONS, enumerate(evidence), key=lambda item: item[1])
-    least = _LEAST_SHARE * sum(size for _, size in worst)
-    total = sum(size for _, size in worst if size > least)
-    return {place: size / total for place, size in worst if size > least}
 
+    def __init__(self, model: Model, surprise: float, threshold: float) -> None:
+        self._model, self._threshold = model, threshold
+        self._numbers = model.columns.layout.numbers
+        self._found: dict[int, list[Found]] = defaultdict(list)
+        for found in map(Found._make, model.findings(threshold)):
+            self._found[found.place].append(found)
+        whole = self._found.pop(model.columns.layout.subjects - 1, [])
+        self._whole = [found for found in whole if found.surprise >= threshold]
+        self._surprise = surprise
+        #: Each blamed field's share, largest first.
+        self.shares = self._blame()
 
-def explain(model: Model, place: int, share: float) -> Reason:
-    """Say what was odd about a blamed field of the event just judged."""
-    numbers = len(model.columns.numbers)
-    if place < numbers:
-        return _number_reason(model, place, share)
-    return _category_reason(model, place - numbers, share)
+    def signs(self) -> list[Sign]:
+        """Return the ways in which the event is anomalous."""
+        signs = []
+        for place in self.shares:
+            subject = place if place < self._numbers else self._numbers - 1 - place
+            for found in self._found[place]:
+                side = math.copysign(1.0, found.size)
+                if found.test == e.RARITY:
+                    side = self._model.value_at(place)
+                if found.surprise >= self._threshold and found.size:
+                    kind = subject, found.test, side, found.regime
+                    signs.append(Sign(kind, abs(found.size), min(found.surprise, self._surprise)))
+        # The whole event's tests speak in the name of the field that has most part in them.
+        for found in self._whole if self.shares and not signs else ():
+            kind = next(iter(self.shares)), found.test, 1.0, 0.0
+            signs.append(Sign(kind, found.size, self._surprise))
+        return signs
 
+    def signed_size(self, place: int) -> float | None:
+        """Return how far above what was expected a field is, or None if its fault has no size."""
+        found = self._telling(place)
+        if place >= self._numbers or found.test in _WITHOUT_SIZE:
+            return None
+        if found.test == e.SPREAD:
+            return self._model.value_at(place) - found.range[0]
+        return found.size
 
-def departure(model: Model, j: int) -> float:
-    """Return how far field j of a series lies above its baseline."""
-    note = model.array("field_notes")[j]
-    return float(note["signal"] - note["forecast"]["baseline"])
+    def reason(self, place: int) -> Reason:
+        found, share = self._telling(place), self.shares[place]
+        if place >= self._numbers:
+            return self._category_reason(place - self._numbers, found, share)
+        name, value = self._model.columns.numbers[place], self._model.value_at(place)
+        expected, low, high = found.range
+        aspect = "time of day" if found.is_untimely else e.TABLE[found.test].aspect
+        is_isolated = any(whole.test == e.ISOLATION for whole in self._whole)
+        if is_isolated and found.surprise < self._threshold and low <= value <= high:
+            return Reason(name, value, self._nearest_example(place), share, aspect="relation")
+        return Reason(name, value, expected, share, low, high, aspect)
 
+    def _blame(self) -> dict[int, float]:
+        """Weigh each field by its own surprise and its part in the whole event's, both in nats."""
+        weights = {
+            place: max(found.surprise for found in rows) + rows[0].part / 4.0
+            for place, rows in self._found.items()
+        }
+        worst = sorted(weights.items(), key=itemgetter(1), reverse=True)[:_MOST_REASONS]
+        least = _LEAST_SHARE * sum(weight for _, weight in worst)
+        kept = [item for item in worst if item[1] > least] or [(p, 1.0) for p, _ in worst[:1]]
+        total = sum(weight for _, weight in kept)
+        return {place: weight / total for place, weight in kept}
 
-def signed_size(model: Model, j: int, reason: Reason) -> float:
-    """Return how far above or below what was expected field j is, in the way that is odd."""
-    state, watch = model.state, _telling_watch(model, j)
-    field, note = state.fields[j], state.field_notes[j]
-    statistics, unit = note["statistics"], note["unit"]
-    low, high = _usual(state.field_peaks[j, s.LEVEL])
-    # Soon after another anomaly the forecast is astray, and only the usual range can be trusted.
-    if state.key[0]["episode"]["outliers"] or field["renewal"]["doubts"]:
-        inside = low <= note["signal"] <= high
-        return 0.0 if inside else float((note["signal"] - field["centre"]) * unit)
-    if watch in (s.RECENT_DEVIATION, s.LASTING_DEVIATION):
-        return float(statistics[watch] * note["forecast"]["leeway"] * unit)
-    if watch == s.LASTING_RELATION:
-        return float(statistics[watch] * note["related_scale"] * unit)
-    if watch == s.VOLATILITY:
-        return math.copysign(statistics[watch] ** 2 * unit, statistics[s.LASTING_DEVIATION])
-    return float(reason.value) - float(reason.expected or 0.0)
+    def _telling(self, place: int) -> Found:
+        rows = self._found[place]
+        fired = [found for found in rows if found.surprise >= self._threshold]
+        if fired:
+            return min(fired, key=lambda found: _PLAINEST_FIRST.index(found.test))
+        return max(rows, key=lambda found: found.surprise)
 
+    def _nearest_example(self, j: int) -> float:
+        """Return field j of the sampled record that is nearest in the other fields."""
+        model = self._model
+        examples = model.array("examples")["values"]
+        if j >= len(examples) or not (unit := model.array("joint")[UNIT, j]):
+            return self._telling(j).range[0]
+        signal = model.array("number_notes")[j]["signal"]
+        own = np.minimum(abs(examples[j] - signal["size"]) / unit, FARTHEST_PART**0.5) ** 2
+        nearest = examples[j, np.argmin(model.array("neighbours")[0]["distances"] - own)]
+        return float(signal["base"] + signal["unit"] * nearest)
 
-def _number_reason(model: Model, j: int, share: float) -> Reason:
-    state, watch = model.state, _telling_watch(model, j)
-    note, peaks = state.field_notes[j], state.field_peaks[j]
-    value, low, high = state.ranges[j].tolist()
-    reason = Reason(
-        model.columns.numbers[j], value, None, share, aspect=_ASPECTS.get(watch, "level")
-    )
-    if watch in (s.RELATION, s.LASTING_RELATION):
-        centre, scale = note["related"], note["related_scale"]
-    elif watch == s.IN_CONTEXT:
-        centre, scale = note["context"], note["context_scale"]
-    elif watch in (s.DEVIATION, s.RECENT_DEVIATION, s.LASTING_DEVIATION):
-        centre, scale = note["forecast"]["baseline"], note["forecast"]["leeway"]
-        least, most = _usual(peaks[s.LEVEL])
-        if note["forecast"]["profile"] and least <= note["signal"] <= most:
-            reason.aspect = "time of day"
-    elif watch == s.LEVEL and model.timed and low <= value <= high:  # the forecast has followed it
-        centre, scale = 0.0, 1.0
-    else:
-        reason.expected = _in_units(note, _likeliest(model, j, watch))
-        if watch not in (s.GAP, None):
-            reason.low, reason.high = low, high
-        return reason
-    reason.low, reason.high = (
-        _in_units(note, centre + scale * end) for end in _usual(peaks[watch])
-    )
-    reason.expected = _in_units(note, centre + scale * peaks[watch]["centre"])
-    return reason
-
-
-def _likeliest(model: Model, j: int, watch: int | None) -> float:
-    """Return the signal that was expected of field j, which never lies between its modes."""
-    state = model.state
-    field, note = state.fields[j], state.field_notes[j]
-    examples, holes = field["examples"], field["holes"]
-    if watch is None:  # that of the example which is nearest in the other fields
-        unit = state.joint_models[s.VALUES, UNIT, j] if j < s.JOINT_FIELDS else 0.0
-        own = (
-            np.minimum(abs(examples - note["signal"]) / (unit or math.inf), FARTHEST_PART**0.5) ** 2
-        )
-        return float(examples[np.argmin(state.notes[0]["neighbours"]["distances"] - own)])
-    if model.timed and watch != s.GAP:
-        return float(note["forecast"]["value"])
-    low, high = _usual(state.field_peaks[j, s.LEVEL])
-    for guess in (note["context"], note["related"], field["centre"]):
-        if low <= guess <= high and not ((holes["start"] < guess) & (guess < holes["end"])).any():
-            return float(guess)
-    return float(examples[np.argmin(abs(examples - note["signal"]))])
-
-
-def _telling_watch(model: Model, j: int) -> int | None:
-    """Return the watch that best describes field j, or None for a combination never seen."""
-    note, event = model.state.field_notes[j], model.state.notes[0]
-    fired = [watch for watch in _PLAINEST_FIRST if note["surprises"][watch]]
-    # A sensor that froze soon breaks relations too, but its repeats are the plainer fault.
-    repeats = note["statistics"][s.STUCK] ** 2
-    if repeats >= 3 and (1.0 - model.state.fields[j]["change_rate"]) ** repeats < 1e-4:
-        return s.STUCK
-    if fired:
-        return fired[0]
-    if event["surprises"][s.DRIFT] and abs(note["drift"]) > abs(note["z"]):
-        return s.LASTING_DEVIATION
-    if abs(note["statistics"][s.RELATION]) > max(1.2 * abs(note["z"]), 2.5):
-        return s.RELATION
-    if event["surprises"][s.ISOLATION] and abs(note["z"]) < 3.0:
-        return None
-    return s.CHANGE if model.timed else s.LEVEL
-
-
-def _usual(peaks: Record) -> tuple[float, float]:
-    high, negated_low = peaks["anchor"].tolist()
-    return widen(-negated_low, peaks["centre"], high, RANGE_WIDENING)
-
-
-def _in_units(note: Record, signal: float) -> float:
-    """Turn a running total's rate back into the total."""
-    return float(note["base"] + signal * note["unit"])
-
-
-def _category_reason(model: Model, c: int, share: float) -> Reason:
-    state, name = model.state, model.columns.categories[c]
-    category, choice = state.categories[c], state.choices[c]
-    weights, aspect = category["weights"], "rare category"
-    if choice["slot"] < 0:
-        aspect = "new category"
-    elif choice["surprises"].any():
-        aspect = "frequency" if choice["surprises"][FREQUENCY] else "stuck"
-    elif choice["beside"] > choice["alone"]:
-        other = choice["other"]
-        weights, aspect = state.pairs[other, c, state.choices[other]["slot"]], "relation"
-    code = category["codes"][np.argmax(weights)]
-    expected = model.labels[c].get(int(code)) if math.isfinite(code) else None
-    return Reason(name, str(model.values[name]), expected, share, aspect=aspect)
+    def _category_reason(self, c: int, found: Found, share: float) -> Reason:
+        model, name = self._model, self._model.columns.categories[c]
+        category, choices = model.array("categories")[c], model.array("choices")
+        weights: Any = category["weights"]
+        aspect = "new category" if choices[c]["slot"] < 0 else e.TABLE[found.test].aspect
+        if found.test == e.PAIRING and choices[c]["beside"]:
+            other = choices[c]["other"]
+            weights = model.array("pairs")[other, c, choices[other]["slot"]]
+        code = category["codes"][np.argmax(weights)]
+        expected = model.labels[c].get(int(code)) if math.isfinite(code) else None
+        return Reason(name, str(model.values[name]), expected, share, aspect=aspect)

@@ -2,9 +2,18 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 #: The threshold where no setting and no pace of events gives another.
 FALSE_ALARM_RATE = 1e-4
+
+
+class Forecast(NamedTuple):
+    """A field's expected value at a later time, and the range that is likely to hold it."""
+
+    expected: float
+    low: float
+    high: float
 
 
 @dataclass(slots=True)

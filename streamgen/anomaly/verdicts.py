@@ -1,25 +1,32 @@
-"""From surprise to the result's p-value, score and flags."""
+"""Thresholds, and the way from a surprise to a result's p-value and score."""
 
+import functools
 import math
-from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import TypeVar
 
-from streamgen.anomaly.engine.common import OUTLIER
-from streamgen.anomaly.engine.episodes import QUIET
-from streamgen.anomaly.result import Result
+import numpy as np
+
+from streamgen.anomaly.engine.adapt import OUTLIER
+from streamgen.anomaly.result import FALSE_ALARM_RATE, Result
 from streamgen.core.errors import ConfigError
 from streamgen.core.kernels import Floats
 
-_MUCH_WORSE = 2.0
-_ALONE = 0.4  # a field with this share of the blame is a fault of its own
+#: However slow a series is, a p-value above this is never anomalous by its interval.
+LOOSEST_RATE = 1e-3
 _Surprise = TypeVar("_Surprise", float, Floats)
 
 
-def threshold(false_alarm_rate: float) -> float:
-    """Return a surprise just short of that from which events are anomalous."""
-    if isinstance(false_alarm_rate, str) or not 0.0 < false_alarm_rate < 1.0:
-        raise ConfigError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate!r}")
-    return -math.log(false_alarm_rate) * (1.0 - 1e-12)
+def check_rate(rate: object) -> float:
+    if not isinstance(rate, Real) or not 0.0 < float(rate) < 1.0:
+        raise ConfigError(f"false_alarm_rate must lie between 0 and 1, not {rate!r}")
+    return float(rate)
+
+
+@functools.lru_cache(maxsize=16)
+def threshold_rule(rate: float | None, interval: float) -> Floats:
+    """Return the settings as the engine takes them. All keys share the array."""
+    return np.array([rate or 0.0, interval, LOOSEST_RATE, FALSE_ALARM_RATE])
 
 
 def score(surprise: _Surprise) -> _Surprise:
@@ -27,46 +34,11 @@ def score(surprise: _Surprise) -> _Surprise:
     return surprise / (surprise + OUTLIER)
 
 
-class Incidents:
-    """Groups anomalous events: one alerts if it is the first, much worse, or another field's."""
-
-    def __init__(self, last: float = -QUIET, peak: float = 0.0, places: Iterable[int] = ()) -> None:
-        self._last, self._peak, self._places = float(last), float(peak), tuple(map(int, places))
-
-    def dump(self) -> list[object]:
-        """Return the constructor's arguments."""
-        return [self._last, self._peak, self._places]
-
-    def result(
-        self,
-        event: int,
-        surprise: float,
-        log_likelihood: float | None,
-        rate: float,
-        blamed: Mapping[int, float],
-        learn: bool,
-    ) -> Result:
-        """Return the result of the `event`-th event, which is past warm-up."""
-        result = ordinary(surprise, log_likelihood, rate)
-        if result.p_value < rate:
-            result.anomalous = True
-            # The bar that a further alert must clear holds for a while, and then sinks to nothing.
-            peak = self._peak * min(max(2.0 - 2.0 * (event - self._last) / QUIET, 0.0), 1.0)
-            known = self._places if peak else ()
-            spread = any(share > _ALONE and place not in known for place, share in blamed.items())
-            bar = min(peak, -math.log(rate)) if spread else peak
-            result.alert = surprise > _MUCH_WORSE * bar
-            if learn:
-                self._last, self._peak = float(event), max(peak, surprise)
-                self._places = tuple(sorted({*known, *blamed}))
-        return result
-
-
-def ordinary(surprise: float, log_likelihood: float | None, rate: float) -> Result:
-    return Result(
-        log_likelihood, math.exp(-surprise), score(surprise), False, False, False, [], rate
-    )
-
-
-def warming_up(log_likelihood: float | None, rate: float) -> Result:
-    return Result(log_likelihood, 1.0, 0.0, False, False, True, [], rate)
+def result_of(surprise: float, log_likelihood: float | None, threshold: float) -> Result:
+    """Return a result with no alert and no explanation. A surprise of NaN stands for warm-up."""
+    if log_likelihood != log_likelihood:
+        log_likelihood = None
+    if surprise != surprise:
+        return Result(log_likelihood, 1.0, 0.0, False, False, True, [], threshold)
+    p_value, rank = math.exp(-surprise), surprise / (surprise + OUTLIER)
+    return Result(log_likelihood, p_value, rank, p_value < threshold, False, False, [], threshold)

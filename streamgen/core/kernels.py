@@ -47,6 +47,12 @@ def subkernel(function: _F) -> _F:
     return cast(_F, numba.njit(error_model="numpy", forceinline=True, **options)(function))
 
 
+def routine(function: _F) -> _F:
+    """Like `subkernel`, for a function of records and numbers, which is as quick to call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(_F, numba.njit(error_model="numpy", **options)(function))
+
+
 def shared(function: _F) -> _F:
     """Let kernels call `function`, which stays plain Python for everyone else."""
     return cast(_F, register_jitable(function))
@@ -66,7 +72,7 @@ def pointer(typing_context: Any, address: Any) -> Any:
 def _cache_folder(package: str) -> Path | None:
     """Name the folder after the sources, as numba alone misses edits to a callee's file."""
     digest = hashlib.sha256(Path(__file__).read_bytes())
-    for name in (package, "stats"):
+    for name in (package, "stats", *["robust"] * (package == "anomaly")):
         for source in sorted((_PACKAGE / name).rglob("*.py")):
             digest.update(source.read_bytes())
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

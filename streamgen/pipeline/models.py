@@ -41,7 +41,8 @@ class DetectorKind:
     def __init__(self, config: PipelineConfig) -> None:
         extra = config.model.model_extra or {}
         self._thresholds: dict[str, Any] = {
-            "false_alarm_rate": config.model.false_alarm_rate or 1e-4,
+            "false_alarm_rate": config.model.false_alarm_rate,
+            "false_alarm_interval": config.model.false_alarm_interval,
             "direction": extra.get("direction"),
             "min_size": extra.get("min_size"),
         }
@@ -55,11 +56,11 @@ class DetectorKind:
         return Detector(time=self._time, timezone=self._timezone, **self._thresholds)
 
     def step(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
-        result = model.score_learn_one(event.fields, event.time)
+        result = model.score_learn_one(event.fields, event.time, event.offset)
         return result, {"ranges": model.ranges(self._ranges)} if self._ranges else {}
 
     def learn(self, model: Detector, event: Event) -> None:
-        model.score_learn_one(event.fields, event.time)
+        model.score_learn_one(event.fields, event.time, event.offset)
 
     def dump(self, model: Detector) -> bytes:
         return model.to_bytes()

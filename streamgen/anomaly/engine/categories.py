@@ -1,72 +1,78 @@
 """Categorical fields: how rare a value is, alone and beside the others.
 
-Values are 32-bit codes. An identifier needs no rule of its own: nearly every value is new, so a
-new one is no surprise.
+Values are 32-bit codes, under a Dirichlet posterior that keeps a share for new ones. An identifier
+needs no rule of its own: nearly every value is new, so a new one is no surprise.
 """
 
 import math
+from typing import Annotated
 
-from streamgen.anomaly.engine.common import (
-    MEMORY,
-    SIGMAS_PER_SPREAD,
-    WARM_UP,
-    Record,
-    clip,
-    record,
-)
-from streamgen.anomaly.engine.fields import trifle
-from streamgen.anomaly.engine.streaks import STREAK, STREAK_WATCHES
-from streamgen.core.kernels import Floats, subkernel
+from streamgen.anomaly.engine.fields import LEAST_SHARE, RECORD_MEMORY, SIGMAS
+from streamgen.anomaly.engine.trends import Sequence
+from streamgen.core.kernels import Floats, routine, subkernel
+from streamgen.core.structs import Array, Struct
+from streamgen.robust.student import WINSOR, clip, gain
 
 SLOTS = 128
-LEVELS = 32  # the first values of a related field, whose relations are learned
+#: The first categorical fields, and the first values of each, whose relations are learned.
+RELATED, LEVELS = 8, 32
 _ENOUGH = 24.0  # events of one value, before numbers are expected to depend on it
-_MEMORY = 50_000.0
-_NARROWING_GAIN = 0.005
-
-CATEGORY = record(
-    count=float, total=float, novelty=float, codes=SLOTS, weights=SLOTS, streak=STREAK
-)
-CHOICE = record(
-    present=bool,
-    slot=int,
-    share=float,
-    alone=float,
-    beside=float,
-    other=int,
-    rarity=float,
-    statistics=STREAK_WATCHES,
-    surprises=STREAK_WATCHES,
-)
-# What a numeric field is like while a category has one value.
-CONTEXT = record(count=float, centre=float, spread=float)
+_MEMORY = 50_000.0  # events: enough to know a value that comes once in 10,000
 
 
-@subkernel
-def judge_category(category: Record, choice: Record, code: float) -> float:
-    """Find the value's slot and surprise, and return its log probability."""
-    choice.present, choice.slot = not math.isnan(code), -1
-    choice.share = choice.alone = choice.beside = 0.0
-    if not choice.present or category.count == 0.0:
-        return 0.0
+class Category(Struct):
+    count: float
+    total: float
+    #: The recent share of values that were new.
+    novelty: float
+    codes: Annotated[Array[float], SLOTS]
+    weights: Annotated[Array[float], SLOTS]
+    sequence: Sequence
+
+
+class Choice(Struct):
+    """One event's value of a category."""
+
+    is_present: bool
+    slot: int  # -1 for a new value
+    chance: float
+    # Its surprise alone, and beside the value of the category `other`.
+    alone: float
+    beside: float
+    other: int
+    average_rarity: float
+
+
+class Context(Struct):
+    """What a numeric field is like while a category has one value."""
+
+    count: float
+    centre: float
+    spread: float
+
+
+@routine
+def predict_category(category: Category, choice: Choice, code: float) -> None:
+    """Find the value's slot, its chance, and the surprise of one at least as rare."""
+    choice.is_present, choice.slot = not math.isnan(code), -1
+    choice.chance, choice.alone, choice.beside = 1.0, 0.0, 0.0
+    if not choice.is_present or category.count == 0.0:
+        return
     for k in range(SLOTS):
         if category.codes[k] == code and category.weights[k] > 0.0:
             choice.slot = k
-    new = clip(category.novelty + _unseen_chance(category.count), 0.0, 1.0 - 1e-3)
-    chance = as_rare = new
+    choice.chance = as_rare = new = clip(category.novelty + _unseen(category.count), 0.0, 0.999)
     if choice.slot >= 0:
         weight, rarer = category.weights[choice.slot], 0.0
         for k in range(SLOTS):
             rarer += category.weights[k] if category.weights[k] <= weight else 0.0
-        chance = choice.share = (1.0 - new) * weight / category.total
+        choice.chance = (1.0 - new) * weight / category.total
         as_rare = new + (1.0 - new) * rarer / category.total
-    if category.count >= WARM_UP / 3:
-        choice.alone = max(-math.log(as_rare), 0.0)
-    return math.log(chance)
+    choice.alone = max(-math.log(as_rare), 0.0)
 
 
 @subkernel
-def judge_pairs(categories: Record, choices: Record, pairs: Floats) -> None:
+def predict_pairs(categories: Array[Category], choices: Array[Choice], pairs: Floats) -> None:
     """Find how surprising each value is beside each other field's value."""
     for a in range(len(pairs)):
         for b in range(len(pairs)):
@@ -80,37 +86,25 @@ def judge_pairs(categories: Record, choices: Record, pairs: Floats) -> None:
             # A pair is only missed if independence would have produced it many times.
             expected = total * categories[b].weights[choices[b].slot] / categories[b].total
             if expected > 2.0 * count + 1.0:
-                chance = rarer / total + _unseen_chance(total)
-                surprise = min(-math.log(chance), expected - 2.0 * count)
+                surprise = min(-math.log(rarer / total + _unseen(total)), expected - 2.0 * count)
                 if surprise > choices[b].beside:
                     choices[b].beside, choices[b].other = surprise, a
 
 
-@subkernel
-def judge_context(contexts: Record, choices: Record, j: int, field: Record) -> tuple[float, float]:
-    """Return the centre and scale of field j under the category that tells most about it.
-
-    Under any other, its ordinary values would look odd, and so hide those that are.
-    """
-    best = 0
-    for a in range(len(contexts)):
-        if field.narrowing[a] < field.narrowing[best]:
-            best = a
-    if 0 <= choices[best].slot < LEVELS:
-        context = contexts[best, choices[best].slot, j]
-        if context.count >= _ENOUGH:
-            return context.centre, _context_scale(context, field)
-    return math.nan, math.nan
+@routine
+def context_scale(context: Context, unit: float) -> float:
+    """Return the scale of a number in this context, or NaN if too little is known."""
+    if context.count < _ENOUGH:
+        return math.nan
+    return max(SIGMAS * context.spread * (1.0 + _ENOUGH / context.count), LEAST_SHARE * unit)
 
 
-@subkernel
-def learn_category(category: Record, choice: Record, code: float, weight: float) -> bool:
+@routine
+def learn_category(category: Category, choice: Choice, code: float, weight: float) -> bool:
     """Count the value, and say whether it took the slot of the rarest one."""
     is_new = choice.slot < 0
+    category.novelty += weight * gain(category.count, _MEMORY) * (is_new - category.novelty)
     category.count += weight
-    category.novelty += (
-        weight * clip(3.0 / category.count, 1.0 / _MEMORY, 1.0) * (is_new - category.novelty)
-    )
     if is_new:
         choice.slot = 0
         for k in range(SLOTS):
@@ -121,24 +115,19 @@ def learn_category(category: Record, choice: Record, code: float, weight: float)
     category.weights[choice.slot] += weight
     category.total += weight
     if category.total > _MEMORY:
-        category.total /= 2.0
-        for k in range(SLOTS):
-            category.weights[k] /= 2.0
-    return bool(is_new)
+        fade_category(category, 0.5)
+    return is_new
+
+
+@routine
+def fade_category(category: Category, keep: float) -> None:
+    category.total *= keep
+    for k in range(SLOTS):
+        category.weights[k] *= keep
 
 
 @subkernel
-def forget_level(contexts: Record, pairs: Floats, a: int, slot: int) -> None:
-    if a < len(pairs) and slot < LEVELS:
-        for j in range(contexts.shape[2]):
-            contexts[a, slot, j].count = 0.0
-        for b in range(len(pairs)):
-            for k in range(LEVELS):
-                pairs[a, b, slot, k] = pairs[b, a, k, slot] = 0.0
-
-
-@subkernel
-def learn_pairs(choices: Record, pairs: Floats, weight: float) -> None:
+def learn_pairs(choices: Array[Choice], pairs: Floats, weight: float) -> None:
     for a in range(len(pairs)):
         for b in range(len(pairs)):
             if a != b and 0 <= choices[a].slot < LEVELS and 0 <= choices[b].slot < LEVELS:
@@ -149,34 +138,20 @@ def learn_pairs(choices: Record, pairs: Floats, weight: float) -> None:
                         counts[k] /= 2.0
 
 
-@subkernel
-def learn_context(
-    contexts: Record, choices: Record, j: int, field: Record, signal: float, weight: float
-) -> None:
-    for a in range(len(contexts)):
-        if 0 <= choices[a].slot < LEVELS:
-            context = contexts[a, choices[a].slot, j]
-            if context.count == 0.0:
-                context.centre, context.spread = signal, 0.0
-            context.count += weight
-            gain = weight * clip(2.0 / context.count, 1.0 / MEMORY, 0.5)
-            deviation = signal - context.centre
-            if context.count > _ENOUGH:
-                narrowing = math.log(_context_scale(context, field) / field.scale)
-                field.narrowing[a] += weight * _NARROWING_GAIN * (narrowing - field.narrowing[a])
-                limit = 6.0 * max(context.spread, trifle(field))
-                deviation = clip(deviation, -limit, limit)
-            context.centre += gain * deviation
-            context.spread += gain * (abs(deviation) - context.spread)
+@routine
+def learn_context(context: Context, value: float, unit: float, weight: float) -> None:
+    if context.count == 0.0:
+        context.centre, context.spread = value, 0.0
+    step, deviation = weight * gain(context.count + 1.0, RECORD_MEMORY), value - context.centre
+    if context.count > _ENOUGH / 4.0:
+        limit = WINSOR * max(context.spread, LEAST_SHARE * unit)
+        deviation = clip(deviation, -limit, limit)
+    context.count += weight
+    context.centre += step * deviation
+    context.spread += step * (abs(deviation) - context.spread)
 
 
-@subkernel
-def _context_scale(context: Record, field: Record) -> float:
-    scale = SIGMAS_PER_SPREAD * context.spread * (1.0 + _ENOUGH / context.count)
-    return float(max(scale, trifle(field)))
-
-
-@subkernel
-def _unseen_chance(count: float) -> float:
+@routine
+def _unseen(count: float) -> float:
     """Return the chance of a first new value after `count` events that brought none of late."""
-    return min(20.0 / (count * count), 0.5) + 1e-7
+    return min(20.0 / (count * count), 0.5)

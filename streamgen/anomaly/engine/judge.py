@@ -1,203 +1,315 @@
-"""Judging an event: its density, and its surprise. Only the notes are written."""
+"""Judging an event: predict each field, make the tests, and calibrate. Only notes are written."""
 
 import math
 
-from streamgen.anomaly.engine import examples, joint
+from streamgen.anomaly.engine import evidence, neighbours, trends
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.categories import judge_category, judge_context, judge_pairs
-from streamgen.anomaly.engine.clock import read_clock
-from streamgen.anomaly.engine.common import WARM_UP, Record, standardise
-from streamgen.anomaly.engine.fields import SEEDS, read_signal
-from streamgen.anomaly.engine.forecast import predict
-from streamgen.anomaly.engine.ranks import rank_surprise
-from streamgen.anomaly.engine.watch import watch
-from streamgen.core.kernels import Floats, subkernel
-from streamgen.stats.logs import log_density, log_sum_exp
+from streamgen.anomaly.engine.categories import (
+    LEVELS,
+    context_scale,
+    predict_category,
+    predict_pairs,
+)
+from streamgen.anomaly.engine.evidence import Findings, Subject, measure, note
+from streamgen.anomaly.engine.fields import extreme_surprise, read_signal, unit_of
+from streamgen.anomaly.engine.fit import habit_memory, stride, thinning
+from streamgen.anomaly.engine.predict import SEEDS, USUAL_Z, least_scale, predict
+from streamgen.core.kernels import Floats, routine, subkernel
+from streamgen.robust import joint
+from streamgen.robust.clock import Tick, read_clock
+from streamgen.robust.cycles import read_cycles
+from streamgen.robust.states import MAIN, log_add, share
+from streamgen.robust.student import HUGE, WINSOR, clip
+from streamgen.robust.tail import calibrated
 
+#: Of the distances field by field, jointly and to sampled events.
 VIEW_WEIGHTS = (1.0, 0.35, 1.5)
-_NATS_PER_SPREAD = 2.0  # about how steep a Gaussian tail is where it matters
-# Beyond this surprise the ranks count half, which leaves the watches their share of false alarms.
-_ORDINARY = 7.0
-_TRIFLING = 6.0  # squared z-scores
-# Equal events score a little differently as the estimates move. Within this, they rank as ties.
-_TIE = 0.12
+#: A relation is tested if it leaves less than this share of a field's scale unexplained.
+_SPREAD_SPAN = 1.0
+_IN_STATE = 0.0
+_TELLING = 0.8
+#: A record is at most this many times as surprising as the predictive finds it.
+_FORESEEN = 2.5
+# Among independent records an event's distance finds the most, so fields get this share of theirs.
+_RECORD_SHARE = 0.03
 
 
 @subkernel
-def judge(state: s.State, row: Floats) -> None:
+def judge(state: s.State, row: Floats, is_series: bool) -> None:
     key, notes = state.key[0], state.notes[0]
-    read_clock(key.clock, notes.tick, row[s.TIME])
-    log_probability, rarity, categories = _judge_categories(state, row)
-    log_apart, squares, numbers = _judge_each_number(state, row)
-    log_together = _judge_together(state, squares)
-    notes.log_likelihood = notes.combined = math.nan
-    if categories + numbers:
-        notes.log_likelihood = log_probability + log_apart + log_together
-    surprise = 0.0
-    if categories or notes.size:
-        notes.combined = _combine_views(key, notes) + rarity / _NATS_PER_SPREAD
-        surprise = rank_surprise(key.ranks, notes.combined - _TIE * _coarseness(state))
-    surprise = min(surprise, 0.5 * (surprise + _ORDINARY))
-    # After a past of exact ties, the least trifle ranks as extreme. It is still no outlier, and a
-    # rare category is no more than rare, unless it comes on the heels of an outlier.
-    if max(squares, state.fits[len(state.fits) - 1].distance) < _TRIFLING:
-        most = rarity * (2.0 if key.episode.outliers else 1.0) + 0.5 * squares
-        surprise = min(surprise, max(most, _ORDINARY + 1.0))
-    fired = watch(state, row)
-    surprise = max(min(surprise, _ORDINARY + 1.0) if notes.is_foreseen else surprise, fired)
-    notes.surprise = surprise if key.events >= WARM_UP else 0.0
+    read_clock(key.clock, notes.tick, row[s.TIME], local_time(key, row[s.TIME], row[s.OFFSET]))
+    for place in range(len(state.findings)):
+        evidence.clear(state.findings[place])
+    for j in range(len(state.numbers)):
+        number, own, value = state.numbers[j], state.number_notes[j], row[s.FIRST_FIELD + j]
+        own.signal.size, own.is_predicted = math.nan, False
+        own.related = own.context = math.nan
+        if math.isfinite(value) and not (number.field.is_ignored or state.findings[j].is_muted):
+            read_signal(number.field, own.signal, value, notes.tick)
+            own.is_predicted = number.predictor.seeded > 1 and not math.isnan(own.signal.size)
+        if own.is_predicted:
+            regime = number.predictor.regimes[0]
+            own.thinning = thinning(regime, key.events, notes.tick)
+            own.season.effect, own.season.factor = 0.0, 1.0
+            if is_series:
+                read_cycles(
+                    state.cycles[j],
+                    own.season,
+                    notes.tick,
+                    regime.level + regime.trend,
+                    regime.amplitude,
+                )
+            _judge_number(number, own, state.findings[j], notes.tick)
+            if is_series and notes.tick.is_believed and state.findings[j].made:
+                _judge_history(number, own, state.subjects[j], state.findings[j], notes.tick)
+    log_chance = _judge_categories(state, row, is_series)
+    log_density = _judge_together(state, is_series)
+    notes.log_likelihood = log_chance + log_density
+    if math.isnan(notes.log_likelihood):
+        notes.log_likelihood = log_density if math.isnan(log_chance) else log_chance
+    _calibrate(state, is_series)
+
+
+@routine
+def local_time(key: s.Key, time: float, offset: float) -> float:
+    return time if math.isnan(key.home_offset) else time + offset - key.home_offset
+
+
+@routine
+def _judge_number(number: s.Number, own: s.NumberNotes, findings: Findings, tick: Tick) -> None:
+    predictor, out, value = number.predictor, own.prediction, own.signal.size
+    predict(predictor, out, value, tick, own.season.effect, own.season.factor, own.thinning > 0.0)
+    if predictor.seeded < SEEDS:
+        return
+    note(findings, evidence.LEVEL, out.surprise)
+    note(findings, evidence.CHANGE, out.step_surprise)
+    is_coarse = 2.0 * out.baseline.least > predictor.regimes[0].sides[out.baseline.side].scale
+    findings.is_discrete = out.is_count or is_coarse or out.state != MAIN
+
+
+@routine
+def _judge_history(
+    number: s.Number, own: s.NumberNotes, subject: Subject, findings: Findings, tick: Tick
+) -> None:
+    predictor, out, value = number.predictor, own.prediction, own.signal.size
+    regime, old, new = predictor.regimes[0], number.averages, own.averages
+    beyond = extreme_surprise(number.field, value, habit_memory(tick))
+    if not (math.isnan(beyond) or out.is_former):
+        note(findings, evidence.EXTREME, min(beyond, _FORESEEN * out.surprise))
+    short = trends.short_span(tick, number.field.count)
+    long = trends.long_span(tick, number.field.count)
+    # Averages gain by the residual's full size, which a normal score compresses.
+    size = out.baseline.t if out.z == out.baseline.z else out.z
+    trends.test_averages(subject, findings, old, new, size, short, long, stride(regime))
+    new.size, new.repeats = old.size, old.repeats + 1.0 if value == predictor.previous else 0.0
+    # Zero is how a field says that nothing happened.
+    trends.test_repeats(subject, findings, new.repeats, regime.repeats * (value == 0.0))
+    if (value != predictor.previous or out.is_count) and abs(out.z) < WINSOR:
+        z = out.z if math.isnan(out.step_z) else out.step_z
+        trends.test_spread(subject, findings, old, new, z, long)
+    if predictor.states.established:
+        rarity = 0.0 if out.state == MAIN else -math.log(share(predictor.states, out.state))
+        own.average_rarity = trends.test_sequence(
+            subject, findings, number.sequence, out.state, rarity, long
+        )
 
 
 @subkernel
-def _judge_categories(state: s.State, row: Floats) -> tuple[float, float, int]:
-    """Return the categories' log probability, their summed surprise and their number."""
-    log_probability, rarity, scored = 0.0, 0.0, 0
-    first = s.FIRST_FIELD + len(state.fields)
+def _judge_categories(state: s.State, row: Floats, is_series: bool) -> float:
+    """Test each category, and return their log probability, or NaN if none has one."""
+    first, tick, log_chance, scored = len(state.numbers), state.notes[0].tick, 0.0, 0
     for c in range(len(state.categories)):
-        category, choice = state.categories[c], state.choices[c]
-        log_probability += judge_category(category, choice, row[first + c])
-        scored += bool(choice.present) and category.count > 0.0
-    judge_pairs(state.categories, state.choices, state.pairs)
+        predict_category(state.categories[c], state.choices[c], row[s.FIRST_FIELD + first + c])
+    predict_pairs(state.categories, state.choices, state.pairs)
     for c in range(len(state.categories)):
-        rarity += max(state.choices[c].alone, state.choices[c].beside)
-    return log_probability, rarity, scored
-
-
-@subkernel
-def _judge_each_number(state: s.State, row: Floats) -> tuple[float, float, int]:
-    """Note each numeric field's signal and z-score, and hand it to the joint models.
-
-    Returns the log density of the fields outside them, all fields' summed squared z-scores, and
-    how many fields have a density at all.
-    """
-    notes, pace = state.notes[0], state.key[0].clock.pace or 1.0
-    timed, width = s.is_series(state), state.joint_models.shape[2]
-    log_apart, log_tails, tails, scored = 0.0, 0.0, 1.0, 0
-    notes.size = 0.0
-    for j in range(len(state.fields)):
-        field, note, value = state.fields[j], state.field_notes[j], row[s.FIRST_FIELD + j]
-        note.signal = note.z = note.related = note.context = math.nan
-        state.ranges[j, 0], state.ranges[j, 1] = value, math.nan
-        for model in range(len(state.joints) if j < width else 0):
-            state.joint_events[model, joint.VALUE, j] = math.nan
-        if not math.isfinite(value) or note.muted or field.is_ignored:
+        category, choice, findings = (
+            state.categories[c],
+            state.choices[c],
+            state.findings[first + c],
+        )
+        if not (choice.is_present and category.count):
             continue
-        read_signal(field, note, value, notes.tick, pace)
-        if math.isnan(note.signal) or not field.scale:
+        log_chance, scored = log_chance + math.log(choice.chance), scored + 1
+        if category.count < 3 * SEEDS:
             continue
-        scored += 1
-        if field.is_total:
-            log_apart -= math.log(note.unit)
-        centre, scale, forecast = field.centre, field.scale, note.forecast
-        if timed and field.count >= SEEDS:
-            predict(state.forecasters[j], forecast, row[s.LOCAL_TIME], notes.tick.steps, scale)
-            centre, scale = forecast.value, forecast.scale
-        z = standardise(note.signal - centre, scale)
-        if timed and note.signal == field.previous and field.change_rate < 0.5:
-            z = 0.0  # in a field that mostly rests, resting is the forecast
-        if field.is_total and not notes.tick.believed:  # a wrong clock gives no rate to judge
-            note.signal = math.nan
-        elif field.count >= SEEDS:
-            note.z = z
-            notes.size += 1.0
-            # As in a product of Student-t densities, no single field can outweigh the rest.
-            log_tails, tails = _multiply(log_tails, tails, 1.0 + z * z / joint.FREEDOM)
-        if j < width and state.joint_models[s.VALUES, joint.UNIT, j] and not math.isnan(note.z):
-            state.joint_events[s.VALUES, joint.VALUE, j] = note.signal
-            if timed:
-                state.joint_events[s.ERRORS, joint.VALUE, j] = z
-        else:
-            log_apart += log_density(z * z, 2.0 * math.log(scale), 1.0, joint.FREEDOM)
-    return log_apart, joint.FREEDOM * (log_tails + math.log(tails)), scored
+        findings.is_discrete = True
+        note(findings, evidence.RARITY, choice.alone)
+        note(findings, evidence.PAIRING, choice.beside)
+        if is_series:
+            code, span = row[s.FIRST_FIELD + first + c], trends.long_span(tick, category.count)
+            choice.average_rarity = trends.test_sequence(
+                state.subjects[first + c], findings, category.sequence, code, choice.alone, span
+            )
+    return log_chance if scored else math.nan
 
 
 @subkernel
-def _judge_together(state: s.State, squares: float) -> float:
-    """Note the views' distances, and return the log density of the joint models' fields."""
-    notes, last = state.notes[0], len(state.joints) - 1
-    for m in range(last + 1):
-        model, event = state.joint_models[m], state.joint_events[m]
-        joint.judge_joint(state.joints[m], model, event, state.fits[m])
-    log_units, log_error_units = _relate_fields(state)
-    fit = state.fits[last]
-    # Cube roots make squared distances nearly Gaussian (Wilson and Hilferty, 1931).
-    notes.views[s.SEPARATE] = (squares / notes.size) ** (1 / 3)
-    notes.views[s.TOGETHER] = (fit.distance / fit.size) ** (1 / 3)
-    notes.views[s.NEIGHBOURLY] = math.nan
-    if not notes.neighbours.size:
-        return 0.0
-    examples.finish_neighbours(notes.neighbours)
-    logs = notes.responsibilities
-    examples.log_kernel_densities(notes.neighbours, logs)
-    logs[s.VALUES_DENSITY] = state.fits[s.VALUES].log_density
-    logs[s.ERRORS_DENSITY] = fit.log_density
-    if last == s.ERRORS:
-        logs[s.ERRORS_DENSITY] += log_units - log_error_units
-    else:
-        notes.views[s.NEIGHBOURLY] = notes.neighbours.typical ** (2 / 3)
-    for k in range(s.DENSITIES):
-        logs[k] += math.log(state.key[0].density_weights[k])
-    return log_sum_exp(logs) - log_units
+def _judge_together(state: s.State, is_series: bool) -> float:
+    """Test the numbers beside each other, and return their log density, or NaN if none has one."""
+    key, notes, model, event = state.key[0], state.notes[0], state.joint, state.joint_event
+    log_members, log_others, units, log_units, scored = 0.0, 0.0, 1.0, 0.0, 0
+    for j in range(len(state.numbers)):
+        own, is_member = state.number_notes[j], False
+        if j < model.shape[1]:
+            is_member = own.is_predicted and model[joint.UNIT, j] > 0.0
+            event[joint.VALUE, j] = own.signal.size if is_member else math.nan
+        if own.is_predicted:
+            scored += 1
+            log_others -= math.log(own.signal.unit) if own.signal.unit != 1.0 else 0.0
+            if is_member:
+                log_members += own.prediction.log_density
+                log_units, units = _multiply(log_units, units, model[joint.UNIT, j])
+            else:
+                log_others += own.prediction.log_density
+            if len(state.contexts) and j < model.shape[1]:
+                _test_context(state, j)
+    notes.fit.size, notes.joint_share = 0.0, math.nan
+    if key.joint.members > 1.0:
+        joint.judge_joint(key.joint, model, event, notes.fit)
+    if notes.fit.size:
+        weight = clip(key.joint_share, 1e-3, 1.0 - 1e-3)
+        log_joint = notes.fit.log_density - log_units - math.log(units / weight)
+        log_members = log_add(log_joint, log_members + math.log1p(-weight))
+        notes.joint_share = math.exp(log_joint - log_members)
+        _test_event(state, is_series)
+    return log_members + log_others if scored else math.nan
 
 
 @subkernel
-def _relate_fields(state: s.State) -> tuple[float, float]:
-    """Note what the other fields and the examples expect of each joint field.
+def _test_context(state: s.State, j: int) -> None:
+    """Test field j under the category that tells most about it. Any other would hide its faults."""
+    number, own, best = state.numbers[j], state.number_notes[j], 0
+    for a in range(len(state.contexts)):
+        if number.narrowing[a] < number.narrowing[best]:
+            best = a
+    if 0 <= state.choices[best].slot < LEVELS and number.narrowing[best] < math.log(_TELLING):
+        context = state.contexts[best][state.choices[best].slot][j]
+        scale = context_scale(context, unit_of(number.field))
+        if not math.isnan(scale):
+            own.context, own.context_scale = context.centre, scale
+            t = clip((own.signal.size - context.centre) / scale, -HUGE, HUGE)
+            measure(state.subjects[j], state.findings[j], evidence.CONTEXT, t, 0.5, 1.0)
 
-    Returns the log volumes of the units in which the values, and the errors, were measured.
-    """
-    model, event = state.joint_models[s.VALUES], state.joint_events[s.VALUES]
-    fit, neighbours = state.fits[s.VALUES], state.notes[0].neighbours
-    knows_relations = fit.size > 1.0 and joint.is_mature(state.joints[s.VALUES])
-    log_units, units, log_error_units = 0.0, 1.0, 0.0
-    examples.start_neighbours(neighbours)
+
+@subkernel
+def _test_event(state: s.State, is_series: bool) -> None:
+    """Test each field of the joint model against the others, and then all of them at once."""
+    key, notes, model, event = state.key[0], state.notes[0], state.joint, state.joint_event
+    subject, findings, fit = state.subjects[-1], state.findings[-1], notes.fit
+    log_tails, tails, drift, habits, own_surprises = 0.0, 1.0, 0.0, 0, 0.0
+    long = trends.long_span(notes.tick, key.events)
+    knows_relations = fit.size > 1.0 and joint.is_mature(key.joint)
+    if not is_series:
+        neighbours.start_neighbours(state.neighbours[0])
     for j in range(model.shape[1]):
         if math.isnan(event[joint.VALUE, j]):
             continue
-        field, note, unit = state.fields[j], state.field_notes[j], model[joint.UNIT, j]
-        examples.add_field(neighbours, field, note.signal, unit)
-        log_units, units = _multiply(log_units, units, unit)
-        if s.is_series(state):
-            log_error_units += math.log(note.forecast.scale)
-        if knows_relations:
-            gap, note.related_scale = joint.conditional(model, event, fit, j)
-            note.related = note.signal - gap
-        if len(state.contexts):
-            note.context, note.context_scale = judge_context(
-                state.contexts, state.choices, j, field
-            )
-    return log_units + math.log(units), log_error_units
+        number, own, unit = state.numbers[j], state.number_notes[j], model[joint.UNIT, j]
+        z, own_findings = own.prediction.z, state.findings[j]
+        if is_series:
+            if own_findings.made >> evidence.LONG & 1:
+                own_findings.part = own_findings.measures[evidence.LONG].z ** 2
+                drift += own_findings.part
+            log_tails += z * z / joint.FREEDOM
+        else:
+            # As in a product of Student-t densities, no single field can outweigh the rest.
+            z = clip((own.signal.size - number.field.centre) / unit, -1e50, 1e50)
+            log_tails, tails = _multiply(log_tails, tails, 1.0 + z * z / joint.FREEDOM)
+            neighbours.add_field(state.neighbours[0], state.examples[j], own.signal.size, unit)
+        own_findings.part += min(z * z, neighbours.FARTHEST_PART)
+        habits += (
+            own.prediction.state != MAIN or own.prediction.is_count or own.prediction.is_former
+        )
+        own_surprises += own.prediction.surprise
+        is_tested = knows_relations and (own.thinning or not joint.is_as_expected(model, event, j))
+        if is_tested and joint.is_explained(model, j, _TELLING):
+            gap, scale = joint.conditional(model, event, fit, j)
+            own.related, own.related_scale = own.signal.size - gap, scale
+            _test_relation(number, own, state.subjects[j], own_findings, long * is_series)
+    # Cube roots make squared distances nearly Gaussian (Wilson and Hilferty, 1931).
+    notes.views[s.APART] = (joint.FREEDOM * (log_tails + math.log(tails)) / fit.size) ** (1 / 3)
+    notes.views[s.TOGETHER] = notes.views[s.SAMPLED] = math.nan
+    if is_series:
+        measure(subject, findings, evidence.DRIFT, _standard_chi(drift, fit.size), 1.0, long)
+    else:
+        sample = state.neighbours[0]
+        neighbours.finish_neighbours(sample, fit.size)
+        notes.views[s.TOGETHER] = (fit.distance / fit.size) ** (1 / 3)
+        notes.views[s.SAMPLED] = sample.typical ** (2 / 3)
+        if key.offered > neighbours.EXAMPLES:
+            measure(subject, findings, evidence.ISOLATION, sample.nearest, 0.05, 1.0)
+    measure(subject, findings, evidence.DISTANCE, _combine_views(key, notes), 0.5, 1.0)
+    if habits:  # those are far from the centre, and yet ordinary
+        evidence.cap(findings, evidence.DISTANCE, own_surprises)
+        evidence.cap(findings, evidence.ISOLATION, own_surprises + WINSOR**2 * (habits > 1))
 
 
-@subkernel
+@routine
+def _test_relation(
+    number: s.Number,
+    own: s.NumberNotes,
+    subject: Subject,
+    findings: Findings,
+    span: float,
+) -> None:
+    regime = number.predictor.regimes[0]
+    own.related_scale = max(own.related_scale, least_scale(regime))
+    t = clip((own.signal.size - own.related) / own.related_scale, -HUGE, HUGE)
+    past = subject.pasts[evidence.RELATION]
+    is_usual = abs(t - past.centre) < USUAL_Z * past.sides[int(t < past.centre)].scale
+    if is_usual and not own.thinning:
+        return
+    measure(subject, findings, evidence.RELATION, t, 0.5, stride(regime) if span else 1.0)
+    findings.measures[evidence.RELATION].weight = own.thinning if is_usual else 1.0
+    z = findings.measures[evidence.RELATION].z
+    findings.part += z * z
+    if span and findings.made >> evidence.LONG & 1:
+        trends.advance(number.averages.relation, own.averages.relation, z, span)
+        statistic = own.averages.relation.mean * trends.sigmas(span)
+        measure(subject, findings, evidence.LASTING_RELATION, statistic, 1.0, span + stride(regime))
+
+
+@routine
+def _standard_chi(squares: float, count: float) -> float:
+    variance = 2.0 / (9.0 * count)
+    return (math.pow(squares / count, 1 / 3) - 1.0 + variance) / math.sqrt(variance)
+
+
+@routine
 def _multiply(log_part: float, part: float, factor: float) -> tuple[float, float]:
     """Multiply exp(log_part) * part by `factor`, taking a logarithm only to avoid overflow."""
     part *= factor
-    return (log_part, part) if 1e-100 < part < 1e100 else (log_part + math.log(part), 1.0)
+    return (log_part, part) if 1.0 / HUGE < part < HUGE else (log_part + math.log(part), 1.0)
 
 
-@subkernel
-def _coarseness(state: s.State) -> float:
-    """Return 1 if each of the event's fields takes few values, down to 0 if any is continuous."""
-    least = 1.0
-    for j in range(len(state.fields)):
-        field = state.fields[j]
-        if (
-            field.step < least * field.scale
-            and field.step
-            and not math.isnan(state.field_notes[j].z)
-        ):
-            least = field.step / field.scale
-    return least * least
-
-
-@subkernel
-def _combine_views(key: Record, notes: Record) -> float:
+@routine
+def _combine_views(key: s.Key, notes: s.Notes) -> float:
     """Average the views' distances, each in units of its own usual spread."""
     total = weights = 0.0
     for view in range(s.VIEWS):
         if not math.isnan(notes.views[view]):
-            deviation = (notes.views[view] - key.view_centre[view]) * math.sqrt(notes.size)
-            total += VIEW_WEIGHTS[view] * standardise(deviation, key.view_spread[view] + 0.05)
+            deviation = (notes.views[view] - key.view_centres[view]) * math.sqrt(notes.fit.size)
+            total += VIEW_WEIGHTS[view] * deviation / (key.view_spreads[view] + 0.05)
             weights += VIEW_WEIGHTS[view]
-    return total / weights if weights else 0.0
+    return total / weights if key.views_seen else 0.0
+
+
+@subkernel
+def _calibrate(state: s.State, is_series: bool) -> None:
+    """Take the strongest test, and ask how often a past event had one as strong."""
+    notes, whole, fields = state.notes[0], state.findings[-1], 0
+    strongest, is_discrete = -math.inf, False
+    for place in range(len(state.findings) - 1):
+        findings = state.findings[place]
+        fields += findings.made != 0
+        if findings.surprise > strongest:
+            strongest, is_discrete = findings.surprise, findings.is_discrete
+    notes.crowding = math.log(
+        max(fields, 1) / (_RECORD_SHARE if whole.made and not is_series else 1.0)
+    )
+    notes.raw_surprise = max(strongest - notes.crowding, whole.surprise, 0.0)
+    notes.surprise = calibrated(state.key[0].tail, notes.raw_surprise)
+    if is_discrete and strongest - notes.crowding >= whole.surprise:
+        notes.surprise = min(notes.surprise, max(strongest, 0.0))
+    if not fields:
+        notes.raw_surprise = math.nan

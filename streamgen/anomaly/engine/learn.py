@@ -2,144 +2,371 @@
 
 import math
 
-from streamgen.anomaly.engine import categories, joint
+import numpy as np
+
+from streamgen.anomaly.engine import adapt, categories, evidence, fields, trends
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.clock import learn_clock
-from streamgen.anomaly.engine.common import OUTLIER, Record, clip
-from streamgen.anomaly.engine.episodes import (
-    SERIES_PATIENCE,
-    follow_episode,
-    rank_weight,
-    record_patience,
+from streamgen.anomaly.engine.adapt import OUTLIER
+from streamgen.anomaly.engine.evidence import Findings, Subject
+from streamgen.anomaly.engine.fit import (
+    caution,
+    fit,
+    habit_memory,
+    pass_over,
+    scale_memory,
+    seed,
+    stride,
 )
-from streamgen.anomaly.engine.examples import choose_example
-from streamgen.anomaly.engine.fields import SEEDS, is_blip
-from streamgen.anomaly.engine.learn_numbers import learn_numbers
-from streamgen.anomaly.engine.peaks import BLOCK, close_block, forget_peaks, learn_peak
-from streamgen.anomaly.engine.ranks import learn_rank
-from streamgen.anomaly.engine.streaks import learn_streak
-from streamgen.core.kernels import Floats, subkernel
+from streamgen.anomaly.engine.neighbours import EXAMPLES, choose_example
+from streamgen.anomaly.engine.predict import SEEDS, USUAL_Z, Predictor, least_scale, persistence
+from streamgen.core.kernels import Floats, routine, subkernel
+from streamgen.robust import joint, states
+from streamgen.robust.clock import Tick, learn_clock
+from streamgen.robust.cycles import Cycles, Outcome, forget_errors, learn_cycles, rebase
+from streamgen.robust.student import ABOVE, BELOW, WINSOR, clip, gain
+from streamgen.robust.tail import calibrated, learn_tail
 
-_VIEW_SETTLING = 24.0
-# Examples are renewed much faster than ranks, so that the luck of one sample averages out.
-_EXAMPLE_MEMORY = 1_000.0
-# A field joins the joint models when this share of events has it, and leaves below the second.
+#: Warm-up ends when every field has had this many independent values, or after so many events.
+_ENOUGH, WARM_UP = 24.0, 150
+# A field joins the joint model when this share of events has it, and leaves below the second.
 _JOINING, _LEAVING = 0.1, 0.02
+_NO_CYCLES = np.zeros(1, Cycles.dtype)
+#: A statistic's past is remembered for this many times as long as a scale.
+_PAST_MEMORY = 4.0
 
 
 @subkernel
-def learn(state: s.State, row: Floats) -> None:
-    key, notes = state.key[0], state.notes[0]
-    episode = key.episode
-    patience = SERIES_PATIENCE if s.is_series(state) else record_patience(key.events)
-    follow_episode(episode, notes.surprise, patience, notes.surprise > OUTLIER and _is_blip(state))
+def learn(state: s.State, row: Floats, is_series: bool) -> None:
+    key, notes, tick = state.key[0], state.notes[0], state.notes[0].tick
+    subject, whole = state.subjects[-1], state.findings[-1]
+    patience, memory = adapt.patience(tick, key.events), scale_memory(tick)
     key.events += 1.0
-    _learn_surprise(key, notes)
-    for w in range(len(state.event_peaks)):
-        peaks = state.event_peaks[w]
-        learn_peak(peaks, notes.statistics[w], notes.surprises[w] > 0.0, episode)
-        if peaks.filled >= BLOCK:
-            close_block(peaks, episode)
-    _learn_categories(state, row)
-    for m in range(len(state.joints)):
-        model, event = state.joint_models[m], state.joint_events[m]
-        joint.learn_joint(state.joints[m], model, event, state.fits[m], episode)
-    example = -1
-    if notes.neighbours.size:
-        _learn_density_weights(key, notes)
-        if not episode.suspect:
-            example = choose_example(key.offered, min(episode.memory, _EXAMPLE_MEMORY))
-            key.offered += 1.0
-    learn_numbers(state, row, example)
-    _update_joints(state)
-    learn_clock(key.clock, notes.tick)
+    is_outlier = notes.surprise > OUTLIER
+    weight = adapt.follow(subject.episode, is_outlier)
+    if not math.isnan(notes.raw_surprise):
+        learn_tail(key.tail, notes.raw_surprise, weight)
+    # A test of the whole event makes outliers of the fields that have most part in it.
+    blamed = math.inf
+    if is_outlier and calibrated(key.tail, max(whole.surprise, 0.0)) > OUTLIER:
+        blamed = 0.0
+        for j in range(len(state.numbers)):
+            blamed = max(blamed, 0.5 * state.findings[j].part)
+    _learn_categories(state, row, is_series, weight)
+    _learn_event(state, weight * weight, not (is_series or is_outlier))
+    is_ready = len(state.categories) == 0 or key.events > 4 * SEEDS
+    is_alone, step = len(row) == s.FIRST_FIELD + 1, gain(key.events - 1.0, 10.0 / _LEAVING)
+    for j in range(len(state.numbers)):
+        number, own, findings = state.numbers[j], state.number_notes[j], state.findings[j]
+        value, field = row[s.FIRST_FIELD + j], number.field
+        field.presence += step * (math.isfinite(value) - field.presence)
+        if not math.isfinite(value):
+            continue
+        if tick.is_believed and fields.learn_kind(field, own.signal, value, tick.time, is_alone):
+            _forget_number(state, j, is_series)
+        elif math.isnan(own.signal.size):
+            pass
+        elif number.predictor.seeded < SEEDS:
+            _learn_seed(state, j, is_series)
+        else:
+            is_odd = is_outlier and (findings.part >= blamed or _is_outlier(key, notes, findings))
+            _learn_number(state, j, is_odd, patience, is_series)
+        if not (key.is_warm or field.is_ignored):
+            regime = number.predictor.regimes[0]
+            is_ready &= regime.count > _ENOUGH * (1.0 + persistence(regime)) and field.spread > 0.0
+    evidence.learn_pasts(subject, whole, weight * weight, _PAST_MEMORY * memory, caution(tick))
+    if adapt.has_outlasted(subject.episode, patience):
+        _restart_joint(key, subject)
+    _update_joint(state)
+    learn_clock(key.clock, tick)
+    if math.isnan(key.home_offset) and not math.isnan(tick.time):
+        key.home_offset = row[s.OFFSET]
+    key.is_warm |= key.events >= WARM_UP or (
+        is_ready and key.tail.total > SEEDS and notes.raw_surprise >= 0.0
+    )
+
+
+@routine
+def _is_outlier(key: s.Key, notes: s.Notes, findings: Findings) -> bool:
+    return calibrated(key.tail, max(findings.surprise - notes.crowding, 0.0)) > OUTLIER
 
 
 @subkernel
-def _is_blip(state: s.State) -> bool:
-    """Say whether all that is odd in the event's numbers is a resting field's usual departure."""
-    found = False
-    for j in range(len(state.fields)):
-        note = state.field_notes[j]
-        if is_blip(state.fields[j], note.signal):
-            found = True
-        elif abs(note.z) > 3.0:
-            return False
-    return found
+def _learn_seed(state: s.State, j: int, is_series: bool) -> None:
+    number, value = state.numbers[j], state.number_notes[j].signal.size
+    predictor, field, regime = number.predictor, number.field, number.predictor.regimes[0]
+    field.changes += field.count and value != field.last_signal
+    field.count += 1.0
+    predictor.previous = field.last_signal = value
+    predictor.has_fractions |= value != np.floor(value)
+    predictor.residuals[0] = math.nan
+    predictor.states.last = predictor.jumps.last = states.MAIN
+    adapt.keep_seed(predictor, value, 0.0)
+    if predictor.seeded > 1:
+        seed(regime, predictor.seeds, predictor.seeded, state.notes[0].tick)
+        _seed_unit(number, predictor.seeded)
+    if predictor.seeded == SEEDS and j < len(state.examples):
+        for k in range(EXAMPLES):
+            state.examples[j].values[k] = predictor.seeds[(k + k // SEEDS) % SEEDS]
+
+
+@routine
+def _seed_unit(number: s.Number, count: int) -> None:
+    """Take the plain centre and spread from the sorted seeds' quartiles."""
+    seeds, field = number.predictor.seeds, number.field
+    field.centre = 0.5 * (seeds[(count - 1) // 2] + seeds[count // 2])
+    field.spread = 0.0
+    for edge in (count // 4, 1):
+        if not field.spread and count > 2 * edge:
+            field.spread = 0.6 * (seeds[count - 1 - edge] - seeds[edge])
 
 
 @subkernel
-def _learn_surprise(key: Record, notes: Record) -> None:
-    """Learn each view's usual distance and spread, and the rank of their combination."""
-    if math.isnan(notes.combined):
+def _forget_number(state: s.State, j: int, is_series: bool) -> None:
+    """Start a field again, as its signal now means something else."""
+    number = state.numbers[j]
+    number.predictor.seeded, number.predictor.remembered = 0, 0.0
+    number.predictor.has_fractions = False
+    number.field.count = number.field.changes = 0.0
+    states.forget(number.predictor.states)
+    states.forget(number.predictor.jumps)
+    for test in range(len(state.subjects[j].pasts)):
+        evidence.forget(state.subjects[j], test)
+    if is_series:
+        state.cycles[j] = _NO_CYCLES[0]
+
+
+@subkernel
+def _learn_number(
+    state: s.State, j: int, is_outlier: bool, patience: float, is_series: bool
+) -> None:
+    number, own, tick = state.numbers[j], state.number_notes[j], state.notes[0].tick
+    subject, findings, predictor = state.subjects[j], state.findings[j], number.predictor
+    value, out, regime = own.signal.size, own.prediction, predictor.regimes[0]
+    # Where errors are correlated, a whole stride of outliers is one.
+    weight = adapt.follow(subject.episode, is_outlier)
+    if is_outlier:
+        weight = min(weight * stride(regime), 1.0) ** 2
+    if _changes_regime(number, own, subject, tick, is_outlier, patience):
+        if j < state.joint.shape[1]:
+            state.joint[joint.UNIT, j] = 0.0
         return
-    key.settled += 1.0
-    gain = key.episode.weight * clip(3.0 / key.settled, 1.0 / key.episode.memory, 1.0)
-    root = math.sqrt(notes.size)
+    if out.is_former:
+        weight = 0.0
+    if is_series and tick.is_believed:
+        outcome = _outcome(predictor, own, tick, is_outlier * subject.episode.strain, patience)
+        gap, noise = learn_cycles(state.cycles[j], own.season, tick, value, outcome)
+        if max(abs(gap) / 2.0, outcome.scale) > 2.0 * noise:
+            adapt.stand_on_cycle(predictor, gap, noise)
+            _settle(number, subject, value)
+            forget_errors(state.cycles[j])
+            return
+        _learn_trends(number, own, subject, findings, tick)
+    evidence.learn_pasts(
+        subject, findings, weight, _PAST_MEMORY * scale_memory(tick), caution(tick)
+    )
+    if predictor.remembered > 0.0:
+        predictor.remembered -= 1.0
+        if predictor.remembered <= 0.0 and is_series:
+            rebase(state.cycles[j], regime.amplitude)
+            regime.amplitude = 1.0
+    for a in range(len(state.contexts) if j < state.joint.shape[1] else 0):
+        if 0 <= state.choices[a].slot < categories.LEVELS:
+            context, unit = (
+                state.contexts[a][state.choices[a].slot][j],
+                fields.unit_of(number.field),
+            )
+            scale = categories.context_scale(context, unit)
+            if not math.isnan(scale):
+                narrowing = math.log(scale / unit) - number.narrowing[a]
+                number.narrowing[a] += weight * gain(number.field.count, WARM_UP) * narrowing
+            categories.learn_context(context, value, unit, weight)
+    fields.learn_unit(number.field, value, weight, habit_memory(tick) * is_series)
+    if abs(out.baseline.z) < USUAL_Z and out.state == states.MAIN:
+        weight *= own.thinning
+    if weight or (out.is_former and own.thinning):
+        fit(predictor, out, value, tick, own.season.effect, weight)
+    else:
+        pass_over(predictor, value)
+
+
+@routine
+def _outcome(
+    predictor: Predictor, own: s.NumberNotes, tick: Tick, astray: float, patience: float
+) -> Outcome:
+    """Say how the baseline did, for the cycles to learn from. It has been `astray` so many events."""
+    regime, out, most = predictor.regimes[0], own.prediction, math.inf
+    scale = 0.5 * (regime.sides[ABOVE].scale + regime.sides[BELOW].scale) * own.season.factor
+    if predictor.remembered > 0.0:
+        astray = regime.count + patience
+    if out.state != states.MAIN:  # to foresee a state saves only the surprise of entering it
+        is_entry = out.state != predictor.states.last
+        most = -math.log(states.share(predictor.states, out.state)) * is_entry
+    error = own.signal.size - out.baseline.centre
+    weight = 1.0 / math.sqrt(stride(regime))
+    return Outcome(error, max(scale, least_scale(regime)), astray * tick.pace, most, weight)
+
+
+@routine
+def _changes_regime(
+    number: s.Number,
+    own: s.NumberNotes,
+    subject: Subject,
+    tick: Tick,
+    is_outlier: bool,
+    patience: float,
+) -> bool:
+    """Go back to the former regime, or on to a new one, if this event decides that."""
+    predictor, field, episode, value = (
+        number.predictor,
+        number.field,
+        subject.episode,
+        own.signal.size,
+    )
+    if is_outlier and episode.outliers * SEEDS % patience < SEEDS:  # spread over the episode
+        adapt.keep_seed(predictor, value, own.season.effect)
+    if adapt.has_recovered(predictor, own.prediction, tick):
+        regime = predictor.regimes[0]
+        field.centre, field.spread = regime.level, regime.swing + regime.sides[ABOVE].scale
+    elif adapt.has_outlasted(episode, patience):
+        adapt.start_regime(predictor, tick, patience)
+        _seed_unit(number, SEEDS)
+        field.count = field.changes = SEEDS
+        for side in range(2):
+            field.extremes[side] = field.newer_extremes[side] = 0.0
+    else:
+        return False
+    _settle(number, subject, value)
+    return True
+
+
+@routine
+def _settle(number: s.Number, subject: Subject, value: float) -> None:
+    """Clear what the tests hold against a baseline that has just been replaced."""
+    predictor, field, averages = number.predictor, number.field, number.averages
+    subject.episode.strain = subject.episode.outliers = 0.0
+    predictor.residuals[0], predictor.residuals[1] = math.nan, 0.0
+    averages.short.mean = averages.long.mean = averages.relation.mean = averages.size = 0.0
+    averages.repeats = number.sequence.stay = -math.inf  # this run is accepted, but not the next
+    predictor.previous = field.last_signal = value
+    for test in (
+        evidence.FREQUENCY,
+        evidence.RELATION,
+        evidence.LASTING_RELATION,
+        evidence.CONTEXT,
+    ):
+        evidence.forget(subject, test)
+
+
+@routine
+def _learn_trends(
+    number: s.Number, own: s.NumberNotes, subject: Subject, findings: Findings, tick: Tick
+) -> None:
+    old, new, memory, k = number.averages, own.averages, scale_memory(tick), own.prediction.state
+    if not new.repeats:
+        trends.learn_repeats(subject, old.repeats, memory)
+    old.short.mean, old.short.ended = new.short.mean, new.short.ended
+    old.long.mean, old.long.ended = new.long.mean, new.long.ended
+    old.size, old.repeats = new.size, new.repeats
+    old.square += gain(number.field.count, memory) * (min(own.prediction.z**2, 4.0) - old.square)
+    if findings.made >> evidence.LASTING_RELATION & 1:
+        old.relation.mean, old.relation.ended = new.relation.mean, new.relation.ended
+    if findings.made >> evidence.FREQUENCY & 1:
+        number.sequence.rarity = own.average_rarity
+        share = states.share(number.predictor.states, k)
+        trends.learn_sequence(subject, number.sequence, k, k, share, memory)
+
+
+@subkernel
+def _learn_categories(state: s.State, row: Floats, is_series: bool, event_weight: float) -> None:
+    key, notes, first = state.key[0], state.notes[0], len(state.numbers)
+    patience, memory = adapt.patience(notes.tick, key.events), scale_memory(notes.tick)
+    for c in range(len(state.categories)):
+        category, choice, code = (
+            state.categories[c],
+            state.choices[c],
+            row[s.FIRST_FIELD + first + c],
+        )
+        subject, findings = state.subjects[first + c], state.findings[first + c]
+        if not choice.is_present:
+            continue
+        is_outlier = notes.surprise > OUTLIER and _is_outlier(key, notes, findings)
+        weight = adapt.follow(subject.episode, is_outlier) ** 2
+        if categories.learn_category(category, choice, code, weight):
+            _forget_value(state, c, choice.slot)
+        if findings.made >> evidence.FREQUENCY & 1:
+            category.sequence.rarity = choice.average_rarity
+            trends.learn_sequence(
+                subject, category.sequence, code, choice.slot, choice.chance, memory
+            )
+        evidence.learn_pasts(subject, findings, weight, _PAST_MEMORY * memory, 1.0)
+        if adapt.has_outlasted(subject.episode, patience):
+            categories.fade_category(category, min(patience / category.total, 1.0))
+            category.sequence.stay = -math.inf
+            evidence.forget(subject, evidence.FREQUENCY)
+    categories.learn_pairs(state.choices, state.pairs, event_weight)
+
+
+@subkernel
+def _forget_value(state: s.State, a: int, slot: int) -> None:
+    if a < len(state.contexts) and slot < categories.LEVELS:
+        for j in range(state.joint.shape[1]):
+            state.contexts[a][slot][j].count = 0.0
+        for b in range(len(state.pairs)):
+            for k in range(categories.LEVELS):
+                state.pairs[a, b, slot, k] = state.pairs[b, a, k, slot] = 0.0
+
+
+@subkernel
+def _learn_event(state: s.State, weight: float, is_sampled: bool) -> None:
+    """Learn the joint model, the sample, and each view's usual distance."""
+    key, notes, event = state.key[0], state.notes[0], state.joint_event
+    if not notes.fit.size:
+        return
+    if is_sampled:
+        example = choose_example(key.offered)
+        key.offered += 1.0
+        for j in range(len(state.examples) if example >= 0 else 0):
+            if not math.isnan(event[joint.VALUE, j]):
+                state.examples[j].values[example] = event[joint.VALUE, j]
+    memory = scale_memory(notes.tick)
+    joint.learn_joint(
+        key.joint, state.joint, event, notes.fit, weight, max(memory, fields.RECORD_MEMORY)
+    )
+    step, root = weight * gain(key.views_seen, memory), math.sqrt(notes.fit.size)
+    key.joint_share += step * (notes.joint_share - key.joint_share)
+    key.views_seen += 1.0
     for view in range(s.VIEWS):
         if not math.isnan(notes.views[view]):
-            limit = 4.0 * key.view_spread[view] + 0.2 if key.settled > 8.0 else 2.0 * root
-            deviation = clip((notes.views[view] - key.view_centre[view]) * root, -limit, limit)
-            key.view_centre[view] += gain * deviation / root
-            key.view_spread[view] += gain * (abs(deviation) - key.view_spread[view])
-    if key.settled > _VIEW_SETTLING:
-        learn_rank(key.ranks, notes.combined, rank_weight(key.episode))
+            limit = WINSOR * (key.view_spreads[view] + 0.05) if key.views_seen > 8.0 else 2.0 * root
+            deviation = clip((notes.views[view] - key.view_centres[view]) * root, -limit, limit)
+            key.view_centres[view] += step * deviation / root
+            key.view_spreads[view] += step * (abs(deviation) - key.view_spreads[view])
+
+
+@routine
+def _restart_joint(key: s.Key, subject: Subject) -> None:
+    """Forget how large the event's distances were, as they are about to change."""
+    key.joint.count, key.joint_share = min(key.joint.count, 100.0 + 4.0 * key.joint.members), 0.5
+    key.views_seen = key.offered = 0.0
+    for test in (evidence.DISTANCE, evidence.ISOLATION, evidence.DRIFT):
+        evidence.forget(subject, test)
 
 
 @subkernel
-def _learn_categories(state: s.State, row: Floats) -> None:
-    episode, first = state.key[0].episode, s.FIRST_FIELD + len(state.fields)
-    for c in range(len(state.categories)):
-        category, choice, code = state.categories[c], state.choices[c], row[first + c]
-        if not choice.present:
-            continue
-        # A known value that opens an episode counts in full, or it would stay too rare for ever.
-        weight = 1.0 if choice.slot >= 0 and episode.outliers == 1.0 else episode.weight
-        if categories.learn_category(category, choice, code, weight):
-            categories.forget_level(state.contexts, state.pairs, c, choice.slot)
-        if s.is_series(state):
-            learn_streak(category.streak, choice, code, category.count, episode)
-    categories.learn_pairs(state.choices, state.pairs, episode.weight)
-
-
-@subkernel
-def _learn_density_weights(key: Record, notes: Record) -> None:
-    """Take a step of online EM, keeping every density a small share to come back from."""
-    gain = key.episode.weight * max(2.0 / (key.offered + 10.0), 0.002)
-    for k in range(s.DENSITIES):
-        share = 0.999 * notes.responsibilities[k] + 0.001 / s.DENSITIES
-        key.density_weights[k] += gain * (share - key.density_weights[k])
-
-
-@subkernel
-def _update_joints(state: s.State) -> None:
-    """Let fields join and leave the joint models, and renew those that are stale."""
-    values, changed = state.joint_models[s.VALUES], False
-    for j in range(values.shape[1]):
-        field, was_member = state.fields[j], values[joint.UNIT, j] != 0.0
-        usable = field.count >= SEEDS and not field.is_ignored
-        is_member = usable and field.presence > (_LEAVING if was_member else _JOINING)
+def _update_joint(state: s.State) -> None:
+    """Let fields join and leave the joint model, and renew its inverse if that is stale."""
+    key, model, has_changed = state.key[0], state.joint, False
+    for j in range(model.shape[1]):
+        number, was_member = state.numbers[j], model[joint.UNIT, j] != 0.0
+        field = number.field
+        is_usable = number.predictor.seeded >= SEEDS and not field.is_ignored
+        is_member = is_usable and field.presence > (_LEAVING if was_member else _JOINING)
         if is_member != was_member:
-            changed = True
-            for m in range(len(state.joints)):
-                mean, unit = (field.centre, field.scale) if m == s.VALUES else (0.0, 1.0)
-                joint.set_member(state.joints[m], state.joint_models[m], j, mean, unit * is_member)
+            has_changed = True
+            joint.set_member(key.joint, model, j, field.centre, fields.unit_of(field) * is_member)
             if is_member:
-                _restart_calibration(state.key[0], state.event_peaks)
-    for m in range(len(state.joints)):
-        model = state.joint_models[m]
-        if changed or joint.is_stale(state.joints[m], state.key[0].episode):
-            for j in range(values.shape[1] if m == s.VALUES else 0):
-                joint.rescale(model, j, state.fields[j].scale)
-            joint.refresh(state.joints[m], model, state.joint_events[m])
-
-
-@subkernel
-def _restart_calibration(key: Record, event_peaks: Record) -> None:
-    """Forget how large the joint distances were, as they now span another field."""
-    key.settled = key.offered = key.ranks.count = 0.0
-    key.ranks.size = 0
-    for k in range(s.DENSITIES):
-        key.density_weights[k] = 1.0 / s.DENSITIES
-    for w in range(len(event_peaks)):
-        forget_peaks(event_peaks[w])
+                _restart_joint(key, state.subjects[-1])
+    if has_changed or joint.is_stale(key.joint):
+        for j in range(model.shape[1]):
+            joint.rescale(model, j, fields.unit_of(state.numbers[j].field))
+        joint.refresh(key.joint, model, state.joint_event)

@@ -5,209 +5,222 @@ judging leaves for learning and for explanations. Passing one array keeps a kern
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import carray
+from numpy.typing import NDArray
 
-from streamgen.anomaly.engine import joint
-from streamgen.anomaly.engine.categories import CATEGORY, CHOICE, CONTEXT, LEVELS
-from streamgen.anomaly.engine.clock import CLOCK, TICK
-from streamgen.anomaly.engine.common import Record, record
-from streamgen.anomaly.engine.episodes import EPISODE
-from streamgen.anomaly.engine.examples import BANDWIDTHS, NEIGHBOURS
-from streamgen.anomaly.engine.fields import FIELD, RELATED
-from streamgen.anomaly.engine.forecast import FORECAST, FORECASTER
-from streamgen.anomaly.engine.peaks import PEAKS
-from streamgen.anomaly.engine.ranks import RANKS, valid_ranks
-from streamgen.core.kernels import kernel, pointer, subkernel
+from streamgen.anomaly.engine.categories import LEVELS, RELATED, Category, Choice, Context
+from streamgen.anomaly.engine.evidence import Findings, Subject
+from streamgen.anomaly.engine.fields import Field, Signal
+from streamgen.anomaly.engine.neighbours import Examples, Neighbours
+from streamgen.anomaly.engine.predict import Prediction, Predictor
+from streamgen.anomaly.engine.trends import Averages, Sequence
+from streamgen.core import structs
+from streamgen.core.kernels import Floats, kernel, pointer
+from streamgen.core.structs import Array, Struct
+from streamgen.robust import joint
+from streamgen.robust.clock import Clock, Tick
+from streamgen.robust.cycles import Cycles, Season
+from streamgen.robust.tail import Tail
 
 JOINT_FIELDS = 256  # later fields are modelled one by one
 
-# A row is the time, the local time, the numbers and the category codes, with NaN for missing.
-TIME, LOCAL_TIME, FIRST_FIELD = range(3)
+# A row is the time, its offset from UTC, the numbers and the category codes, with NaN for missing.
+TIME, OFFSET, FIRST_FIELD = range(3)
+# The distances that add up to an event's: field by field, jointly, and to sampled events.
+APART, TOGETHER, SAMPLED, VIEWS = range(4)
 
-# The statistics that are watched in each numeric field; records have only the first four.
-LEVEL, GAP, RELATION, IN_CONTEXT, RECORD_WATCHES = range(5)
-CHANGE, DEVIATION, STUCK = range(4, 7)
-RECENT_DEVIATION, LASTING_DEVIATION, LASTING_RELATION, VOLATILITY, SERIES_WATCHES = range(7, 12)
-# And those of the event as a whole.
-ISOLATION, DRIFT, EVENT_WATCHES = range(3)
 
-# The joint models: of the values, and in a series also of the forecasts' errors.
-VALUES, ERRORS = range(2)
-# The distances that add up to an event's ordinary surprise.
-SEPARATE, TOGETHER, NEIGHBOURLY, VIEWS = range(4)
-# The densities that are mixed into the log-likelihood, after the kernel densities.
-VALUES_DENSITY, ERRORS_DENSITY, DENSITIES = range(BANDWIDTHS, BANDWIDTHS + 3)
+class Key(Struct):
+    events: float
+    is_warm: bool
+    clock: Clock
+    #: The offset from UTC that counts as none. NaN takes the next event's.
+    home_offset: float
+    tail: Tail
+    joint: joint.Joint
+    #: The weight of the joint density, against the product of the fields' own.
+    joint_share: float
+    offered: float  # records, to the sample
+    view_centres: Annotated[Array[float], VIEWS]
+    view_spreads: Annotated[Array[float], VIEWS]
+    views_seen: float
 
-KEY = record(
-    events=float,
-    offered=float,  # events offered to the examples
-    settled=float,  # events since a field last joined
-    view_centre=VIEWS,
-    view_spread=VIEWS,
-    density_weights=DENSITIES,
-    clock=CLOCK,
-    episode=EPISODE,
-    ranks=RANKS,
-)
-SMOOTHED = record(recent=float, lasting=float, relation=float, error=float, lasting_spread=float)
-NOTES = record(
-    surprise=float,
-    log_likelihood=float,
-    combined=float,
-    is_foreseen=bool,  # a forecast was far off, but the value is usual for its time
-    size=float,  # numeric fields that could be judged
-    views=VIEWS,
-    responsibilities=DENSITIES,
-    statistics=EVENT_WATCHES,
-    surprises=EVENT_WATCHES,
-    tick=TICK,
-    neighbours=NEIGHBOURS,
-)
-FIELD_NOTES = record(
-    muted=bool,  # comes in: the field is to count as missing
-    signal=float,
-    base=float,
-    unit=float,
-    z=float,
-    drift=float,
-    related=float,
-    related_scale=float,
-    context=float,
-    context_scale=float,
-    statistics=SERIES_WATCHES,
-    surprises=SERIES_WATCHES,
-    forecast=FORECAST,
-)
+
+class Number(Struct):
+    field: Field
+    predictor: Predictor
+    averages: Averages
+    sequence: Sequence
+    #: The mean log of its scale under each category, over its own.
+    narrowing: Annotated[Array[float], RELATED]
+
+
+class Range(Struct):
+    expected: float
+    low: float
+    high: float
+
+
+class Notes(Struct):
+    tick: Tick
+    raw_surprise: float
+    surprise: float
+    #: The log of the number of fields, which divide each test's share.
+    crowding: float
+    log_likelihood: float
+    joint_share: float
+    fit: joint.Fit
+    views: Annotated[Array[float], VIEWS]
+
+
+class NumberNotes(Struct):
+    signal: Signal
+    is_predicted: bool
+    #: Its weight, if it proves ordinary.
+    thinning: float
+    season: Season
+    prediction: Prediction
+    averages: Averages
+    average_rarity: float
+    # What the other numbers expect, and the most telling category.
+    related: float
+    related_scale: float
+    context: float
+    context_scale: float
 
 
 class State(NamedTuple):
-    """The arrays of a block, in order. Those before `notes` are what has been learned."""
+    """The arrays of a block, in order. Those before `notes` are what has been learned.
 
-    key: Record
-    fields: Record
-    forecasters: Record
-    smoothed: Record
-    field_peaks: Record
-    event_peaks: Record
-    joints: Record
-    joint_models: Record
-    categories: Record
-    contexts: Record
-    pairs: Record
-    notes: Record
-    field_notes: Record
-    ranges: Record
-    fits: Record
-    joint_events: Record
-    choices: Record
+    Subjects and findings go by place: the numbers, the categories, and last the whole event.
+    """
 
-
-@subkernel
-def is_series(state: State) -> bool:
-    return len(state.joints) > ERRORS
+    key: Array[Key]
+    numbers: Array[Number]
+    cycles: Array[Cycles]
+    examples: Array[Examples]
+    categories: Array[Category]
+    subjects: Array[Subject]
+    joint: Floats
+    contexts: Array[Array[Array[Context]]]
+    pairs: Floats
+    notes: Array[Notes]
+    number_notes: Array[NumberNotes]
+    choices: Array[Choice]
+    findings: Array[Findings]
+    neighbours: Array[Neighbours]
+    joint_event: Floats
+    #: For showing beside a result, so with the value in place of what was expected.
+    ranges: Array[Range]
 
 
-_LEARNED = State._fields.index("notes")
+LEARNED = State._fields[: State._fields.index("notes")]
+#: The version of each stored array. Raise one when a member's meaning changes, and migrate.
+VERSIONS = dict.fromkeys(LEARNED, 1)
 _PLAN = len(State._fields), 5  # each array's offset, and up to four dimensions
+_F8, _F4 = np.dtype("<f8"), np.dtype("<f4")
+_KINDS: tuple[np.dtype[Any], ...] = (
+    Key.dtype, Number.dtype, Cycles.dtype, Examples.dtype, Category.dtype, Subject.dtype, _F8,
+    Context.dtype, _F4, Notes.dtype, NumberNotes.dtype, Choice.dtype, Findings.dtype,
+    Neighbours.dtype, _F8, Range.dtype,
+)  # fmt: skip
 
 
 class Layout:
     """Where the arrays lie in the block of a key with room for so many fields."""
 
     def __init__(self, numbers: int, categories: int, timed: bool) -> None:
-        width, models, related = min(numbers, JOINT_FIELDS), 1 + timed, min(categories, RELATED)
-        self._arrays = State(
-            key=((1,), KEY),
-            fields=((numbers,), FIELD),
-            forecasters=((numbers * timed,), FORECASTER),
-            smoothed=((numbers * timed,), SMOOTHED),
-            field_peaks=((numbers, SERIES_WATCHES if timed else RECORD_WATCHES), PEAKS),
-            event_peaks=((EVENT_WATCHES * (numbers > 1),), PEAKS),
-            joints=((models,), joint.JOINT),
-            joint_models=((models, joint.MODEL_VECTORS + 2 * width, width), np.dtype("<f8")),
-            categories=((categories,), CATEGORY),
-            contexts=((related, LEVELS, width), CONTEXT),
-            pairs=((related * (related > 1),) * 2 + (LEVELS, LEVELS), np.dtype("<f4")),
-            notes=((1,), NOTES),
-            field_notes=((numbers,), FIELD_NOTES),
-            ranges=((numbers, 3), np.dtype("<f8")),
-            fits=((models,), joint.FIT),
-            joint_events=((models, joint.EVENT_VECTORS + width, width), np.dtype("<f8")),
-            choices=((categories,), CHOICE),
-        )
+        self.numbers, self.subjects = numbers, numbers + categories + 1
+        width, related = min(numbers, JOINT_FIELDS), min(categories, RELATED)
+        shapes = {
+            "key": (1,),
+            "numbers": (numbers,),
+            "cycles": (numbers * timed,),
+            "examples": (width * (not timed),),
+            "categories": (categories,),
+            "subjects": (self.subjects,),
+            "joint": (joint.MODEL_VECTORS + 2 * width, width),
+            "contexts": (related, LEVELS, width),
+            "pairs": (related * (related > 1),) * 2 + (LEVELS, LEVELS),
+            "notes": (1,),
+            "number_notes": (numbers,),
+            "choices": (categories,),
+            "findings": (self.subjects,),
+            "neighbours": (int(not timed),),
+            "joint_event": (joint.EVENT_VECTORS + width, width),
+            "ranges": (numbers,),
+        }
         self._plan = np.zeros(_PLAN, np.int32)
-        self._size = self._plan.nbytes + 4  # arrays start on a word
-        for entry, (shape, kind) in zip(self._plan, self._arrays, strict=True):
+        self._size = self._plan.nbytes
+        self._places = {}
+        for entry, name, kind in zip(self._plan, State._fields, _KINDS, strict=True):
+            shape = shapes[name]
             entry[: 1 + len(shape)] = self._size, *shape
+            self._places[name] = shape, kind, self._size
             self._size += math.prod(shape) * kind.itemsize
-        self._offsets: list[int] = self._plan[:, 0].tolist()
-        self._learned = slice(self._offsets[0], self._offsets[_LEARNED])
 
-    def new_block(self) -> Record:
+    def new_block(self) -> NDArray[np.int32]:
         """Return the block of a key that has learned nothing."""
         block = np.zeros(self._size // 4, np.int32)
         block[: self._plan.size] = self._plan.ravel()
         return block
 
-    def array(self, block: Record, name: str) -> Record:
-        at = State._fields.index(name)
-        shape, kind = self._arrays[at]
-        return np.ndarray(shape, kind, buffer=block, offset=self._offsets[at])
+    def array(self, block: NDArray[np.int32], name: str) -> NDArray[Any]:
+        shape, kind, offset = self._places[name]
+        return np.ndarray(shape, kind, buffer=block, offset=offset)
 
-    def state(self, block: Record) -> State:
-        return State(*(self.array(block, name) for name in State._fields))
-
-    def grow(self, smaller: State) -> Record:
-        """Return a block that holds what a state with fewer fields has learned."""
+    def grow(self, smaller: "Layout", old_block: NDArray[np.int32]) -> NDArray[np.int32]:
+        """Return a block that holds what one with room for fewer fields has learned."""
         block = self.new_block()
-        for name, old in zip(State._fields[:_LEARNED], smaller, strict=False):
-            new = self.array(block, name)
-            if name == "joint_models":  # its second matrix starts further down
-                width = old.shape[2]
-                start, new_start = joint.MODEL_VECTORS + width, joint.MODEL_VECTORS + new.shape[2]
-                new[:, new_start : new_start + width, :width] = old[:, start:]
-                old = old[:, :start]
+        for name in LEARNED:
+            old, new = smaller.array(old_block, name), self.array(block, name)
+            if name == "joint":  # its second matrix starts further down
+                start, new_start = (joint.MODEL_VECTORS + a.shape[1] for a in (old, new))
+                new[new_start : new_start + old.shape[1], : old.shape[1]] = old[start:]
+                old = old[:start]
+            elif name == "subjects":  # the categories' start further down, and the event's is last
+                start, new_start = smaller.numbers, self.numbers
+                new[new_start : new_start + len(old) - start - 1], new[-1] = old[start:-1], old[-1]
+                old = old[:start]
             new[tuple(map(slice, old.shape))] = old
         return block
 
-    def dump(self, block: Record) -> bytes:
-        return bytes(block.data.cast("B")[self._learned])
+    def dump(self, block: NDArray[np.int32]) -> dict[str, Any]:
+        arrays = {name: self.array(block, name) for name in LEARNED}
+        return {name: structs.store(a, VERSIONS[name]) for name, a in arrays.items() if a.size}
 
-    def restore(self, learned: bytes) -> Record:
-        """Undo `dump`. But for the ranks' size, kernels bound every index that they derive."""
-        if len(learned) != self._learned.stop - self._learned.start:
-            raise ValueError("the arrays do not match the fields")
+    def restore(self, stored: dict[str, Any]) -> NDArray[np.int32]:
+        """Undo `dump`. Kernels bound every index that they derive, so any values are safe."""
         block = self.new_block()
-        block.data.cast("B")[self._learned] = learned
-        if not valid_ranks(self.array(block, "key")[0]["ranks"]):
-            raise ValueError("the ranks are inconsistent")
+        for name in LEARNED:
+            if (array := self.array(block, name)).size:
+                structs.load(stored[name], array, VERSIONS[name])
         return block
 
 
 @kernel
 def open_block(block: Any) -> State:
-    """`Layout.state`, for kernels."""
+    """Return a block's arrays, in a kernel."""
     start = np.int64(block.ctypes.data)
     p = carray(pointer(start), _PLAN, np.int32)
     return State(
-        carray(pointer(start + p[0, 0]), p[0, 1], KEY),
-        carray(pointer(start + p[1, 0]), p[1, 1], FIELD),
-        carray(pointer(start + p[2, 0]), p[2, 1], FORECASTER),
-        carray(pointer(start + p[3, 0]), p[3, 1], SMOOTHED),
-        carray(pointer(start + p[4, 0]), (p[4, 1], p[4, 2]), PEAKS),
-        carray(pointer(start + p[5, 0]), p[5, 1], PEAKS),
-        carray(pointer(start + p[6, 0]), p[6, 1], joint.JOINT),
-        carray(pointer(start + p[7, 0]), (p[7, 1], p[7, 2], p[7, 3]), np.float64),
-        carray(pointer(start + p[8, 0]), p[8, 1], CATEGORY),
-        carray(pointer(start + p[9, 0]), (p[9, 1], p[9, 2], p[9, 3]), CONTEXT),
-        carray(pointer(start + p[10, 0]), (p[10, 1], p[10, 2], p[10, 3], p[10, 4]), np.float32),
-        carray(pointer(start + p[11, 0]), p[11, 1], NOTES),
-        carray(pointer(start + p[12, 0]), p[12, 1], FIELD_NOTES),
-        carray(pointer(start + p[13, 0]), (p[13, 1], p[13, 2]), np.float64),
-        carray(pointer(start + p[14, 0]), p[14, 1], joint.FIT),
-        carray(pointer(start + p[15, 0]), (p[15, 1], p[15, 2], p[15, 3]), np.float64),
-        carray(pointer(start + p[16, 0]), p[16, 1], CHOICE),
+        carray(pointer(start + p[0, 0]), p[0, 1], _KINDS[0]),
+        carray(pointer(start + p[1, 0]), p[1, 1], _KINDS[1]),
+        carray(pointer(start + p[2, 0]), p[2, 1], _KINDS[2]),
+        carray(pointer(start + p[3, 0]), p[3, 1], _KINDS[3]),
+        carray(pointer(start + p[4, 0]), p[4, 1], _KINDS[4]),
+        carray(pointer(start + p[5, 0]), p[5, 1], _KINDS[5]),
+        carray(pointer(start + p[6, 0]), (p[6, 1], p[6, 2]), _KINDS[6]),
+        carray(pointer(start + p[7, 0]), (p[7, 1], p[7, 2], p[7, 3]), _KINDS[7]),
+        carray(pointer(start + p[8, 0]), (p[8, 1], p[8, 2], p[8, 3], p[8, 4]), _KINDS[8]),
+        carray(pointer(start + p[9, 0]), p[9, 1], _KINDS[9]),
+        carray(pointer(start + p[10, 0]), p[10, 1], _KINDS[10]),
+        carray(pointer(start + p[11, 0]), p[11, 1], _KINDS[11]),
+        carray(pointer(start + p[12, 0]), p[12, 1], _KINDS[12]),
+        carray(pointer(start + p[13, 0]), p[13, 1], _KINDS[13]),
+        carray(pointer(start + p[14, 0]), (p[14, 1], p[14, 2]), _KINDS[14]),
+        carray(pointer(start + p[15, 0]), p[15, 1], _KINDS[15]),
     )

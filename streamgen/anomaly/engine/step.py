@@ -1,26 +1,55 @@
 """The engine's one entry point, for a single event and for a batch alike."""
 
-from streamgen.anomaly.engine.common import Record
+import math
+from typing import Any
+
+from streamgen.anomaly.engine.describe import Finding, event_range, list_findings
 from streamgen.anomaly.engine.judge import judge
 from streamgen.anomaly.engine.learn import learn
-from streamgen.anomaly.engine.state import open_block
+from streamgen.anomaly.engine.state import FIRST_FIELD, open_block
 from streamgen.core.kernels import Floats, kernel
+from streamgen.core.structs import Array
+
+#: The columns of `advance`'s results. The surprise is NaN in warm-up.
+SURPRISE, LOG_LIKELIHOOD, THRESHOLD, VERDICT = range(4)
+#: A threshold comes in as a fixed rate or else 0, an interval in seconds, and the most it may be.
+RATE, INTERVAL, LOOSEST, FALLBACK = range(4)
+# What `advance` is to do with each row.
+JUDGE, LEARN_ORDINARY, LEARN = range(3)
 
 
 @kernel
-def advance(block: Record, rows: Floats, out: Floats, judged: bool, stop: float) -> int:
-    """Judge and learn each row, up to the first whose surprise reaches `stop`.
+def advance(block: Any, rows: Floats, out: Floats, rule: Floats, judged: bool, task: int) -> int:
+    """Judge each row into `out` and learn it, as `task` allows. Return how many were learned.
 
-    That row is judged but not learned, and its index is returned. `out` gets each row's surprise
-    and log-likelihood. With `judged`, the block's notes already describe the first row.
+    An ordinary row is one that is not anomalous. With `judged`, the block's notes already describe
+    the first row.
     """
     state = open_block(block)
-    notes = state.notes[0]
+    key, notes, is_series = state.key[0], state.notes[0], len(state.neighbours) == 0
     for i in range(len(rows)):
         if i or not judged:
-            judge(state, rows[i])
-        out[i, 0], out[i, 1] = notes.surprise, notes.log_likelihood
-        if notes.surprise >= stop:
+            judge(state, rows[i], is_series)
+        threshold = (
+            rule[RATE] or min(notes.tick.pace / rule[INTERVAL], rule[LOOSEST]) or rule[FALLBACK]
+        )
+        out[i, SURPRISE] = notes.surprise if key.is_warm else math.nan
+        out[i, LOG_LIKELIHOOD], out[i, THRESHOLD] = notes.log_likelihood, threshold
+        if len(rows) == 1 and not judged:
+            for j in range(len(state.numbers)):
+                span = state.ranges[j]
+                span.low = math.nan
+                if state.findings[j].made:
+                    event_range(state.numbers[j], state.number_notes[j], span)
+                span.expected = rows[0, FIRST_FIELD + j]
+        is_anomalous = key.is_warm and math.exp(-notes.surprise) < threshold
+        if task == JUDGE or (task == LEARN_ORDINARY and is_anomalous):
             return i
-        learn(state, rows[i])
+        learn(state, rows[i], is_series)
     return len(rows)
+
+
+@kernel
+def describe(block: Any, out: Array[Finding], least: float) -> int:
+    """`list_findings`, for the event just judged."""
+    return list_findings(open_block(block), out, least)

@@ -7,8 +7,9 @@ event costs O(d²), amortised.
 
 import math
 
-from streamgen.anomaly.engine.common import HUGE, Record, clip, fade, record
 from streamgen.core.kernels import Floats, subkernel
+from streamgen.core.structs import Struct
+from streamgen.robust.student import HUGE, clip
 from streamgen.stats.linalg import cholesky, forward_solve
 from streamgen.stats.logs import log_density
 
@@ -20,12 +21,26 @@ MEAN, UNIT, MODEL_VECTORS = 0, 1, 2
 # Rows of an event's vectors. VALUE comes in, with NaN for missing; the rest go out.
 VALUE, RESIDUAL, PULL, _MISSING, _SOLVED, EVENT_VECTORS = 0, 1, 2, 3, 4, 5
 
-JOINT = record(count=float, weight=float, members=float, log_det=float, stale=float)
-FIT = record(distance=float, size=float, missing=int, log_density=float)
+
+class Joint(Struct):
+    count: float
+    members: float
+    log_det: float
+    #: Events learned since the inverse was renewed.
+    stale: float
+
+
+class Fit(Struct):
+    """How one event lies: its squared distance, over `size` observed fields."""
+
+    distance: float
+    size: float
+    missing: int
+    log_density: float
 
 
 @subkernel
-def judge_joint(joint: Record, model: Floats, event: Floats, fit: Record) -> None:
+def judge_joint(joint: Joint, model: Floats, event: Floats, fit: Fit) -> None:
     """Find the observed fields' distance and density, integrating out m missing ones in O(m d²).
 
     Afterwards RESIDUAL holds x - mean in each field's units, with conditional means for missing
@@ -61,7 +76,7 @@ def judge_joint(joint: Record, model: Floats, event: Floats, fit: Record) -> Non
 
 
 @subkernel
-def conditional(model: Floats, event: Floats, fit: Record, j: int) -> tuple[float, float]:
+def conditional(model: Floats, event: Floats, fit: Fit, j: int) -> tuple[float, float]:
     """Return how far field j lies from what the other fields predict, and that gap's scale."""
     precision = model[MODEL_VECTORS + model.shape[1] + j, j]
     gap = event[PULL, j] / precision
@@ -72,18 +87,17 @@ def conditional(model: Floats, event: Floats, fit: Record, j: int) -> tuple[floa
 
 
 @subkernel
-def learn_joint(joint: Record, model: Floats, event: Floats, fit: Record, episode: Record) -> None:
+def learn_joint(
+    joint: Joint, model: Floats, event: Floats, fit: Fit, weight: float, memory: float
+) -> None:
     """Take one step of online EM on the event just judged, whose pull is bounded."""
     if fit.size == 0.0:
         return
     width = model.shape[1]
     scatter = model[MODEL_VECTORS:]
-    weight, memory, freedom = episode.weight, episode.memory, episode.reach * FREEDOM
-    joint.count += weight
-    keep = 1.0 - weight * (1.0 - fade(joint.count, memory))
-    joint.weight = min(keep * joint.weight + weight, memory)
-    gain = weight / joint.weight
-    pull = gain * (freedom + fit.size) / (freedom + fit.distance)
+    joint.count = min(joint.count + weight, 2.0 * memory)
+    gain = 2.0 * weight / (joint.count + 2.0)
+    pull = gain * (FREEDOM + fit.size) / (FREEDOM + fit.distance)
     for i in range(width):
         step = pull * event[RESIDUAL, i]
         model[MEAN, i] += step * model[UNIT, i]
@@ -95,21 +109,19 @@ def learn_joint(joint: Record, model: Floats, event: Floats, fit: Record, episod
 
 
 @subkernel
-def is_stale(joint: Record, episode: Record) -> bool:
-    events = min(joint.count, episode.memory)
-    return bool(
-        joint.stale >= max(clip(events / 32.0, 4.0, 64.0), min(events / 4.0, joint.members))
-    )
+def is_stale(joint: Joint) -> bool:
+    due = max(clip(joint.count / 32.0, 4.0, 64.0), min(joint.count / 4.0, joint.members))
+    return joint.stale >= due
 
 
 @subkernel
-def is_mature(joint: Record) -> bool:
+def is_mature(joint: Joint) -> bool:
     """Say whether there have been enough events to know how the fields are related."""
-    return bool(joint.count > 4.0 * joint.members)
+    return joint.count > 4.0 * joint.members
 
 
 @subkernel
-def set_member(joint: Record, model: Floats, j: int, mean: float, unit: float) -> None:
+def set_member(joint: Joint, model: Floats, j: int, mean: float, unit: float) -> None:
     """Start field j afresh, or take it out with a `unit` of 0. `refresh` must follow."""
     width = model.shape[1]
     for i in range(width):
@@ -117,7 +129,6 @@ def set_member(joint: Record, model: Floats, j: int, mean: float, unit: float) -
     model[MEAN, j], model[UNIT, j], model[MODEL_VECTORS + j, j] = mean, unit, 1.0
     if unit:  # the past weighs little, so that the newcomer's relations are soon learned
         joint.count = clip(joint.count, 16.0, 100.0 + 4.0 * width)
-        joint.weight = joint.count / 2.0
 
 
 @subkernel
@@ -133,7 +144,7 @@ def rescale(model: Floats, j: int, unit: float) -> None:
 
 
 @subkernel
-def refresh(joint: Record, model: Floats, event: Floats) -> None:
+def refresh(joint: Joint, model: Floats, event: Floats) -> None:
     """Invert the scatter, shrunk toward its diagonal while young. O(d³); spoils `event`."""
     width = model.shape[1]
     scatter, precision = model[MODEL_VECTORS:], model[MODEL_VECTORS + width :]
@@ -141,7 +152,7 @@ def refresh(joint: Record, model: Floats, event: Floats) -> None:
     joint.members = 0.0
     for j in range(width):
         joint.members += model[UNIT, j] != 0.0
-    shrinkage = min((joint.members / max(joint.weight, 1.0)) ** 2 / 4.0, 1.0)
+    shrinkage = min((joint.members / max(joint.count, 1.0)) ** 2, 1.0)
     for i in range(width):
         # A Student-t's scale collapses onto a value that most events share.
         variance = max(scatter[i, i], 1e-2) if model[UNIT, i] else 1.0
@@ -207,3 +218,16 @@ def _solve(factor: Floats, vector: Floats) -> None:
         vector[j] /= factor[j, j]
         for k in range(j):
             vector[k] -= factor[j, k] * vector[j]
+
+
+@subkernel
+def is_explained(model: Floats, j: int, left: float) -> bool:
+    """Say whether the other fields leave less than this share of field j's scale."""
+    precision = model[MODEL_VECTORS + model.shape[1] + j, j]
+    return bool(left * left * precision * model[MODEL_VECTORS + j, j] > 1.0)
+
+
+@subkernel
+def is_as_expected(model: Floats, event: Floats, j: int) -> bool:
+    """Say whether field j lies within one scale of what the other fields predict."""
+    return bool(event[PULL, j] ** 2 < model[MODEL_VECTORS + model.shape[1] + j, j])

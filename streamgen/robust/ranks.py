@@ -1,31 +1,33 @@
-"""The distribution of a key's own past surprises, which turns the next one into a p-value.
+"""The distribution of past scores of any unit and shape, which turns the next into a p-value.
 
-It is a survival curve through at most `_KNOTS` observed values. They lie evenly in log rank, so
+It is a survival curve through at most `KNOTS` observed values. They lie evenly in log rank, so
 the tail is as sharp as the body, and ties are counted exactly.
 """
 
 import math
+from typing import Annotated
 
-from streamgen.anomaly.engine.common import Record, fade, record
-from streamgen.core.kernels import subkernel
+from streamgen.core.kernels import routine
+from streamgen.core.structs import Array, Struct
 
-_KNOTS = 48
+KNOTS = 48
 _SPLIT = 0.55  # an interval is split once its span passes this
 _MEMORY = 10_000.0
 _TAIL_RANK = 4.0  # the tail is fitted below this many top values, which may be true anomalies
 _TAIL_SHAPE = 0.1  # a little heavier than exponential, as the fitted scale is itself uncertain
 _ENOUGH = 20.0
 
-RANKS = record(count=float, size=int, value=_KNOTS + 1, at_least=_KNOTS + 1, tied=_KNOTS + 1)
+
+class Ranks(Struct):
+    count: float
+    size: int
+    value: Annotated[Array[float], KNOTS + 1]
+    at_least: Annotated[Array[float], KNOTS + 1]
+    tied: Annotated[Array[float], KNOTS + 1]
 
 
-def valid_ranks(ranks: Record) -> bool:
-    """Say whether restored knots can be indexed safely."""
-    return bool(0 <= ranks["size"] <= _KNOTS)
-
-
-@subkernel
-def rank_surprise(ranks: Record, value: float) -> float:
+@routine
+def rank_surprise(ranks: Ranks, value: float) -> float:
     """Return -ln P(a past value is at least `value`), from a fitted tail beyond the top few."""
     total = ranks.at_least[0]
     if ranks.size == 0 or total < _ENOUGH:
@@ -46,10 +48,10 @@ def rank_surprise(ranks: Record, value: float) -> float:
     return nats + math.log1p(_TAIL_SHAPE * max(value - start, 0.0) / scale) / _TAIL_SHAPE
 
 
-@subkernel
-def learn_rank(ranks: Record, value: float, weight: float) -> None:
+@routine
+def learn_rank(ranks: Ranks, value: float, weight: float) -> None:
     ranks.count += weight
-    keep = 1.0 - weight * (1.0 - fade(ranks.count, _MEMORY))
+    keep = 1.0 - weight * max(1.0 / (ranks.count + 1.0), 1.0 / _MEMORY)
     at = _locate(ranks, value)
     if at < ranks.size and ranks.value[at] == value:
         ranks.tied[at] += weight / keep
@@ -61,15 +63,15 @@ def learn_rank(ranks: Record, value: float, weight: float) -> None:
         ranks.value[at], ranks.at_least[at], ranks.tied[at] = value, above, weight / keep
         ranks.size += 1
         at += 1
-    for k in range(_KNOTS + 1):
+    for k in range(KNOTS + 1):
         ranks.at_least[k] = keep * ranks.at_least[k] + (weight if k < at else 0.0)
         ranks.tied[k] *= keep
-    if ranks.size > _KNOTS:
+    if ranks.size > KNOTS:
         _drop_knot(ranks)
 
 
-@subkernel
-def _locate(ranks: Record, value: float) -> int:
+@routine
+def _locate(ranks: Ranks, value: float) -> int:
     """Return the first knot that is not below `value`."""
     at = 0
     while at < ranks.size and ranks.value[at] < value:
@@ -77,8 +79,8 @@ def _locate(ranks: Record, value: float) -> int:
     return at
 
 
-@subkernel
-def _weight_from(ranks: Record, at: int, value: float) -> float:
+@routine
+def _weight_from(ranks: Ranks, at: int, value: float) -> float:
     """Return the weight at or above `value`, whose place is `at`."""
     if at == ranks.size:
         return 0.0
@@ -91,8 +93,8 @@ def _weight_from(ranks: Record, at: int, value: float) -> float:
     return float(left + share * (right - left))
 
 
-@subkernel
-def _value_at(ranks: Record, weight: float) -> float:
+@routine
+def _value_at(ranks: Ranks, weight: float) -> float:
     """Return the value that has `weight` at or above it."""
     at = ranks.size - 1
     while at > 0 and ranks.at_least[at] < weight:
@@ -104,29 +106,29 @@ def _value_at(ranks: Record, weight: float) -> float:
     return value
 
 
-@subkernel
-def _drop_knot(ranks: Record) -> None:
+@routine
+def _drop_knot(ranks: Ranks) -> None:
     """Remove the knot that says least: a faded top one, or that with the closest neighbours."""
-    dropped, closest = _KNOTS, math.inf
-    if ranks.at_least[_KNOTS] > 0.25:
-        for k in range(1, _KNOTS):
+    dropped, closest = KNOTS, math.inf
+    if ranks.at_least[KNOTS] > 0.25:
+        for k in range(1, KNOTS):
             span = _span(ranks, k - 1, k + 1)
             if span < closest:
                 dropped, closest = k, span
-    for k in range(dropped, _KNOTS):
+    for k in range(dropped, KNOTS):
         _move(ranks, k + 1, k)
-    ranks.size = _KNOTS
+    ranks.size = KNOTS
 
 
-@subkernel
-def _span(ranks: Record, left: int, right: int) -> float:
+@routine
+def _span(ranks: Ranks, left: int, right: int) -> float:
     """Return how far rank falls between two knots: relatively, and as a share of all events."""
     fall = ranks.at_least[left] - ranks.at_least[right]
     return float(fall / ranks.at_least[right] + 4.0 * fall / ranks.at_least[0])
 
 
-@subkernel
-def _move(ranks: Record, source: int, target: int) -> None:
+@routine
+def _move(ranks: Ranks, source: int, target: int) -> None:
     ranks.value[target] = ranks.value[source]
     ranks.at_least[target] = ranks.at_least[source]
     ranks.tied[target] = ranks.tied[source]

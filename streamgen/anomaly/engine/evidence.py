@@ -1,0 +1,168 @@
+"""Test: the table of tests, and how each turns its statistic into a surprise.
+
+The subject of a test is a numeric field, a categorical one, or the event as a whole. Most
+statistics are judged against their own past, which a robust Student-t describes.
+"""
+
+import math
+from typing import Annotated, NamedTuple
+
+from streamgen.core.kernels import routine
+from streamgen.core.structs import Array, Struct
+from streamgen.robust import student
+from streamgen.robust.student import Student, surprise_of
+
+
+class Test(NamedTuple):
+    statistic: str
+    #: Of the false alarms, beside the largest share. Fields divide a share between them.
+    share: float
+    aspect: str
+    is_two_sided: bool = True
+
+
+TABLE = (
+    Test("the short average of the baseline's residuals", 2.0, "level"),
+    Test("their long average", 0.1, "level"),
+    Test("the recent size of the residuals", 0.1, "volatility"),
+    Test("the recent rate of rare values and of switches", 1.0, "frequency", False),
+    Test("the residual given the other numbers", 0.3, "relation"),
+    Test("the long average of that", 0.3, "relation"),
+    Test("the residual given the most telling category", 0.3, "relation"),
+    Test("the distance from the centre and from sampled events", 1.0, "level", False),
+    Test("the distance to the nearest sampled event", 0.1, "relation", False),
+    Test("the long averages of all fields together", 1.0, "level", False),
+    Test("the length of a run of one value", 0.1, "stuck", False),
+    Test("the length of a stay in one state or category", 1.0, "stuck"),
+    Test("the baseline's residual", 1.0, "level"),
+    Test("the step forecast's residual", 0.5, "change"),
+    Test("how far the value lies beyond the extremes of recent weeks", 1.0, "level"),
+    Test("a category's rarity", 1.0, "rare category"),
+    Test("its rarity beside another category", 0.3, "relation"),
+)
+(
+    SHORT, LONG, SPREAD, FREQUENCY, RELATION, LASTING_RELATION, CONTEXT, DISTANCE, ISOLATION, DRIFT,
+    REPEATS, STAY, LEVEL, CHANGE, EXTREME, RARITY, PAIRING,
+) = range(TESTS := len(TABLE))  # fmt: skip
+# Runs are learned when they end. From LEVEL on, a predictive distribution gives the surprise.
+_LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
+PENALTIES = tuple(-math.log(test.share) for test in TABLE)
+_IS_TWO_SIDED = tuple(test.is_two_sided for test in TABLE)
+
+
+class Episode(Struct):
+    """A subject's run of outliers."""
+
+    outliers: float
+    #: Rises with each outlier, and sinks with each ordinary event.
+    strain: float
+
+
+class Subject(Struct):
+    episode: Episode
+    pasts: Annotated[Array[Student], _WITH_PAST]
+
+
+class Measure(Struct):
+    statistic: float
+    least: float
+    stride: float
+    z: float
+    weight: float
+
+
+class Findings(Struct):
+    """What the tests found in one subject of one event."""
+
+    #: A bit for each test that was made.
+    made: int
+    measures: Annotated[Array[Measure], _WITH_PAST]
+    #: Each test's surprise, less the penalty for its share.
+    surprises: Annotated[Array[float], TESTS]
+    strongest: int
+    surprise: float
+    #: Its part in the tests of the whole event.
+    part: float
+    #: Ties make its surprises exact or too small, so calibration must not raise them.
+    is_discrete: bool
+    is_muted: bool
+
+
+@routine
+def clear(findings: Findings) -> None:
+    findings.made, findings.surprise, findings.part, findings.is_discrete = 0, -math.inf, 0.0, False
+
+
+@routine
+def note(findings: Findings, test: int, surprise: float) -> None:
+    """Record a test's surprise, unless it is NaN."""
+    if not math.isnan(surprise):
+        findings.made |= 1 << test
+        findings.surprises[test] = surprise = surprise - PENALTIES[test]
+        if surprise > findings.surprise:
+            findings.strongest, findings.surprise = test, surprise
+
+
+@routine
+def measure(
+    subject: Subject, findings: Findings, test: int, statistic: float, least: float, stride: float
+) -> None:
+    """Judge a statistic against its past, with a scale of at least `least`.
+
+    `stride` of its values say as much as one independent one.
+    """
+    past, made = subject.pasts[test], findings.measures[test]
+    made.statistic, made.least, made.stride, made.weight = statistic, least, stride, 1.0
+    made.z = student.score(past, statistic, least) if past.sides[0].doubt else 0.0
+    surprise = surprise_of(made.z)
+    if not _IS_TWO_SIDED[test]:
+        surprise = math.log(2.0) + surprise if made.z > 0.0 else math.log(2.0) / (1.0 + surprise)
+    note(findings, test, surprise)
+
+
+@routine
+def learn_pasts(
+    subject: Subject, findings: Findings, weight: float, memory: float, caution: float
+) -> None:
+    for test in range(_LEARNED_EACH_EVENT if findings.made % (1 << _LEARNED_EACH_EVENT) else 0):
+        if findings.made >> test & 1:
+            past, made = subject.pasts[test], findings.measures[test]
+            if not past.sides[0].doubt:
+                centre = 0.0 if _IS_TWO_SIDED[test] else made.statistic
+                # An average of winsorised values cannot have a heavy tail.
+                own = math.inf if test <= LONG else caution
+                student.start_student(past, centre, 2.0 * made.least, own)
+            student.learn(
+                past, made.statistic, made.z, made.least, weight * made.weight, memory, made.stride
+            )
+
+
+@routine
+def learn_run(subject: Subject, test: int, statistic: float, least: float, memory: float) -> None:
+    past = subject.pasts[test]
+    if not past.sides[0].doubt:
+        student.start_student(past, 0.0, 2.0 * least, 1.0)
+    student.learn(past, statistic, student.score(past, statistic, least), least, 1.0, memory, 1.0)
+
+
+@routine
+def withdraw(findings: Findings, test: int) -> None:
+    """Keep a test's statistic, to be learned, but let it raise no surprise."""
+    cap(findings, test, 0.0)
+
+
+@routine
+def cap(findings: Findings, test: int, most: float) -> None:
+    findings.surprises[test] = min(findings.surprises[test], most)
+    if findings.strongest == test:
+        findings.surprise = -math.inf
+        for other in range(TESTS):
+            if findings.made >> other & 1 and findings.surprises[other] > findings.surprise:
+                findings.strongest, findings.surprise = other, findings.surprises[other]
+
+
+@routine
+def forget(subject: Subject, test: int) -> None:
+    """Let a statistic's past start again."""
+    for side in range(2):
+        subject.pasts[test].sides[side].doubt = 0.0

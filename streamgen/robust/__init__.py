@@ -1,0 +1,1 @@
+"""Models that outliers barely move."""
