@@ -18,6 +18,8 @@ x-worker: &worker
     STREAMGEN_METRICS__HOST: 0.0.0.0
   # A worker stops if the replayer has not yet created the input topic.
   restart: on-failure
+  # A worker saves its models for up to 15 s, and its last transaction may take as long again.
+  stop_grace_period: 45s
 
 services:
   kafka:

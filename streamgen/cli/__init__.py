@@ -1,6 +1,7 @@
 """The `streamgen` command. Commands import what they need when they run, so help is quick."""
 
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -51,4 +52,10 @@ def main() -> None:
         app()
     except StreamgenError as error:
         print(f"streamgen: {error}", file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print("streamgen: out of memory: give it more, or lower keys.limit", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own status, 1, means that the work was done but for bad lines
+        traceback.print_exc()
         sys.exit(2)

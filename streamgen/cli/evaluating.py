@@ -1,6 +1,7 @@
 """One run of `streamgen evaluate`: a labelled file, through the pipeline, to figures and a plot."""
 
 import json
+import sys
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from streamgen.cli.scoring import score_records
+from streamgen.cli.file_run import FileRun
 from streamgen.cli.terminal import StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.values import read_value
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions
 from streamgen.files.names import roles
-from streamgen.files.summary import Summary
+from streamgen.files.summary import printable
 from streamgen.pipeline.config import PipelineConfig
 from streamgen.pipeline.evaluation import Evaluation
 from streamgen.pipeline.scorer import Scorer
@@ -64,7 +65,7 @@ def evaluate_file(
         raise ConfigError(f"--label: {labels.field!r} is the {roles(config)[labels.field]} field")
     results = config.results.model_copy(update={"include": (labels.field,)})
     config = config.model_copy(update={"results": results})
-    evaluation, summary = Evaluation(labels.grace), Summary()
+    evaluation = Evaluation(labels.grace)
     required = [("--label", labels.field), *(("--ignore", name) for name in ignored)]
     with (
         closing(EventFile(path, config, reading, required=required)) as file,
@@ -77,8 +78,11 @@ def evaluate_file(
             if board:
                 board.add(result, labelled=bool(label))
 
-        with progress_bar(file.fraction_read, lambda: summary.events):
-            score_records(file, Scorer(config), [summary.add, observe], summary, StopGuard())
+        run = FileRun(file, Scorer(config))
+        with progress_bar(run.fraction_done, lambda: run.summary.events):
+            run.score([observe], StopGuard(), write=None)
+        for caution in run.summary.cautions(run.scorer):
+            print(printable(caution), file=sys.stderr)
         figures = evaluation.figures()
         if not figures["events"]:
             raise BadInput(f"{file.source.name}: no labelled event comes after its key's warm-up")
@@ -89,7 +93,7 @@ def evaluate_file(
     else:
         print(*(f"{name:19}{value}" for name, value in _rows(figures)), "", sep="\n")
         print(_plot(*evaluation.series()))
-    return int(summary.bad_lines > 0)
+    return int(run.summary.bad_lines > 0)
 
 
 def _plain(label: object) -> float | str | None:

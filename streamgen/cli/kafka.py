@@ -57,7 +57,7 @@ def replay(
         float | None, typer.Option(min=1e-6, help="Events a second. By default, no limit.")
     ] = None,
     key: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="FIELD", help="The field to key records by, if not events.key."),
     ] = None,
     partitions: Annotated[int, typer.Option(min=1, help="For a topic that must be created.")] = 1,

@@ -18,20 +18,29 @@ EventFile = Annotated[
     ),
 ]
 Key = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
         "--key",
         metavar="FIELD",
-        help="The entity. Each gets its own model.",
+        help="The entity. Each gets its own model. Repeat it for a key of several fields.",
         rich_help_panel=_FIELDS,
     ),
 ]
 Time = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
         "--time",
         metavar="FIELD",
-        help="The time. With it, each entity's events are a time series.",
+        help="The time. With it, each entity's events are a time series. Repeat it to join fields.",
+        rich_help_panel=_FIELDS,
+    ),
+]
+Unwrap = Annotated[
+    str | None,
+    typer.Option(
+        "--unwrap",
+        metavar="FIELD",
+        help="Where each record holds its event, or an array of them.",
         rich_help_panel=_FIELDS,
     ),
 ]
@@ -105,8 +114,9 @@ TimeFormat = Annotated[
 def configure(
     pipeline: Path | None,
     *,
-    key: str | None = None,
-    time: str | None = None,
+    key: list[str] | None = None,
+    time: list[str] | None = None,
+    unwrap: str | None = None,
     ignore: list[str] | None = None,
     timezone: str | None = None,
     false_alarm_rate: float | None = None,
@@ -119,8 +129,9 @@ def configure(
     base = read_pipeline(pipeline) if pipeline else PipelineConfig()
     flags: dict[str, dict[str, object]] = {
         "events": {
-            "key": key,
-            "time": time,
+            "key": key or None,
+            "time": time or None,
+            "unwrap": unwrap,
             "timezone": timezone,
             "ignore": (*base.events.ignore, *(ignore or ())),
         },

@@ -18,7 +18,7 @@ def replay_file(
     pipeline: Path,
     path: Path,
     reading: ReadOptions,
-    key: str | None,
+    key: list[str] | None,
     rate: float | None,
     partitions: int,
 ) -> int:
@@ -31,7 +31,7 @@ def replay_file(
             try:
                 if isinstance(record, BadInput):
                     raise record
-                yield keyed_record(record, keyed.events.key)
+                yield keyed_record(record, keyed.events)
             except BadInput as error:
                 print(printable(f"{file.source.name}: line {line}: {error}"), file=sys.stderr)
                 bad_lines += 1

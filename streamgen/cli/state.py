@@ -35,13 +35,14 @@ def export(
 ) -> None:
     """Write every model as a state file, or one key's as a snapshot for streamgen.from_bytes."""
     from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.state_file import locked
     from streamgen.files import refuse_overwriting, replacing
     from streamgen.kafka.store import open_store
 
     refuse_overwriting({"the pipeline file": pipeline}, {"the export": output})
     with secretive_pipeline(pipeline) as config, open_store(config) as store:
         data = store.export().to_bytes() if key is None else store.export_model(key or None)
-    with replacing(output) as stream:
+    with locked(output), replacing(output) as stream:
         stream.write(data)
 
 

@@ -14,11 +14,19 @@ class Stop(BaseException):
     """Ctrl-C or SIGTERM, at a moment when no model is half updated."""
 
 
+class Abort(BaseException):
+    """A second Ctrl-C or SIGTERM, which may have left a model half updated."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
+
+
 class StopGuard:
-    """Holds a signal back while `busy`, as it is at first. A second signal does not wait."""
+    """Holds a signal back while `busy`, as it is at first. A second waits only for a save."""
 
     def __init__(self) -> None:
         self.busy = True
+        self.is_saving = False
         self.signal: int | None = None
 
     def __enter__(self) -> "StopGuard":
@@ -36,8 +44,8 @@ class StopGuard:
             raise Stop
 
     def _on(self, number: int, _frame: FrameType | None) -> None:
-        if self.signal is not None:
-            raise SystemExit(128 + number)
+        if self.signal is not None and not self.is_saving:
+            raise Abort(number)
         self.signal = number
         if not self.busy:
             raise Stop

@@ -43,7 +43,7 @@ def read_list(values: Any) -> list[Any]:
     if len(getattr(values, "shape", ())) == 2 and values.shape[1] == 1:
         return [value for row in read_rows(values) for value in row.values()]
     if isinstance(values, np.ndarray) and values.ndim == 1:
-        return list(values.tolist())
+        return _as_list(values)
     if isinstance(values, list | tuple | range):
         return list(values)
     series = _wrap(values)
@@ -55,7 +55,7 @@ def read_list(values: Any) -> list[Any]:
 def read_rows(X: Any) -> list[dict[Any, Any]]:
     """Return each row as a dict of Python values."""
     if isinstance(X, np.ndarray):
-        columns = {name: column.tolist() for name, column in _array_columns(X).items()}
+        columns = {name: _as_list(column) for name, column in _array_columns(X).items()}
     else:
         frame = _as_frame(X)
         columns = {name: frame.get_column(name).to_list() for name in frame.columns}
@@ -128,9 +128,15 @@ def _array_columns(X: NDArray[Any]) -> dict[Hashable, NDArray[Any]]:
     return dict(enumerate(X.T))
 
 
+def _as_list(column: NDArray[Any]) -> list[Any]:
+    return list((_read_array(column) if column.dtype.kind == "m" else column).tolist())
+
+
 def _read_array(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind in "fiu":
         return np.ma.filled(column.astype(np.float64, copy=False), np.nan)
+    if column.dtype.kind == "m":
+        return np.asarray(column / np.timedelta64(1, "s"))
     # As objects, nanosecond times would become bare integers.
     return (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).astype(object)
 

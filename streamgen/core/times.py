@@ -1,6 +1,7 @@
 """Times as epoch seconds: from ISO 8601 or an epoch of any unit, and back to ISO 8601."""
 
 import functools
+import re
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -15,6 +16,7 @@ _NAIVE_EPOCH = datetime(1970, 1, 1)
 # Years 1 to 9999, less a day at the start so that any zone's offset can be added.
 _EARLIEST, _LATEST = -62_135_510_400.0, 253_402_300_799.0
 _QUARTER = 900.0
+_NAMED_ZONE = re.compile(r"(.+?)(?: ?\[!?([^\]]+)\]| (UTC|GMT|\w+/[\w/+-]+))", re.DOTALL)
 _WHOLE_SECONDS = [f"{second:02}+00:00" for second in range(60)]
 # 1e11 seconds is the year 5138 and 1e11 milliseconds is 1973, so size tells the unit.
 _UNITS = ((1e11, 1.0), (1e14, 1e3), (1e17, 1e6), (float("inf"), 1e9))
@@ -63,11 +65,29 @@ def parse_moment(value: Any, zone: tzinfo = UTC) -> tuple[float | None, float]:
             return seconds, 0.0
     elif isinstance(value, str | date):
         try:
-            moment = value if isinstance(value, datetime) else datetime.fromisoformat(plain.upper())
+            moment = value if isinstance(value, datetime) else parse_iso(plain)
             return _moment(moment, zone)
         except ValueError:
             pass
     raise BadInput(f"{str(value)[:60]!r} is not an ISO 8601 time or an epoch")
+
+
+def parse_iso(text: str) -> datetime:
+    """Read ISO 8601, which may end in its zone's name, as Java and SQL write it.
+
+    >>> parse_iso("2025-07-06T02:00[Europe/Paris]").isoformat()
+    '2025-07-06T02:00:00+02:00'
+    """
+    if not (named := _NAMED_ZONE.fullmatch(text)):
+        return datetime.fromisoformat(text.upper())
+    moment = datetime.fromisoformat(named[1].upper())
+    if moment.tzinfo is not None and not named[1].endswith("Z"):
+        return moment  # the offset says more: it tells the two 02:30s of an autumn night apart
+    zone = find_zone(named[2] or named[3])
+    try:
+        return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
+    except OverflowError:
+        return moment
 
 
 def _moment(moment: datetime, zone: tzinfo) -> tuple[float, float]:

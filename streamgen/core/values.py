@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -24,6 +26,8 @@ SCALARS = frozenset({float, int, str, bool, type(None), Category})
 def read_value(value: object) -> float | str | None:
     """Return a finite number, a category, or None for a missing value.
 
+    A duration is its seconds.
+
     >>> [read_value(v) for v in (3, " 2.5", "idle", True, float("inf"), "", Category("404"))]
     [3.0, 2.5, 'idle', 'true', None, None, '404']
     """
@@ -35,15 +39,33 @@ def read_value(value: object) -> float | str | None:
         return _read_text(value)
     if isinstance(value, (bool, np.bool_)):
         return "true" if value else "false"
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, np.timedelta64):  # before Real, which numpy counts it as
+        return read_value(value.astype("timedelta64[us]").item())
+    if isinstance(value, bytes):
+        return bytes_as_text(value) or None
     if isinstance(value, (int, Real, Decimal)):
         try:
             number = float(value)
-        except OverflowError:
+        except (OverflowError, ValueError):  # too large, or a signalling NaN
             return None
         return number if math.isfinite(number) else None
     if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
         return None
     return str(value)
+
+
+def bytes_as_text(value: bytes) -> str:
+    """Return the text that bytes hold, or else their hexadecimal digits.
+
+    >>> bytes_as_text(b"pump-7"), bytes_as_text(bytes([0, 255]))
+    ('pump-7', '0x00ff')
+    """
+    with suppress(UnicodeError):
+        if (text := value.decode()).isprintable():
+            return text
+    return f"0x{value.hex()}"
 
 
 def _read_text(text: str) -> float | str | None:

@@ -1,16 +1,15 @@
 """How the cells of one column become values."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.core.values import Category
+from streamgen.core.values import Category, read_value
 from streamgen.files.numbers import COMMA, POINT, is_missing, readings
+from streamgen.files.units import Units, is_known, split_unit
 
 _ENOUGH_CELLS = 20
-_WITH_UNIT = re.compile(r".*\d ?([^\d\s.,]{1,8})")
 
 
 def read_name(cell: str) -> str | None:
@@ -39,11 +38,19 @@ def holds_codes(sample: Sequence[str]) -> bool:
 class NumberColumn:
     """A column that holds numbers, or may. It has one decimal mark, which its cells reveal."""
 
-    def __init__(self, name: str, sample: Sequence[str], delimiter: str, mark: str | None) -> None:
+    def __init__(
+        self,
+        name: str,
+        sample: Sequence[str],
+        delimiter: str,
+        mark: str | None,
+        units: Sequence[str],
+    ) -> None:
         self._name, self._delimiter = name, delimiter
         cells = [cell.strip() for cell in sample if not is_missing(cell)]
-        self._unit = _shared_unit(cells)
-        spelled = [found for cell in cells if (found := readings(cell.removesuffix(self._unit)))]
+        self.units = Units(cells, units)
+        self._has_units = bool(self.units.by_base)
+        spelled = [found for cell in cells if (found := readings(self._split(cell)[0]))]
         self._mostly_numbers = 2 * len(spelled) >= len(cells)
         self.is_text = not self._mostly_numbers and len(cells) >= _ENOUGH_CELLS
         votes = Counter(mark for found in spelled if len(found) == 1 for mark in found)
@@ -55,18 +62,35 @@ class NumberColumn:
 
     def read(self, cell: str) -> float | str | None:
         mark = self.mark
-        if (mark == POINT or "." not in cell) and "_" not in cell:
+        if (mark == POINT or "." not in cell) and "_" not in cell and not self._has_units:
             try:
                 return float(cell.replace(",", ".") if mark == COMMA else cell)
             except ValueError:
                 pass
         if is_missing(cell, self._mostly_numbers):
             return None
-        found = readings(cell.strip().removesuffix(self._unit))
-        if not found:
+        digits, unit = self._split(cell)
+        if self._mostly_numbers and not self._has_units:  # a count may grow into 1.2 K
+            digits, unit = split_unit(cell)
+        factor = self.units.factor(unit)
+        if factor is None and is_known(unit) and self._has_units:
+            own = " and ".join(self.units.by_base.values()) or "no unit"
+            raise BadInput(
+                f"{self._name} is in {own}, to which {cell.strip()[:60]!r} cannot be converted"
+            )
+        if factor is None or not (found := readings(digits)):
+            if not isinstance(read_value(cell), str):  # such as inf
+                return read_value(cell)
             self._strays += 1
             self._first_stray = self._first_stray or cell
             return read_name(cell)
+        number = self._number(digits, found)
+        return number if factor == 1 else number * factor.numerator / factor.denominator
+
+    def _split(self, cell: str) -> tuple[str, str]:
+        return split_unit(cell) if self._has_units else (cell.strip(), "")
+
+    def _number(self, cell: str, found: dict[str, float]) -> float:
         if len(found) == 2 and found[POINT] == found[COMMA]:
             return found[POINT]
         if self.mark is None:
@@ -94,12 +118,12 @@ class NumberColumn:
                 f"{self._name}: {cell.strip()!r} may have a decimal mark or a thousands "
                 "separator; pass --decimal point or --decimal comma"
             )
-        self._assumed = f"{cell.strip()} taken as {readings(cell.removesuffix(self._unit))[mark]:g}"
+        self._assumed = f"{cell.strip()} taken as {readings(cell)[mark]:g}"
         return mark
 
     def remarks(self) -> list[str]:
         """Say what was unusual about the cells read so far."""
-        remarks = [f"in {self._unit}"] if self._unit else []
+        remarks = self.units.remarks()
         if self._assumed:
             remarks.append(f"{self._assumed}, which --decimal changes")
         elif self.mark == COMMA:
@@ -107,12 +131,3 @@ class NumberColumn:
         if self._strays and self._mostly_numbers:
             remarks.append(f"{self._strays:,} not a number, such as {self._first_stray[:40]!r}")
         return remarks
-
-
-def _shared_unit(cells: list[str]) -> str:
-    """Return the unit after a column's numbers. A few values such as 4G and 5G are categories."""
-    matches = [_WITH_UNIT.fullmatch(cell) for cell in set(cells) if len(cell) < 40]
-    for unit, count in Counter(match[1] for match in matches if match).most_common(1):
-        if count >= max(_ENOUGH_CELLS, 0.9 * len(matches)):
-            return unit
-    return ""

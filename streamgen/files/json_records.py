@@ -3,17 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, TextIO
 
 from streamgen.core.errors import BadInput
-from streamgen.core.limits import MAX_EVENT_BYTES, MAX_NESTING
-from streamgen.files.source import DAMAGE, TOO_LONG, DeadEnd, Record, Source, damaged
+from streamgen.core.limits import MAX_NESTING
+from streamgen.files.source import DAMAGE, DeadEnd, Record, Source, damaged, too_long
 from streamgen.pipeline.events import parse_record
 
 _SPANS_LINES = re.compile(r'\s*(//.*\n\s*)*+(\[\s*(\{|\]\s*$)|\{ *\n\s*")')
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]|//.*\n)*+")
-_CHUNK, _MANY = 1 << 16, 20
+_CHUNK = 1 << 16
 # A fault this near the end of what is held may be only a word cut in two, such as -Infinity.
 _LONGEST_WORD = 16
 
@@ -26,17 +25,17 @@ def spans_lines(start: str) -> bool:
 def read_json_lines(source: Source, preview: bool = False) -> Iterator[Record]:
     for number, line in source.lines(preview):
         if isinstance(line, BadInput) or not line.isspace():
-            yield number, _parsed(line)
+            yield number, _parsed(line, source.limit)
 
 
 def read_json_document(source: Source, preview: bool = False) -> Iterator[Record]:
     """Yield each object with the line that it starts on. Nothing past a syntax error is sure."""
     with source.text(preview) as text:
-        window = _Window(text)
+        window = _Window(text, source.limit)
         try:
             while window.skip_to_value():
                 line = window.line
-                yield line, _parsed(source.checked(window.take_value()))
+                yield line, _parsed(source.checked(window.take_value()), source.limit)
             if window.open_arrays:
                 yield window.line, DeadEnd("the array is not closed: the file is cut short")
         except BadInput as error:
@@ -45,26 +44,11 @@ def read_json_document(source: Source, preview: bool = False) -> Iterator[Record
             yield window.line, damaged(error)
 
 
-def refuse_wrapped(records: Iterator[Record]) -> None:
-    """A file that is one object around long arrays, or a data frame's columns, is not one event."""
-    first = [record for _, record in islice(records, 2)]
-    if len(first) != 1 or isinstance(record := first[0], BadInput):
-        return
-    long = {n: v for n, v in record.items() if isinstance(v, list | dict) and len(v) > _MANY}
-    for name, value in long.items():
-        if isinstance(value, list) and isinstance(value[0], dict | list):
-            raise BadInput(f"the events seem to be inside {name[:60]!r}; save that array by itself")
-    is_vector = [*map(type, record.values())] == [list]
-    if len(long) == len(record) and len(set(map(len, long.values()))) == 1 and not is_vector:
-        raise BadInput(
-            "this is one object of columns; save an object for each event, "
-            'as pandas does with orient="records"'
-        )
-
-
-def _parsed(text: str | BadInput) -> dict[str, Any] | BadInput:
+def _parsed(text: str | BadInput, limit: int) -> dict[str, Any] | BadInput:
+    if isinstance(text, BadInput):
+        return text
     try:
-        return text if isinstance(text, BadInput) else parse_record(text.rstrip("\n, ").encode())
+        return parse_record(text.rstrip("\n, ").encode(), limit)
     except BadInput as error:
         return error
 
@@ -72,7 +56,8 @@ def _parsed(text: str | BadInput) -> dict[str, Any] | BadInput:
 class _Window:
     """The part of a long document that is being decoded."""
 
-    def __init__(self, text: TextIO) -> None:
+    def __init__(self, text: TextIO, limit: int) -> None:
+        self._limit = limit
         self._text, self._held, self._at = text, "", 0
         self._decode = json.JSONDecoder().raw_decode
         self.line, self.open_arrays = 1, 0
@@ -105,8 +90,8 @@ class _Window:
         offset = error.pos - self._at
         in_text = error.msg.startswith("Unterminated string")
         if in_text or len(self._held) - error.pos <= _LONGEST_WORD:
-            if len(self._held) - self._at > MAX_EVENT_BYTES:
-                raise BadInput(TOO_LONG)
+            if len(self._held) - self._at > self._limit:
+                raise too_long(self._limit)
             if self._read_on():
                 return
         # An array may be one long line, so its number alone would not find the place.
@@ -120,9 +105,10 @@ class _Window:
         return passed
 
     def _read_on(self) -> bool:
-        """Take a chunk, or less if an object ends: its writer may now pause."""
+        """Take more, and stop early if an object ends: its writer may now pause."""
         pieces, size = [self._held[self._at :]], 0
-        while size < _CHUNK and (piece := self._text.readline(_CHUNK)):
+        # A value is decoded again after each read, so what is held of a long one doubles.
+        while size < max(_CHUNK, len(pieces[0])) and (piece := self._text.readline(_CHUNK)):
             pieces.append(piece)
             size += len(piece)
             if piece == "}\n":

@@ -6,16 +6,21 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from streamgen.core.errors import BadInput
-from streamgen.files.dates import looks_like_time
 from streamgen.files.names import fold
 from streamgen.files.numbers import is_missing, looks_like_number
 from streamgen.files.rows import split_rows
 from streamgen.files.source import Line
+from streamgen.files.units import is_known, split_unit
+from streamgen.pipeline.times import looks_like_time
 
 # On a tie the first wins: commas turn up inside other tables' cells, and the reverse is rare.
 DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 
-_ROWS_TO_JUDGE = 100
+_ROWS_TO_JUDGE, _MOST_EXTRA_HEADERS = 100, 3
+# InfluxDB writes these above the header of each of its tables.
+ANNOTATIONS = frozenset({"#group", "#datatype", "#default"})
+# Campbell's loggers name their format, and so the number of rows below the header.
+_LOGGER_FORMATS = {"TOA5": 2, "TOACI1": 0}
 _REMARK = re.compile(r"#|//|```|sep=")
 _HOLDS_NUMBER = re.compile(r"(?<![\w^])\d(?!/[a-z])")
 _SURE_UNIT = re.compile(
@@ -32,7 +37,8 @@ class Layout:
     header: list[str]
     header_line: int
     has_title: bool
-    units_line: int | None
+    # Rows of units and the like, between the header and the data.
+    skipped_lines: tuple[int, ...]
     has_data: bool
 
 
@@ -84,6 +90,11 @@ class _Reading:
 
     def _find_header(self) -> Layout | None:
         rows = self._rows
+        if len(rows) > 1 and (extra := _LOGGER_FORMATS.get(rows[0][1][0])) is not None:
+            return self._layout(1, extra)
+        if rows[0][1][0] in ANNOTATIONS:
+            headers = [i for i, (_, cells) in enumerate(rows) if cells[0] not in ANNOTATIONS]
+            return self._layout(headers[0], 0) if headers else None
         data = (index for index, (_, cells) in enumerate(rows) if self._is_data(cells))
         start = next(data, min(len(rows), _ROWS_TO_JUDGE))
         if start == 0:  # a header or a title may hold numbers too
@@ -93,13 +104,21 @@ class _Reading:
         if start == 0:
             return None
         at = max(range(start), key=self._merit_as_header)
-        line, header = rows[at]
+        between = [cells for _, cells in rows[at + 1 : start]]
+        has_units = (
+            len(between) <= _MOST_EXTRA_HEADERS
+            and len(rows) > start + 1
+            and any(map(self._is_units, between))
+            and all(map(self._is_apart_from_data, between))
+        )
+        return self._layout(at, len(between) if has_units else 0)
+
+    def _layout(self, at: int, extra_headers: int) -> Layout:
+        (line, header), *below = self._rows[at:]
         while not header[-1].strip():
             header = header[:-1]
-        below = rows[at + 1 :]
-        units = len(below) > 2 and at + 2 == start and self._is_units(below[0][1])
-        units_line = below[0][0] if units else None
-        return Layout(self._delimiter, header, line, at > 0, units_line, bool(below))
+        skipped = tuple(number for number, _ in below[:extra_headers])
+        return Layout(self._delimiter, header, line, at > 0, skipped, len(below) > extra_headers)
 
     def _is_data(self, cells: list[str]) -> bool:
         filled = [
@@ -130,21 +149,23 @@ class _Reading:
         )
 
     def _is_units(self, cells: list[str]) -> bool:
-        """Say whether a row has units where values belong, and shares nothing with the data.
+        """Say whether a row has units where values belong.
 
         A row that may be data, with a word such as ERR for its numbers, is kept.
         """
         filled = (cell for i, cell in enumerate(cells) if i in self._valued)
         words = {cell.strip() for cell in filled if not is_missing(cell)}
-        return (
-            (len(words) > 1 or any(map(_SURE_UNIT.fullmatch, words)) or set(cells) <= {"-", ""})
-            and not any(_HOLDS_NUMBER.search(cell) for cell in cells)
-            and self._data_cells.isdisjoint(enumerate(cells))
-        )
+        return len(words) > 1 or any(map(_SURE_UNIT.fullmatch, words)) or set(cells) <= {"-", ""}
+
+    def _is_apart_from_data(self, cells: list[str]) -> bool:
+        has_number = any(_HOLDS_NUMBER.search(cell) for cell in cells)
+        return not has_number and self._data_cells.isdisjoint(enumerate(cells))
 
 
 def _is_value(cell: str) -> bool:
-    return looks_like_number(cell) or looks_like_time(cell) or bool(_INFINITY.fullmatch(cell))
+    digits, unit = split_unit(cell)
+    is_number = looks_like_number(digits) and is_known(unit)
+    return is_number or looks_like_time(cell) or bool(_INFINITY.fullmatch(cell))
 
 
 def _is_numbered(cells: list[str]) -> bool:

@@ -23,16 +23,8 @@ def fold(name: str) -> str:
 def roles(config: PipelineConfig) -> dict[str, str]:
     """Return the fields that have a role, with that role: key, time or label."""
     events = config.events
-    named = {"key": events.key, "time": events.time, "label": events.label}
-    return {name: role for role, name in named.items() if name is not None}
-
-
-def configured_names(config: PipelineConfig) -> list[str]:
-    """Return every field that the settings mention."""
-    events, model = config.events, config.model.model_dump()
-    by_field = [model.get(setting) for setting in ("direction", "min_size")]
-    limited = [name for setting in by_field if isinstance(setting, dict) for name in setting]
-    return [*roles(config), *events.ignore, *events.fields, *config.results.include, *limited]
+    named = dict.fromkeys(events.key_fields, "key") | dict.fromkeys(events.time_fields, "time")
+    return named if events.label is None else named | {events.label: "label"}
 
 
 def renamings(found: Collection[str], wanted: Iterable[str]) -> dict[str, str]:
@@ -47,11 +39,6 @@ def renamings(found: Collection[str], wanted: Iterable[str]) -> dict[str, str]:
         if name not in found and len(alike := spare.get(fold(name), [])) == 1:
             renamed.setdefault(alike[0], name)
     return renamed
-
-
-def covers(name: str, field: str) -> bool:
-    """Say whether `field` is `name`, or is nested in it."""
-    return field == name or field.startswith(f"{name}.")
 
 
 def unknown_field(flag: str, name: str, fields: list[str], place: str) -> ConfigError:

@@ -6,15 +6,30 @@ from itertools import islice
 from typing import Any
 
 from streamgen.core.errors import BadInput
-from streamgen.core.times import find_zone
 from streamgen.core.values import flatten
 from streamgen.files.dates import TimeColumn
-from streamgen.files.names import covers, renamings
+from streamgen.files.names import renamings
 from streamgen.files.options import ReadOptions
 from streamgen.files.source import Record
 from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.named_fields import covers
+from streamgen.pipeline.unwrapping import Unwrapper
 
 _SAMPLE_RECORDS, _SAMPLE_VALUES, _SAMPLE_LENGTH = 1_000, 20_000, 200
+
+
+def unwrapped(records: Iterator[Record], config: PipelineConfig) -> Iterator[Record]:
+    """Yield the events that `events.unwrap` names, each with the line of its record."""
+    if config.events.unwrap is None:
+        yield from records
+        return
+    unwrap = Unwrapper(config)
+    for line, record in records:
+        try:
+            events = [record] if isinstance(record, BadInput) else unwrap(record)
+        except BadInput as error:
+            events = [error]
+        yield from ((line, event) for event in events)
 
 
 class Objects:
@@ -31,41 +46,50 @@ class Objects:
         options: ReadOptions,
         wanted: list[str],
     ) -> None:
-        self.description, self._read = description, read
+        self.description, self._read_wrapped, self._config = description, read, config
         self.notes: list[str] = []
+        self.units = dict(options.units)
         self.unnamed: set[str] = set()
         self._renamed: dict[str, str] = {}
         sample = _columns_of(islice(self._flat_preview(), _SAMPLE_RECORDS))
         self._renamed = renamings(sample, wanted)
         self.sample = {self._renamed.get(name, name): cells for name, cells in sample.items()}
         self.fields = list(self.sample)
-        self._time = time = config.events.time
+        self._time = time = config.events.time_fields
         self._times = TimeColumn(
-            time or "",
+            config.events,
             options,
-            find_zone(config.events.timezone),
-            lambda: (record.get(time) for record in self._flat_preview()),
+            lambda: ([record.get(name) for name in time] for record in self._flat_preview()),
         )
-        self._times.judge_numbers(self.sample.get(time or "", ()), from_spreadsheet=False)
-        nested_time = time is not None and "." in time
-        self._must_flatten = bool(self._renamed) or nested_time
+        self._times.judge_numbers(self.sample, from_spreadsheet=False)
+        self._must_flatten = bool(self._renamed) or any("." in name for name in time)
 
     def appears_later(self, name: str) -> bool:
         """Say whether any record that can be previewed has this field."""
         return any(covers(name, field) for record in self._flat_preview() for field in record)
 
     def remarks(self, name: str) -> list[str]:
-        return self._times.remarks() if name == self._time else []
+        return self._times.remarks() if name in self._time[:1] else []
 
     def records(self) -> Iterator[Record]:
-        time, read_time = self._time, self._times.read
-        for line, record in self._read(False):
+        return self._settled(self._read(False))
+
+    def preview(self) -> Iterator[dict[str, Any]]:
+        """Yield the good records ahead, each with its key and its time at least."""
+        settled = (record for _, record in self._settled(self._read(True)))
+        return (record for record in settled if not isinstance(record, BadInput))
+
+    def _read(self, preview: bool) -> Iterator[Record]:
+        return unwrapped(self._read_wrapped(preview), self._config)
+
+    def _settled(self, records: Iterator[Record]) -> Iterator[Record]:
+        settle = self._times.settle
+        for line, record in records:
             if not isinstance(record, BadInput):
                 try:
                     if self._must_flatten:
                         record = self._flat(record)
-                    if time is not None and time in record:
-                        record[time] = read_time(record[time])
+                    settle(record)
                 except BadInput as error:
                     record = error
             yield line, record

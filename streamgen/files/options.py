@@ -1,10 +1,12 @@
 """What a user may say about a file when its contents do not settle it."""
 
 import io
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from streamgen.core.errors import ConfigError
+from streamgen.pipeline.times import check_time_format
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class ReadOptions:
     decimal: Literal["point", "comma"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     time_format: str | None = None
+    #: For each column, the units that stored models have learned it in.
+    units: Mapping[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         try:
@@ -26,5 +30,7 @@ class ReadOptions:
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
             raise ConfigError("--delimiter takes one character, or the word tab")
-        if self.time_format not in (None, "epoch", "serial") and "%" not in str(self.time_format):
-            raise ConfigError("--time-format takes epoch, serial or a pattern such as %d%m%Y")
+        try:
+            check_time_format(self.time_format or "epoch")
+        except ValueError as error:
+            raise ConfigError(f"--time-format {error}") from None

@@ -7,7 +7,7 @@ from typing import IO, Any, BinaryIO
 
 from streamgen.core.errors import BadInput, missing_extra
 from streamgen.core.limits import MAX_EVENT_BYTES
-from streamgen.files.source import DAMAGE, TOO_LONG, Record, Source, damaged
+from streamgen.files.source import DAMAGE, Record, Source, damaged, too_long
 
 try:
     import pyarrow as pa
@@ -16,6 +16,7 @@ except ModuleNotFoundError:
     raise missing_extra("Parquet", "parquet") from None
 
 _ROWS_READ, _ROWS_WRITTEN = 512, 16_384
+_DIGITS_OF_A_FLOAT = 15
 
 
 class ParquetReader:
@@ -28,6 +29,8 @@ class ParquetReader:
             if source.is_pipe or source.path.suffix.lower() == ".gz":
                 self._place = _spooled(source)
             _check_sizes(pq.read_metadata(self._place))
+        except MemoryError:  # Arrow's is an ArrowException too
+            raise
         except (pa.ArrowException, OSError, *DAMAGE) as error:
             raise damaged(error) from None
 
@@ -37,12 +40,14 @@ class ParquetReader:
             with pq.ParquetFile(self._place, buffer_size=1 << 16, pre_buffer=False) as file:
                 for batch in file.iter_batches(_ROWS_READ, use_threads=False):
                     may_be_long = batch.nbytes > MAX_EVENT_BYTES
-                    for index, record in enumerate(_plain(batch).to_pylist()):
+                    for index, record in enumerate(_records(_plain(batch))):
                         line += 1
-                        too_long = may_be_long and _size(batch, index) > MAX_EVENT_BYTES
-                        yield line, BadInput(TOO_LONG) if too_long else record
+                        is_long = may_be_long and _size(batch, index) > MAX_EVENT_BYTES
+                        yield line, too_long() if is_long else record
                     if not preview:
                         self.fraction_read = line / file.metadata.num_rows
+        except MemoryError:
+            raise
         except (pa.ArrowException, OSError, UnicodeError, OverflowError) as error:
             yield line + 1, damaged(error)
 
@@ -70,6 +75,16 @@ def _is_coded(column: Any) -> bool:
     return bool(pa.types.is_dictionary(column.type))
 
 
+def _records(batch: Any) -> list[dict[str, Any] | BadInput]:
+    """A map's entries go by their keys, as an object's do."""
+    try:
+        return list(batch.to_pylist(maps_as_pydicts="strict"))
+    except KeyError:
+        if len(batch) == 1:
+            return [BadInput("a map has the same key twice")]
+        return [record for row in range(len(batch)) for record in _records(batch.slice(row, 1))]
+
+
 def _plain(batch: Any) -> Any:
     """Give columns the types that JSON has, and drop the row numbers that pandas stores."""
     columns = {}
@@ -78,12 +93,12 @@ def _plain(batch: Any) -> Any:
             raise BadInput(f"two columns are named {name[:60]!r}")
         kind = column.type
         if pa.types.is_timestamp(kind):
-            column = column.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False).cast("string")
+            column = column.cast(pa.timestamp("us", kind.tz), safe=False).cast("string")
         elif pa.types.is_date(kind) or pa.types.is_time(kind):
             column = column.cast("string")
         elif pa.types.is_duration(kind):
             column = column.cast("int64")
-        elif pa.types.is_decimal(kind) and kind.scale:
+        elif pa.types.is_decimal(kind) and kind.scale and kind.precision <= _DIGITS_OF_A_FLOAT:
             column = column.cast("string").cast("float64")
         elif name.startswith("__index_level_") and pa.types.is_integer(kind):
             continue

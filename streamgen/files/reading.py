@@ -6,19 +6,17 @@ from functools import partial
 from pathlib import Path
 
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.files.json_records import (
-    read_json_document,
-    read_json_lines,
-    refuse_wrapped,
-    spans_lines,
-)
+from streamgen.core.limits import MAX_EVENT_BYTES, MAX_WRAPPER_BYTES
+from streamgen.files.json_records import read_json_document, read_json_lines, spans_lines
 from streamgen.files.layout import find_layout
-from streamgen.files.names import configured_names, covers, roles, unknown_field
-from streamgen.files.objects import Objects
+from streamgen.files.names import roles, unknown_field
+from streamgen.files.objects import Objects, unwrapped
 from streamgen.files.options import ReadOptions
 from streamgen.files.source import DAMAGE, Line, Record, Source, Undecodable
 from streamgen.files.table import Table
+from streamgen.files.wrappers import refuse_wrapped
 from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.named_fields import covers, named_fields
 
 _HEAD_LINES, _HEAD_CHARACTERS = 2_000, 2 << 20
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -47,8 +45,9 @@ class EventFile:
         required: Iterable[tuple[str, str]] = (),
     ) -> None:
         self._config, self._options = config, options or ReadOptions()
-        self._wanted = [*configured_names(config), *known]
-        self.source = Source(path, self._options.encoding)
+        self._wanted = [*(name for _, name in named_fields(config)), *known]
+        limit = MAX_EVENT_BYTES if config.events.unwrap is None else MAX_WRAPPER_BYTES
+        self.source = Source(path, self._options.encoding, limit)
         self.fraction_read = self.source.fraction_read
         try:
             self.reader = self._open()
@@ -109,6 +108,8 @@ class EventFile:
         first = next(text for _, text in head if isinstance(text, BadInput) or text.strip())
         if isinstance(first, BadInput):
             raise first
+        if self._config.events.unwrap is not None:
+            raise ConfigError(f"--unwrap: {source.name} is a table, with nothing nested in it")
         layout = find_layout(head, self._options.delimiter, roles(self._config))
         # A line that cannot be decoded, with nothing but a title above it, may be the header.
         below = (text for n, text in head if n > layout.header_line and str(text).strip())
@@ -143,7 +144,8 @@ class EventFile:
 
     def _json(self, description: str, read: Callable[[Source, bool], Iterator[Record]]) -> Objects:
         if self.source.fully_visible:  # in a live pipe, more events may follow
-            refuse_wrapped(read(self.source, True))
+            events = unwrapped(read(self.source, True), self._config)
+            refuse_wrapped(events, self._config.events.unwrap)
         return Objects(
             description, partial(read, self.source), self._config, self._options, self._wanted
         )

@@ -20,7 +20,6 @@ Line: TypeAlias = tuple[int, str | BadInput]
 Record: TypeAlias = tuple[int, dict[str, Any] | BadInput]
 
 DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError)
-TOO_LONG = f"the event is longer than the limit of {MAX_EVENT_BYTES:,} bytes"
 
 _GZIP = b"\x1f\x8b"
 _HEAD_BYTES = 4 << 20
@@ -35,14 +34,22 @@ class DeadEnd(BadInput):
     """A fault that ends the reading: nothing after it can be trusted."""
 
 
+def too_long(limit: int = MAX_EVENT_BYTES) -> BadInput:
+    return BadInput(f"the event is longer than the limit of {limit:,} bytes")
+
+
 class Source:
     """The input, unzipped and decoded.
 
     A file can be previewed to its end. A pipe can be previewed as far as its head: what arrived
     in its first moments. The head is kept, and read again before the rest.
+    `limit` is the most bytes in a record.
     """
 
-    def __init__(self, path: Path, encoding: str | None = None) -> None:
+    def __init__(
+        self, path: Path, encoding: str | None = None, limit: int = MAX_EVENT_BYTES
+    ) -> None:
+        self.limit = limit
         piped = str(path) == "-"
         self.path = path
         self.name = "standard input" if piped else str(path)
@@ -115,10 +122,10 @@ class Source:
         number, may_be_cut = 0, preview and not self.fully_visible
         with self.text(preview) as text:
             try:
-                while line := text.readline(MAX_EVENT_BYTES + 2):
+                while line := text.readline(self.limit + 2):
                     number += 1
-                    if len(line) > MAX_EVENT_BYTES + 1:
-                        yield number, BadInput(TOO_LONG)
+                    if len(line) > self.limit + 1:
+                        yield number, too_long(self.limit)
                         while line and not line.endswith("\n"):
                             line = text.readline(MAX_EVENT_BYTES)
                     elif may_be_cut and not line.endswith("\n"):
@@ -132,7 +139,7 @@ class Source:
     def checked(self, text: str) -> str | BadInput:
         """Return `text` if all of it could be decoded, and it is within the limit in bytes too."""
         try:
-            return text if len(text.encode()) <= MAX_EVENT_BYTES + 1 else BadInput(TOO_LONG)
+            return text if len(text.encode()) <= self.limit + 1 else too_long(self.limit)
         except UnicodeError:
             return self.wrong_encoding()
 

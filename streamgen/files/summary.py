@@ -9,12 +9,16 @@ from itertools import islice
 from typing import Any
 
 from streamgen.core.errors import BadInput
-from streamgen.files.dates import looks_like_time
-from streamgen.files.names import covers, roles
+from streamgen.files.lookalikes import Lookalikes
+from streamgen.files.names import roles
 from streamgen.files.numbers import is_missing, looks_like_number
 from streamgen.files.reading import EventFile
 from streamgen.files.source import DeadEnd
+from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.named_fields import AbsentFields, covers
 from streamgen.pipeline.scorer import Scorer
+from streamgen.pipeline.times import looks_like_time
+from streamgen.pipeline.unjudged import Unjudged
 from streamgen.pipeline.wording import explain
 
 _ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000
@@ -29,7 +33,10 @@ _ENTITY_NAME = re.compile(
 class Summary:
     """Counts results as they pass."""
 
-    def __init__(self) -> None:
+    def __init__(self, config: PipelineConfig) -> None:
+        self.absent, self.lookalikes = AbsentFields(config), Lookalikes()
+        self.was_sorted = False
+        self._unjudged = Unjudged()
         self.events = self.bad_lines = 0
         self._warming_up = self._anomalous = self._alerts = 0
         self._dead_end: int | None = None
@@ -37,6 +44,9 @@ class Summary:
 
     def add(self, result: dict[str, Any]) -> None:
         self.events += 1
+        if "unjudged" in result:
+            self._unjudged.add(result["key"])
+            return
         self._warming_up += result["warming_up"]
         self._anomalous += result["anomalous"]
         if result["alert"]:
@@ -57,9 +67,8 @@ class Summary:
             *file.reader.notes,
             *self._alert_lines(),
             *_suggestions(file, scorer),
+            *self.cautions(scorer),
         ]
-        if scorer.evictions:
-            lines.append(f"{_count(scorer.evictions, 'model')} gave way to stay within keys.limit.")
         if self.bad_lines:
             lines.append(f"{_count(self.bad_lines, 'bad line')}, listed above, went unscored.")
         if self._dead_end is not None:
@@ -67,6 +76,18 @@ class Summary:
                 f"The reading ended at line {self._dead_end}: nothing after it was scored."
             )
         return "\n".join(map(printable, lines))
+
+    def cautions(self, scorer: Scorer) -> Iterator[str]:
+        """Yield what makes the results other than the file and the settings would suggest."""
+        table = scorer.table
+        if self.was_sorted:
+            yield "The times often step backwards, so the events were scored in time order."
+        yield from (f"{finding}." for finding in self.absent.findings())
+        yield from self.lookalikes.findings(table.entries)
+        if self._unjudged.events:
+            yield f"{self._unjudged.describe(table.room)}."
+        if table.evictions:
+            yield f"{_count(table.evictions, 'model')} gave way to stay within {table.room}."
 
     def _totals(self, file: EventFile, scorer: Scorer) -> Iterator[str]:
         if not self.events:

@@ -5,17 +5,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from streamgen.core.errors import BadInput
+from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.limits import MAX_FIELDS
-from streamgen.core.times import find_zone
 from streamgen.files.columns import NumberColumn, holds_codes, read_code, read_name, read_text
 from streamgen.files.dates import TimeColumn
-from streamgen.files.layout import DELIMITERS, Layout
-from streamgen.files.names import covers, renamings
+from streamgen.files.layout import ANNOTATIONS, DELIMITERS, Layout
+from streamgen.files.names import renamings
 from streamgen.files.options import ReadOptions
 from streamgen.files.rows import Row, split_rows
-from streamgen.files.source import Line, Record, Source
+from streamgen.files.source import DeadEnd, Line, Record, Source
 from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.named_fields import covers
 
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum)\s*:?\s*", re.I)
 _SAMPLE_CELLS = 6_000
@@ -41,8 +41,8 @@ class Table:
         self.notes: list[str] = []
         if layout.has_title:
             self.notes.append(f"The header is on line {layout.header_line}; above it is a title.")
-        if layout.units_line:
-            self.notes.append(f"Line {layout.units_line} was skipped as a row of units.")
+        for line in layout.skipped_lines:
+            self.notes.append(f"Line {line} was skipped as a row of units or other headings.")
         self.unnamed = {
             name
             for name, cell in zip(self.fields, layout.header, strict=True)
@@ -51,68 +51,105 @@ class Table:
         whole = (cells for _, cells in self._body(head) if isinstance(cells, list))
         rows = list(islice(whole, max(_SAMPLE_CELLS // len(self.fields), 50)))
         self.sample = {name: [row[i] for row in rows] for i, name in enumerate(self.fields)}
-        self._spelled: dict[str, NumberColumn | TimeColumn] = {}
+        self.units = dict(options.units)
+        self._numbers: dict[str, NumberColumn] = {}
+        self._times = TimeColumn(config.events, options, self._times_ahead)
+        self._times.judge_numbers(self.sample, from_spreadsheet=True)
         self._readers = [
-            (name, index, self._reader(name, index))
+            (name, index, self._reader(name))
             for index, name in enumerate(self.fields)
             if name not in self.unnamed
         ]
-        numeric = [column for column in self._spelled.values() if isinstance(column, NumberColumn)]
+        numeric = self._numbers.values()
         if len(marks := {column.mark for column in numeric if column.mark}) == 1:
             for column in numeric:
                 column.mark_of_file = min(marks)
 
     def remarks(self, name: str) -> list[str]:
-        return self._spelled[name].remarks() if name in self._spelled else []
+        if name in self._config.events.time_fields[:1]:
+            return self._times.remarks()
+        return self._numbers[name].remarks() if name in self._numbers else []
 
     def records(self) -> Iterator[Record]:
-        readers = self._readers
-        for line, cells in self._without_total(self._body(self._source.lines())):
+        return self._records(self._without_total(self._body(self._source.lines())), self._readers)
+
+    def preview(self) -> Iterator[dict[str, object]]:
+        """Yield the good records ahead, with only their key and their time."""
+        roles = (*self._config.events.key_fields, *self._config.events.time_fields)
+        readers = [reader for reader in self._readers if reader[0] in roles]
+        records = self._records(self._body(self._source.lines(preview=True)), readers)
+        return (record for _, record in records if not isinstance(record, BadInput))
+
+    def _records(
+        self, rows: Iterator[Row], readers: list[tuple[str, int, Callable[[str], object]]]
+    ) -> Iterator[Record]:
+        settle = self._times.settle
+        for line, cells in rows:
             if isinstance(cells, BadInput):
                 yield line, cells
                 continue
             try:
-                yield line, {name: read(cells[index]) for name, index, read in readers}
+                record = {name: read(cells[index]) for name, index, read in readers}
+                settle(record)
             except BadInput as error:
                 yield line, error
+            else:
+                yield line, record
 
-    def _reader(self, name: str, index: int) -> Callable[[str], object]:
+    def _reader(self, name: str) -> Callable[[str], object]:
         events, sample = self._config.events, self.sample[name]
         kind = events.fields.get(name)
-        if name == events.key:
+        if name in events.key_fields:
             return read_name
-        if name == events.time:
-            times = TimeColumn(
-                name, self._options, find_zone(events.timezone), lambda: self._ahead(index)
-            )
-            times.judge_numbers(sample, from_spreadsheet=True)
-            self._spelled[name] = times
-            return times.read
+        if name in events.time_fields:
+            return str
         ignored = any(covers(prefix, name) for prefix in events.ignore)
         if name == events.label or kind == "category" or ignored:
             return read_text
         if kind is None and holds_codes(sample):
             return read_code
-        numbers = NumberColumn(name, sample, self._layout.delimiter, self._options.decimal)
+        numbers = NumberColumn(
+            name, sample, self._layout.delimiter, self._options.decimal, self.units.get(name, ())
+        )
         if kind is None and numbers.is_text:
             return read_text
-        self._spelled[name] = numbers
+        units = list(numbers.units.by_base.values())
+        # Where each key is a measure of its own, so is its unit.
+        if len(units) > 1 and events.key is None:
+            mixed = ", ".join(filter(None, units))
+            raise ConfigError(
+                f"{name} mixes units that cannot be converted ({mixed}): name the column that "
+                "tells them apart with --key, or make it a category in events.fields"
+            )
+        self._numbers[name] = numbers
+        if units:
+            self.units[name] = list(dict.fromkeys([*self.units.get(name, ()), *units]))
         return numbers.read
 
-    def _ahead(self, index: int) -> Iterator[str]:
-        rows = self._body(self._source.lines(preview=True))
-        return (cells[index] for _, cells in rows if isinstance(cells, list))
+    def _times_ahead(self) -> Iterator[list[str]]:
+        columns = [self.fields.index(name) for name in self._config.events.time_fields]
+        for _, cells in self._body(self._source.lines(preview=True)):
+            if isinstance(cells, list):
+                yield [cells[column] for column in columns]
 
     def _body(self, lines: Iterable[Line]) -> Iterator[Row]:
         """Yield the rows of data. Joined files repeat the header, which is no data."""
         layout, width = self._layout, len(self.fields)
         last_name, header = layout.header[-1], [read_name(cell) for cell in layout.header]
         has_names = not last_name.isdecimal()
+        follows_annotations = False
         for line, cells in split_rows(lines, layout.delimiter):
-            if line <= layout.header_line or line == layout.units_line:
+            if line <= layout.header_line or line in layout.skipped_lines:
                 continue
             if isinstance(cells, BadInput):
                 yield line, cells
+            elif cells[0] in ANNOTATIONS:
+                follows_annotations = True
+            elif follows_annotations:
+                follows_annotations = False
+                if list(map(read_name, cells)) != header:
+                    yield line, DeadEnd("a table with other columns starts; export it by itself")
+                    return
             elif len(cells) != width and (len(cells) < width or "".join(cells[width:]).strip()):
                 yield line, BadInput(f"the row has {len(cells)} cells and the header has {width}")
             elif not (

@@ -109,9 +109,14 @@ def _flat(result: dict[str, Any], all_text: bool) -> dict[str, Any]:
     """Give a result one level. A further column's type is unknown, and text holds any."""
     row = {name: result.get(name) for name in _COLUMN_TYPES}
     row["line"] = result["source"]["line"]
-    row["reason"] = explain(result) or None
+    row["reason"] = (
+        "unjudged: no room for this key" if "unjudged" in result else explain(result) or None
+    )
     row["explanation"] = _json(result["explanation"]) if result["explanation"] else None
-    further = {name: value for name, value in result.items() if name not in (*row, "source")}
+    further = {
+        name: value for name, value in result.items() if name not in (*row, "source", "unjudged")
+    }
+    further |= {f"entity.{name}": value for name, value in further.pop("entity", {}).items()}
     further |= {f"input.{name}": value for name, value in further.pop("input", {}).items()}
     for name, value in further.items():
         is_plain = isinstance(value, str | None) or (

@@ -15,7 +15,7 @@ _SHARE_OF_INPUT = 1.5
 _TRICKLE_BYTES_A_SECOND = 16 << 10
 _MAX_SAVINGS = 256 << 10
 # About what a commit writes to a state partition besides snapshots. It is paid from the same share.
-_HEAD_BYTES = 400
+_HEAD_BYTES = 500
 # Past either of these a key is saved whatever it costs: they bound the time that a worker's
 # restore takes, and the retention that it needs of the input.
 _MAX_REPLAY_EVENTS = 750_000

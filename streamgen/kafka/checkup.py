@@ -8,8 +8,8 @@ from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Record
 from streamgen.kafka.layout import survey
 from streamgen.kafka.names import kafka_settings, topic_names
-from streamgen.kafka.payload import key_text, parser
-from streamgen.kafka.sampling import check_fields, latest_records
+from streamgen.kafka.payload import key_reader, parser, splitter
+from streamgen.kafka.sampling import absent_fields, check_fields, check_times, latest_records
 from streamgen.kafka.store import open_store
 from streamgen.kafka.worker import usable_kind
 from streamgen.pipeline.config import PipelineConfig
@@ -23,15 +23,22 @@ def check_pipeline(config: PipelineConfig) -> Iterator[str]:
     yield f"settings: valid, with the model {config.model.type}"
     with closing(connect(settings)) as client:
         yield f"broker: {settings.bootstrap_servers} answers {settings.client}"
-        layout = survey(client, names, create=False)
+        layout = survey(client, config, create=False)
         for topic in (names.input, *names.written):
             count = layout.counts.get(topic)
             yield f"topic {topic}: " + (f"{count} partition(s)" if count else "will be created")
         if not layout.can_replay:
             yield "note: the input is compacted, so each commit saves every changed model"
-        sample = latest_records(client, layout.partitions(names.input))
+        wanted = settings.replication_factor or client.replication(names.input)
+        for topic in names.written:
+            if topic in layout.counts and (copies := client.replication(topic)) < wanted:
+                yield f"warning: {topic} has {copies} replica(s), not {wanted}: reassign it"
+        sample = latest_records(config, client, layout.partitions(names.input))
         check_fields(config, sample)
+        check_times(config, sample)
         yield _describe(config, [record for _, record in sample])
+        for finding in absent_fields(config, sample).findings():
+            yield f"warning: {finding}"
         yield f"workers: {client.group_size(config.name)} running"
     if names.state in layout.counts:
         with open_store(config) as store:
@@ -40,12 +47,13 @@ def check_pipeline(config: PipelineConfig) -> Iterator[str]:
 
 
 def _describe(config: PipelineConfig, records: list[Record]) -> str:
-    parse, decode = parser(kafka_settings(config).schema_registry), EventDecoder(config).decode
+    registry, split = kafka_settings(config).schema_registry, splitter(config)
+    parse, read_key, decode = parser(registry), key_reader(registry), EventDecoder(config).decode
     keys, faults = [], []
-    for _, key, value, _ in records:
+    for _, key, value, _, _ in records:
         try:
             if value is not None:
-                keys.append(decode(parse(value), key_text(key)).key)
+                keys += [decode(event, read_key(key)).key for event in split(parse(value))]
         except BadInput as error:
             faults.append(error)
     if not keys and not faults:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Client, Interrupted, Partition
-from streamgen.kafka.names import TopicNames, kafka_settings, topic_names
+from streamgen.kafka.names import kafka_settings, topic_names
 from streamgen.pipeline.config import PipelineConfig
 
 _SILENCE_PREFIX = b'{"kind":"silence"'
@@ -34,21 +34,22 @@ def follow(config: PipelineConfig, history: int = 50_000) -> Generator[Batch, No
     While the broker answers, a batch comes at least four times a second, even if it is empty.
     Outages are waited out, and nothing is repeated or missed across them. Wrong settings raise.
     """
-    names, settings = topic_names(config), kafka_settings(config)
+    settings = kafka_settings(config)
     positions: dict[Partition, int] = {}
     while True:
         try:
             with closing(connect(settings)) as client:
-                yield from _read(client, names, positions, history)
+                yield from _read(client, config, positions, history)
         except Interrupted as error:
             yield Batch(problem=str(error))
             time.sleep(0.5)
 
 
 def _read(
-    client: Client, names: TopicNames, positions: dict[Partition, int], history: int
+    client: Client, config: PipelineConfig, positions: dict[Partition, int], history: int
 ) -> Iterator[Batch]:
-    with closing(client.reader()) as reader:
+    names = topic_names(config)
+    with closing(client.reader(config.name)) as reader:
         started: set[Partition] = set()
         probed = -math.inf
         while True:
@@ -64,7 +65,7 @@ def _read(
             for partition, records in reader.poll(0.25, 5_000).items():
                 positions[partition] = records[-1][0] + 1
                 batch.timestamp = max(batch.timestamp or 0.0, records[-1][3] / 1000)
-                values = [value for _, _, value, _ in records if value]
+                values = [value for _, _, value, _, _ in records if value]
                 if partition.topic == names.output:
                     batch.results += values
                 else:

@@ -3,20 +3,23 @@
 import struct
 import time
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from streamgen.core.errors import BadInput, SnapshotError
 from streamgen.core.packing import pack, unpack
-from streamgen.kafka.clients.interface import Partition, Record
-from streamgen.kafka.interleaver import Arrival, Interleaver
+from streamgen.kafka.clients.interface import Message, Partition, Record
+from streamgen.kafka.interleaver import Arrival, Interleaver, Part
 from streamgen.kafka.names import kafka_settings
-from streamgen.kafka.outgoing import Outgoing, partition_of
-from streamgen.kafka.payload import parser
+from streamgen.kafka.outgoing import Outgoing, Place, fitting_headers, partition_of
+from streamgen.kafka.payload import parser, splitter
 from streamgen.pipeline.config import PipelineConfig
-from streamgen.pipeline.events import EventDecoder
+from streamgen.pipeline.events import EventDecoder, encode_record
 from streamgen.pipeline.silence import SilenceWatch
 
 # Before the event's own bytes: a version, and its partition, offset and timestamp in the input.
 _ENVELOPE, _VERSION = struct.Struct("<BIqq"), 1
+# The next version is for an event that was unwrapped, and adds its index in the record.
+_ITEM_ENVELOPE, _ITEM_VERSION = struct.Struct("<BIqqI"), 2
 # An envelope with this offset holds no event, and its timestamp is its partition's stream time.
 # Without such ticks, time would stop with a key that no other accompanies from its partition.
 TICK = -1
@@ -26,15 +29,25 @@ _EVENTS_A_TICK, _SECONDS_A_TICK = 50, 0.25
 _CATCH_UP_RECORDS = 10_000
 
 
-def unwrap(value: bytes) -> tuple[int, int, int, bytes]:
-    """Return a forwarded event's partition, offset and timestamp in the input, and its bytes."""
+def unwrap(value: bytes) -> tuple[Place, int, bytes]:
+    """Return a forwarded event's place and timestamp in the input, and its bytes."""
+    if len(value) >= _ITEM_ENVELOPE.size and value[0] == _ITEM_VERSION:
+        _, origin, offset, timestamp, item = _ITEM_ENVELOPE.unpack_from(value)
+        return (origin, offset, item), timestamp, value[_ITEM_ENVELOPE.size :]
     if len(value) < _ENVELOPE.size or value[0] != _VERSION:
         raise SnapshotError(
             "the repartition topic holds a record that this streamgen did not write: "
             "only workers may write to it, and none may be of a newer release"
         )
     _, origin, offset, timestamp = _ENVELOPE.unpack_from(value)
-    return origin, offset, timestamp, value[_ENVELOPE.size :]
+    return (origin, offset, None), timestamp, value[_ENVELOPE.size :]
+
+
+def _envelope(place: Place, timestamp: int) -> bytes:
+    origin, offset, item = place
+    if item is None:
+        return _ENVELOPE.pack(_VERSION, origin, offset, timestamp)
+    return _ITEM_ENVELOPE.pack(_ITEM_VERSION, origin, offset, timestamp, item)
 
 
 def offset_name(partition: Partition) -> bytes:
@@ -48,13 +61,14 @@ def read_offset(value: bytes) -> int:
 
 
 class Forwarder:
-    """Forwards `partitions`, this worker's share of the input."""
+    """Forwards `partitions`, which are the whole input or, in every other worker, none."""
 
     def __init__(self, config: PipelineConfig) -> None:
         self.partitions: set[Partition] = set()
         self.interleaver = Interleaver()
         self._parse = parser(kafka_settings(config).schema_registry)
         self._decode = EventDecoder(config).decode
+        self._split = None if config.events.unwrap is None else splitter(config)
         self._watch = SilenceWatch() if config.keys.silence else None
         # For each input partition: the offset and the wall-clock time of its last ticks.
         self._ticked: dict[int, tuple[int, float]] = {}
@@ -69,6 +83,8 @@ class Forwarder:
 
         Return the offset to commit for each partition that has events still waiting.
         """
+        if not self.partitions:
+            return {}
         count = 0
         for partition in self.partitions & polled.keys():
             self._take_in(partition.number, polled[partition], outgoing)
@@ -83,40 +99,60 @@ class Forwarder:
         outgoing.outbox[Partition(str(outgoing.layout.names.offsets), 0)].append(copy)
 
     def _take_in(self, origin: int, records: list[Record], outgoing: Outgoing) -> None:
-        topic = outgoing.layout.names.scored
-        for offset, key, value, timestamp in records:
+        limit = outgoing.layout.value_limits[outgoing.layout.names.scored]
+        for record in records:
+            offset, _, value, timestamp, _ = record
             if value is None:
                 outgoing.tally["tombstones"] += 1
                 continue
+            whole = (origin, offset, None)
             try:
-                event = self._decode(self._parse(value))
-                if len(value) > outgoing.layout.value_limits[topic]:
-                    raise BadInput(f"the event is larger than the topic {topic} allows")
+                if self._split is None:
+                    parts = [self._part(whole, self._parse(value), value, limit)]
+                else:
+                    parts = [
+                        self._part((origin, offset, index), item, encode_record(item), limit)
+                        for index, item in enumerate(self._split(self._parse(value)))
+                    ]
             except BadInput as error:
-                arrival = Arrival(timestamp, 0.0, origin, offset, key, value, str(error))
-            else:
-                reading = event.key, event.time
-                arrival = Arrival(timestamp, event.time or 0.0, origin, offset, key, value, reading)
-            self.interleaver.add(arrival)
+                parts = [Part(whole, value, fault=str(error))]
+            tiebreak = (parts[0].time if parts else None) or 0.0
+            self.interleaver.add(Arrival(timestamp, tiebreak, origin, record, parts, len(value)))
+
+    def _part(self, place: Place, fields: dict[str, Any], value: bytes, limit: int) -> Part:
+        try:
+            event = self._decode(fields)
+        except BadInput as error:
+            return Part(place, value, fault=str(error))
+        if len(value) > limit:
+            return Part(place, value, fault="the event is larger than the repartition topic allows")
+        return Part(place, value, event.key, event.time)
 
     def _send(self, arrivals: Iterable[Arrival], outgoing: Outgoing) -> None:
-        layout = outgoing.layout
+        layout, now = outgoing.layout, time.monotonic()
         targets = [outgoing.outbox[at] for at in layout.partitions(layout.names.scored)]
-        tick_events, tick_seconds = _EVENTS_A_TICK * len(targets), _SECONDS_A_TICK * len(targets)
-        now = time.monotonic()
-        for timestamp, _, origin, offset, key, value, reading in arrivals:
-            if isinstance(reading, str):
-                outgoing.dead_letter(key, value, origin, offset, reading)
-                continue
-            entity, event_time = reading
-            key = None if entity is None else entity.encode()
-            wrapped = _ENVELOPE.pack(_VERSION, origin, offset, timestamp) + value
-            targets[partition_of(key, len(targets)) if key else 0].append((key, wrapped, None))
-            if self._watch is not None and event_time is not None:
-                stream_time = self._watch.overhear(event_time, origin).now
-                last, when = self._ticked.setdefault(origin, (offset, now))
-                if offset - last > tick_events or now - when > tick_seconds:
-                    self._ticked[origin] = (offset, now)
-                    tick = _ENVELOPE.pack(_VERSION, origin, TICK, int(stream_time * 1000))
-                    for target in targets:
-                        target.append((None, tick, None))
+        limit = layout.value_limits[layout.names.scored]
+        for timestamp, _, origin, record, parts, _ in arrivals:
+            for place, value, entity, event_time, fault in parts:
+                if fault is not None:
+                    outgoing.dead_letter(record, value, place, fault)
+                    continue
+                key = None if entity is None else entity.encode()
+                # The model may yet refuse it, and its dead letter would need the headers.
+                headers = fitting_headers(record[4], limit - len(value))[0] if record[4] else None
+                message = (key, _envelope(place, timestamp) + value, headers)
+                targets[partition_of(key, len(targets)) if key else 0].append(message)
+                if self._watch is not None and event_time is not None:
+                    stream_time = self._watch.overhear(event_time, origin).now
+                    self._tick(targets, origin, place[1], stream_time, now)
+
+    def _tick(
+        self, targets: list[list[Message]], origin: int, offset: int, stream_time: float, now: float
+    ) -> None:
+        last, when = self._ticked.setdefault(origin, (offset, now))
+        count = len(targets)
+        if offset - last > _EVENTS_A_TICK * count or now - when > _SECONDS_A_TICK * count:
+            self._ticked[origin] = (offset, now)
+            tick = _envelope((origin, TICK, None), int(stream_time * 1000))
+            for target in targets:
+                target.append((None, tick, None))

@@ -6,11 +6,22 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from streamgen.kafka.clients.interface import Partition
+from streamgen.kafka.clients.interface import Partition, Record
+from streamgen.kafka.outgoing import Place
 
 # Past either limit, events go on without waiting for a partition that has not been read so far.
 _MAX_HELD_BYTES, _PATIENCE_SECONDS = 64 << 20, 5.0
 _OVERHEAD_BYTES = 400
+
+
+class Part(NamedTuple):
+    """An event of a record: its bytes, and its entity and time, or why it is a dead letter."""
+
+    place: Place
+    value: bytes
+    entity: str | None = None
+    time: float | None = None
+    fault: str | None = None
 
 
 class Arrival(NamedTuple):
@@ -19,11 +30,9 @@ class Arrival(NamedTuple):
     timestamp: int
     tiebreak: float
     origin: int
-    offset: int
-    key: bytes | None
-    value: bytes
-    # The event's entity and time, or the reason that it is a dead letter.
-    reading: tuple[str | None, float | None] | str
+    record: Record
+    parts: list[Part]
+    size: int
 
 
 class Interleaver:
@@ -48,10 +57,10 @@ class Interleaver:
         if not self._held_bytes:
             self._moved_at = time.monotonic()
         self._queues[arrival.origin].append(arrival)
-        self._held_bytes += len(arrival.value) + _OVERHEAD_BYTES
+        self._held_bytes += arrival.size + _OVERHEAD_BYTES
 
     def release(self, positions: Mapping[Partition, int], limit: int) -> Iterator[Arrival]:
-        """Yield up to `limit` records that no unread one precedes, given how far each was read."""
+        """Yield the records that no unread one precedes, until they hold `limit` events."""
         queues, now = self._queues, time.monotonic()
         if self._held_bytes and now > self._moved_at + _PATIENCE_SECONDS:
             self._ends = {}  # an open transaction upstream can hold a partition back for minutes
@@ -60,7 +69,7 @@ class Interleaver:
         if not is_waiting:
             self._moved_at = now
         heads = sorted(queue[0] for queue in queues.values() if queue)
-        while heads and limit and (not is_waiting or self._held_bytes > _MAX_HELD_BYTES):
+        while heads and limit > 0 and (not is_waiting or self._held_bytes > _MAX_HELD_BYTES):
             queue = queues[heads[0].origin]
             arrival = queue.popleft()
             if queue:
@@ -68,11 +77,11 @@ class Interleaver:
             else:
                 heapq.heappop(heads)
                 is_waiting |= arrival.origin in behind
-            self._held_bytes -= len(arrival.value) + _OVERHEAD_BYTES
-            limit -= 1
+            self._held_bytes -= arrival.size + _OVERHEAD_BYTES
+            limit -= len(arrival.parts) or 1
             yield arrival
 
     def first_held(self, number: int) -> int | None:
         """Return the offset of a partition's oldest record that has not been released."""
         queue = self._queues[number]
-        return queue[0].offset if queue else None
+        return queue[0].record[0] if queue else None

@@ -3,13 +3,14 @@
 import logging
 import time
 from collections import Counter as Tally
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from streamgen.kafka.clients.interface import Partition
 from streamgen.kafka.outgoing import Outgoing
 from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.unjudged import Unjudged
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ _COUNTERS = {
     "silences": "Keys that stopped reporting",
     "dead_letters": "Records sent to the dead-letter topic",
     "tombstones": "Records with no value, which are skipped",
+    "unjudged_events": "Events of keys that there was no room for",
     "evictions": "Models given up to stay within keys.limit",
     "lost_events": "Offsets that retention deleted before they were scored",
     "reconnects": "Times that an error made the worker drop its clients and restore",
@@ -69,7 +71,8 @@ class Metrics:
         ).labels(config.name)
         self._totals: Tally[str] = Tally()
         self._warned: dict[str, tuple[float, int]] = {}
-        self._last_reason = ""
+        self._last_reason = self._room = ""
+        self._unjudged = Unjudged()
         self._heard_at: dict[Partition, float] = {}
         self._reported_idle: set[Partition] = set()
         self._beat_at = time.monotonic()
@@ -120,6 +123,14 @@ class Metrics:
         self._last_reason = outgoing.last_reason or self._last_reason
         self._warn()
 
+    def turned_away(self, events: Tally[str | None], room: str) -> None:
+        """Note the committed events of each key that did not fit within `room`."""
+        self._counters["unjudged_events"].inc(events.total())
+        self._totals["unjudged_events"] += events.total()
+        self._room = room
+        for key, count in events.items():
+            self._unjudged.add(key, count)
+
     def probed(self, lags: dict[Partition, int]) -> None:
         """Note each partition's lag, and report those that are idle: they have no stream time."""
         for partition, lag in lags.items():
@@ -134,17 +145,24 @@ class Metrics:
         self._warn()
 
     def _warn(self) -> None:
-        """Log evictions and dead letters when they begin, and then once a minute."""
-        texts = {
-            "evictions": "keys were evicted to stay within keys.limit",
-            "dead_letters": f"records became dead letters, the last because {self._last_reason}",
+        """Log unjudged keys, evictions and dead letters when they begin, and then once a minute."""
+        texts: dict[str, Callable[[int], str]] = {
+            "evictions": lambda n: f"{n} keys were evicted to stay within keys.limit",
+            "dead_letters": lambda n: (
+                f"{n} records became dead letters, the last because {self._last_reason}"
+            ),
+            "unjudged_events": lambda _: self._describe_unjudged(),
         }
         for name, text in texts.items():
             warned_at, told = self._warned.get(name, (-_WARNING_INTERVAL, 0))
             count = self._totals[name] - told
             if count and time.monotonic() >= warned_at + _WARNING_INTERVAL:
-                log.warning("%d %s", count, text, extra={"facts": {name: count}})
+                log.warning("%s", text(count), extra={"facts": {name: count}})
                 self._warned[name] = (time.monotonic(), told + count)
+
+    def _describe_unjudged(self) -> str:
+        unjudged, self._unjudged = self._unjudged, Unjudged()
+        return unjudged.describe(self._room)
 
     def _gauge(self, name: str, text: str) -> Gauge:
         family = Gauge(f"streamgen_{name}", text, ["pipeline"], registry=self.registry)

@@ -46,7 +46,9 @@ def kafka_settings(config: PipelineConfig) -> KafkaSettings:
 def topic_names(config: PipelineConfig) -> TopicNames:
     """Return the topics that `config` names or implies."""
     kafka, name = kafka_settings(config), config.name
-    is_regrouped = config.events.key is not None and not kafka.input_is_keyed
+    # The events in one record may be of several entities, however the record is keyed.
+    is_in_place = kafka.input_is_keyed and config.events.unwrap is None
+    is_regrouped = config.events.key is not None and not is_in_place
     names = TopicNames(
         input=kafka.input,
         output=kafka.output,

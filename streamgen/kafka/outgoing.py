@@ -2,22 +2,38 @@
 
 import functools
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, TypeAlias
 
 from kafka.partitioner import murmur2
 
-from streamgen.kafka.clients.interface import Outbox, Partition
+from streamgen.kafka.clients.interface import Headers, Outbox, Partition, Record
 from streamgen.kafka.layout import Layout
+from streamgen.pipeline.events import encode_record
 from streamgen.pipeline.scorer import encode_result
+
+# An event's partition and offset in the input, and its index in a record that was unwrapped.
+Place: TypeAlias = tuple[int, int, int | None]
 
 _MAX_DEAD_KEY_BYTES = 8 << 10
 _MAX_REASON_LENGTH = 1_000
+_BYTES_A_HEADER = 10
 
 
 @functools.lru_cache(maxsize=1 << 18)
 def partition_of(key: bytes, count: int) -> int:
     """Place a key as Java's producer does. librdkafka's default would place it elsewhere."""
     return int(murmur2(key) & 0x7FFF_FFFF) % count
+
+
+def fitting_headers(headers: Headers, room: int) -> tuple[list[tuple[str, bytes]], int]:
+    """Return those of a record's headers that fit in `room` bytes, and the room that is left."""
+    kept = []
+    for name, value in headers or ():
+        value = value or b""  # kafka-python cannot write a null
+        if (size := len(name.encode()) + len(value) + _BYTES_A_HEADER) <= room:
+            kept.append((name, value))
+            room -= size
+    return kept, room
 
 
 class Outgoing:
@@ -27,6 +43,7 @@ class Outgoing:
         self.layout = layout
         self.outbox: Outbox = defaultdict(list)
         self.tally: Counter[str] = Counter()
+        self.unjudged: Counter[str | None] = Counter()
         self.thresholds = 0.0  # summed over the judged events
         self.last_reason = ""
         self.has_new_keys = False
@@ -55,9 +72,11 @@ class Outgoing:
         self.outbox[Partition(topic, number)].append((key, value, None))
 
     def dead_letter(
-        self, key: bytes | None, value: bytes, origin: int, offset: int, reason: str
+        self, record: Record, event: bytes | dict[str, Any], place: Place, reason: str
     ) -> None:
-        """Add an event's own bytes, with the reason and the source as headers."""
+        """Add an event's own bytes and headers, followed by the reason and the source."""
+        key, (origin, offset, item) = record[1], place
+        value = event if isinstance(event, bytes) else encode_record(event)
         topic = self.layout.names.dead_letters
         limit, self.last_reason = self.layout.value_limits[topic], reason[:_MAX_REASON_LENGTH]
         facts = {
@@ -66,9 +85,12 @@ class Outgoing:
             "partition": origin,
             "offset": offset,
         }
+        if item is not None:
+            facts["item"] = item
         if len(value) > limit:
             facts["truncated_from"] = len(value)
-        headers = [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
+        headers, _ = fitting_headers(record[4], limit - len(value))
+        headers += [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
         letter = (key and key[:_MAX_DEAD_KEY_BYTES], value[:limit], headers)
         self.outbox[Partition(topic, origin % self.layout.counts[topic])].append(letter)
         self.tally["dead_letters"] += 1

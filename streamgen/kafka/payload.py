@@ -1,16 +1,29 @@
-"""From a Kafka record's bytes to a dict: JSON, or Avro through a schema registry."""
+"""From a Kafka record's bytes to a dict and an entity: JSON, or Avro through a schema registry."""
 
 import functools
+import re
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 from streamgen.core.errors import BadInput, StreamgenError, missing_extra
 from streamgen.core.limits import MAX_EVENT_BYTES
+from streamgen.core.values import flatten
 from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
-from streamgen.pipeline.events import as_text, parse_record
+from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.events import as_text, key_of, parse_record
 from streamgen.pipeline.kafka_settings import RegistrySettings
+from streamgen.pipeline.unwrapping import Unwrapper
 
 Parser: TypeAlias = Callable[[bytes], dict[str, Any]]
+KeyReader: TypeAlias = Callable[[bytes | None], str | None]
+
+# Confluent's framing: a zero byte, and a schema's id.
+_FRAME_BYTES = 5
+_NO_SUCH_SCHEMA = 40403
+# A schema that is missing may yet be imported.
+_ASK_AGAIN_SECONDS, _MOST_MISSING = 300.0, 10_000
 
 
 def key_text(key: bytes | None) -> str | None:
@@ -18,14 +31,40 @@ def key_text(key: bytes | None) -> str | None:
     return as_text(key.decode(errors="backslashreplace")) if key else None
 
 
-@functools.cache
+def key_bytes(text: str) -> bytes:
+    """Undo `key_text`."""
+    return re.sub(rb"\\x([89a-f][0-9a-f])", lambda byte: bytes([int(byte[1], 16)]), text.encode())
+
+
 def parser(registry: RegistrySettings | None) -> Parser:
     """Return the function that reads a record's value, and raises `BadInput` if it cannot."""
-    return parse_record if registry is None else _AvroParser(registry)
+    return parse_record if registry is None else _avro(registry).record
 
 
-class _AvroParser:
-    """Reads Confluent's framing: a zero byte, a schema's id, and Avro. Anything else is JSON."""
+def key_reader(registry: RegistrySettings | None) -> KeyReader:
+    """Return the function that reads a record's key as an entity."""
+    return key_text if registry is None else _avro(registry).entity
+
+
+def splitter(config: PipelineConfig) -> Callable[[dict[str, Any]], list[dict[str, Any]]]:
+    """Return the function that gives the events in a record, or raises `BadInput`."""
+    if config.events.unwrap is None:
+        return lambda record: [record]
+    unwrap = Unwrapper(config)
+
+    def split(record: dict[str, Any]) -> list[dict[str, Any]]:
+        events = []
+        for event in unwrap(record):
+            if isinstance(event, BadInput):
+                raise event
+            events.append(event)
+        return events
+
+    return split
+
+
+class _Avro:
+    """Reads what is in Confluent's framing as Avro, and anything else as it would be without."""
 
     def __init__(self, registry: RegistrySettings) -> None:
         try:
@@ -38,27 +77,71 @@ class _AvroParser:
             password = registry.password.get_secret_value() if registry.password else ""
             options["basic.auth.user.info"] = f"{registry.username}:{password}"
         self._url = registry.url
-        self._deserialize = AvroDeserializer(SchemaRegistryClient(options))
+        self._client = SchemaRegistryClient(options)
+        self._deserialize = AvroDeserializer(self._client)
+        self._known: set[int] = set()
+        self._missing: dict[int, float] = {}
+        self.entity = functools.lru_cache(maxsize=1 << 16)(self._entity)
 
-    def __call__(self, value: bytes) -> dict[str, Any]:
+    def record(self, value: bytes) -> dict[str, Any]:
         if not value.startswith(b"\0") or len(value) > MAX_EVENT_BYTES:
             return parse_record(value)
-        try:
-            record = self._deserialize(value)
-        except Exception as error:
-            raise self._fault(error, schema=int.from_bytes(value[1:5])) from None
-        if not isinstance(record, dict):
+        if not isinstance(record := self._read(value), dict):
             raise BadInput("an event must be an Avro record")
         return record
 
-    def _fault(self, error: Exception, schema: int) -> StreamgenError:
-        """Tell the record's fault from the registry's: an outage must make no dead letters."""
-        status = getattr(error, "http_status_code", None)
-        if status == 404:
-            return BadInput(f"the schema registry has no schema {schema}")
-        if status in (401, 403):
+    def _entity(self, key: bytes | None) -> str | None:
+        if key and key.startswith(b"\0"):
+            with suppress(BadInput):  # a binary integer starts with a zero too
+                fields = flatten({"key": self._read(key)})
+                return key_of(fields, tuple(fields))
+        return key_text(key)
+
+    def _read(self, data: bytes) -> object:
+        if len(data) <= _FRAME_BYTES:
+            raise BadInput("not valid Avro: it is too short")
+        schema = int.from_bytes(data[1:_FRAME_BYTES])
+        if schema not in self._known:
+            self._look_up(schema)
+        try:
+            return self._deserialize(data)
+        except MemoryError:
+            raise
+        except Exception as error:
+            # The schemas that this one refers to are fetched here. The registry's client lets
+            # through the errors of httpx, or of httpx2 in later releases.
+            is_remote = type(error).__module__.startswith(("httpx", "json"))
+            if is_remote or hasattr(error, "http_status_code"):
+                raise self._outage(error) from None
+            raise BadInput(f"not valid Avro for schema {schema}: {error!r:.200}") from None
+
+    def _look_up(self, schema: int) -> None:
+        """Only the registry's own word that it has no such schema is a fault of the record."""
+        if 0 < schema < 2**31 and time.monotonic() >= self._missing.get(schema, 0.0):
+            try:
+                if not self._client.get_schema(schema).schema_str:
+                    self._client.clear_caches()
+                    raise ValueError("its answer holds no schema")
+            except MemoryError:
+                raise
+            except Exception as error:
+                if getattr(error, "error_code", None) != _NO_SUCH_SCHEMA:
+                    raise self._outage(error) from None
+                if len(self._missing) == _MOST_MISSING:
+                    self._missing.clear()
+                self._missing[schema] = time.monotonic() + _ASK_AGAIN_SECONDS
+            else:
+                self._known.add(schema)
+                return
+        raise BadInput(f"the schema registry has no schema {schema}")
+
+    def _outage(self, error: Exception) -> StreamgenError:
+        if getattr(error, "http_status_code", None) in (401, 403):
             return Refused(f"the schema registry at {self._url} refused the account")
-        # The registry's client lets through the errors of httpx, or of httpx2 in later releases.
-        if status is not None or type(error).__module__.startswith("httpx"):
-            return Interrupted(f"cannot reach the schema registry at {self._url}: {error}")
-        return BadInput(f"not valid Avro for schema {schema}: {error!r:.200}")
+        return Interrupted(
+            f"cannot reach the schema registry at {self._url}, or something else answers there: "
+            f"{error!s:.200}"
+        )
+
+
+_avro = functools.cache(_Avro)

@@ -1,33 +1,37 @@
 """Sending events to a pipeline's input topic, at a chosen rate."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import Any
 
-from pydantic_core import to_json
-
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.core.values import flatten
 from streamgen.kafka.clients import connect
-from streamgen.kafka.clients.interface import BATCH_BYTES, MAX_RECORD_BYTES, Outbox, Partition
-from streamgen.kafka.layout import create_topic
+from streamgen.kafka.clients.interface import BATCH_BYTES, Outbox, Partition
+from streamgen.kafka.creation import PLAIN, create_topic
 from streamgen.kafka.outgoing import partition_of
-from streamgen.pipeline.events import as_text
+from streamgen.pipeline.config import EventSettings
+from streamgen.pipeline.events import encode_record, key_of
 from streamgen.pipeline.kafka_settings import KafkaSettings
 
 # Events that are due within this time are sent together.
 _TICK_SECONDS = 0.02
+_USUAL_REPLICAS = 3
 
 
-def keyed_record(record: Mapping[str, Any], key_field: str | None) -> tuple[str | None, bytes]:
+def keyed_record(record: Mapping[str, Any], events: EventSettings) -> tuple[str | None, bytes]:
     """Return an event's key, and the event as JSON."""
-    value = to_json(record, bytes_mode="base64", fallback=str)
+    # The file's reader has unwrapped it, and the workers will expect to.
+    value = encode_record(record)
+    if events.unwrap is not None:
+        value = b"{%s:%s}" % (json.dumps(events.unwrap).encode(), value)
     if len(value) > MAX_EVENT_BYTES:
         raise BadInput(f"the event has {len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
-    return None if key_field is None else as_text(flatten(record).get(key_field)), value
+    return key_of(flatten(record), events.key_fields), value
 
 
 def replay(
@@ -44,8 +48,9 @@ def replay(
     """
     topic, sent, size = settings.input, 0, 0
     with closing(connect(settings)) as client:
-        roomy = {"max.message.bytes": str(MAX_RECORD_BYTES)}
-        count = client.partition_count(topic) or create_topic(client, topic, partitions, roomy)
+        if not (count := client.partition_count(topic)):
+            copies = settings.replication_factor or min(client.broker_count(), _USUAL_REPLICAS)
+            count = create_topic(client, topic, partitions, copies, PLAIN)
         with closing(client.writer()) as writer:
             outbox: Outbox = defaultdict(list)
             started = flushed_at = time.monotonic()

@@ -17,6 +17,7 @@ from streamgen.kafka.names import kafka_settings, topic_names
 from streamgen.kafka.shard import Shard
 from streamgen.kafka.stored import Head, StoredPartition
 from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.room import Room
 from streamgen.pipeline.state import check_shape
 
 log = logging.getLogger(__name__)
@@ -53,10 +54,11 @@ class Restorer:
         self.lost = 0
         self._config, self._client, self._reader = config, client, reader
         self._names = topic_names(config)
+        self.room = Room(config.keys.limit)
 
     def shard(self, number: int, partitions: int, committed: int | None) -> Steps[Shard]:
         """Restore a shard to take over from `committed`, the group's stable offset."""
-        shard = Shard(self._config, number, partitions)
+        shard = Shard(self._config, number, partitions, self.room)
         state = yield from self.read_state(number)
         head = state.head()
         if head is None:
@@ -99,6 +101,7 @@ class Restorer:
     ) -> Steps[None]:
         """Load the snapshots of `keys`, and replay what came after them."""
         self.check_fit(shard, head)
+        shard.recall(head)
         for count, key in enumerate(keys, 1):
             try:
                 shard.load(state, key)
@@ -120,7 +123,7 @@ class Restorer:
             )
         start = max(first, head.replay_from)
         yield from self._read(shard.partition, start, head.offset, shard.replay)
-        shard.finish_restore(head)
+        shard.finish_restore(state, head)
 
     def forwarded_offset(self, partition: Partition, committed: int | None) -> Steps[int]:
         """Return where to go on forwarding an input partition from."""
@@ -128,7 +131,7 @@ class Restorer:
             latest: dict[bytes | None, bytes | None] = {}
             yield from self._read_all(
                 Partition(str(self._names.offsets), 0),
-                lambda records: latest.update((name, value) for _, name, value, _ in records),
+                lambda records: latest.update((name, value) for _, name, value, _, _ in records),
             )
             if (copy := latest.get(offset_name(partition))) is None:
                 return self.first_offset(partition)

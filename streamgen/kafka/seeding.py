@@ -1,19 +1,18 @@
 """Starting a pipeline from the models of a state file, so that history warms it."""
 
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.kafka import stored
 from streamgen.kafka.clients import connect
-from streamgen.kafka.clients.interface import Client, Outbox, Partition
+from streamgen.kafka.clients.interface import Client, Outbox
 from streamgen.kafka.exclusive import as_only_member
 from streamgen.kafka.layout import Layout, survey
 from streamgen.kafka.names import kafka_settings, topic_names
 from streamgen.kafka.outgoing import partition_of
+from streamgen.kafka.placement import place
 from streamgen.kafka.restore import Restorer, finish
-from streamgen.kafka.sampling import latest_records
 from streamgen.kafka.shard import Shard
 from streamgen.kafka.stored import Changes, Head, StoredKey
 from streamgen.pipeline.config import PipelineConfig
@@ -21,20 +20,19 @@ from streamgen.pipeline.models import ModelKind
 from streamgen.pipeline.state import StateFile, StoredModel, check_shape, state_shape
 
 _SLICE_BYTES = 8 << 20
-_PARTITIONERS: dict[str, Callable[[bytes, int], int]] = {
-    "murmur2": partition_of,
-    "crc32": lambda key, count: zlib.crc32(key) % count,
-}
 
 
 def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = None) -> None:
     """Write the models of `source` to the state topic of a pipeline that has never run."""
     names, shard = topic_names(config), Shard(config, 0, 1)
     _check_models(config, shard.scorer.kind, source)
-    with closing(connect(kafka_settings(config))) as client, closing(client.reader()) as reader:
-        layout, restorer = survey(client, names, create=True), Restorer(config, client, reader)
+    with (
+        closing(connect(kafka_settings(config))) as client,
+        closing(client.reader(config.name)) as reader,
+    ):
+        layout, restorer = survey(client, config, create=True), Restorer(config, client, reader)
         partitions = layout.partitions(names.scored)
-        homes = _homes(client, layout, source, partitioner)
+        homes = _homes(config, client, layout, source, partitioner)
         # An export of the same topic goes on where it left off, and reads new partitions whole.
         if (reached := source.offsets.get(names.scored)) is None:
             offsets = {at: restorer.first_offset(at) for at in partitions}
@@ -53,6 +51,7 @@ def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = No
                 for changes in _slices(leftovers, models):
                     commit({state.partition: stored.messages(changes, None)}, {at: offsets[at]})
                 head = Head(shard.shape, len(partitions), offsets[at], offsets[at], len(models))
+                head.settings = shard.settings
                 heads[state.partition] = stored.messages({}, head)
             commit(heads, offsets)  # only this makes the models count
 
@@ -69,36 +68,24 @@ def _check_models(config: PipelineConfig, kind: ModelKind, source: StateFile) ->
             raise SnapshotError(f"the model of key {key!r} cannot be used: {error}") from None
 
 
-def _infer_partitioner(client: Client, partitions: list[Partition], source: StateFile) -> str:
-    """Tell from the latest records how the input's producers place keys."""
-    count = len(partitions)
-    sample = [(key, number) for number, (_, key, _, _) in latest_records(client, partitions) if key]
-    fits = {
-        name: sum(place(key, count) == number for key, number in sample)
-        for name, place in _PARTITIONERS.items()
-    }
-    worst, best = sorted(fits, key=fits.__getitem__)
-    is_clear = fits[best] > max(fits[worst], len(sample) / 2)
-    if is_clear or count == 1 or all(key is None for key, _, _ in source.models):
-        return best
-    raise ConfigError(
-        f"the records in {partitions[0].topic} do not show which partition each key goes to: give "
-        "--partitioner murmur2 for Java's and kafka-python's producers, or crc32 for librdkafka's"
-    )
-
-
 def _homes(
-    client: Client, layout: Layout, source: StateFile, partitioner: str | None
+    config: PipelineConfig,
+    client: Client,
+    layout: Layout,
+    source: StateFile,
+    partitioner: str | None,
 ) -> list[list[StoredModel]]:
     """Put each model in the partition that its events will arrive in."""
     partitions = layout.partitions(layout.names.scored)
+    keys = [model.key for model in source.models if model.key is not None]
     if is_regrouped := layout.names.repartition is not None:
-        partitioner = "murmur2"
-    place = _PARTITIONERS[partitioner or _infer_partitioner(client, partitions, source)]
+        numbers = {key: partition_of(key.encode(), len(partitions)) for key in keys}
+    else:
+        numbers = place(config, client, partitions, keys, partitioner)
     homes: list[list[StoredModel]] = [[] for _ in partitions]
     for model in source.models:
         if model.key is not None:
-            homes[place(model.key.encode(), len(homes))].append(model)
+            homes[numbers[model.key]].append(model)
         else:  # events with no key have a model in each partition that they arrive in
             for home in homes[:1] if is_regrouped else homes:
                 home.append(model)

@@ -10,11 +10,14 @@ from streamgen.kafka.clients.interface import (
     Assignment,
     Client,
     Interrupted,
+    Member,
     Partition,
     Record,
     Writer,
 )
+from streamgen.kafka.first_look import FirstLook
 from streamgen.kafka.forwarder import TICK, Forwarder, unwrap
+from streamgen.kafka.gathering import Gatherer
 from streamgen.kafka.layout import Layout, check_partition_count
 from streamgen.kafka.metrics import Metrics
 from streamgen.kafka.names import kafka_settings
@@ -47,10 +50,11 @@ class Session:
         with ExitStack() as stack:
             # First, since it aborts any transaction that the last session left open.
             self._writer = stack.enter_context(closing(_transactional_writer(client, name)))
-            reader = stack.enter_context(closing(client.reader()))
-            self._member = stack.enter_context(
-                closing(client.member(config.name, layout.names.read))
-            )
+            reader = stack.enter_context(closing(client.reader(config.name)))
+            self._member: Member = client.member(config.name, layout.names.read)
+            if layout.names.repartition is not None:
+                self._member = Gatherer(self._member, client, config.name, layout.names.input)
+            stack.callback(self._member.close)
             self.close = stack.pop_all().close
         self._restorer = Restorer(config, client, reader)
         self._checkpointer = Checkpointer(self._settings.checkpoint_interval, layout.can_replay)
@@ -66,7 +70,7 @@ class Session:
         self._batch_limit = _FIRST_BATCH
         self._probed_at = time.monotonic()
 
-    def run(self, stopping: threading.Event) -> None:
+    def run(self, stopping: threading.Event, first_look: FirstLook) -> None:
         """Work until `stopping` is set, then save every model, to spare the next owner a replay."""
         while not stopping.is_set():
             self._metrics.beat()
@@ -74,6 +78,7 @@ class Session:
             if self._member.assignment is not self._assignment:
                 self._reassign()  # what was polled is dropped, and will be read again
             elif self._assignment is not None:
+                first_look.look(polled)
                 self._commit(self._assignment, polled)
                 self._restore_a_little()
                 if time.monotonic() > self._probed_at + _PROBE_SECONDS:
@@ -117,7 +122,7 @@ class Session:
         for partition, shard in self._shards.items():
             if records := polled.get(partition):
                 shard.process(records, outgoing)
-                input_bytes += sum([len(value) for _, _, value, _ in records if value])
+                input_bytes += sum([len(value) for _, _, value, _, _ in records if value])
             shard.offset = positions[partition]
         saved = self._checkpointer.save(self._shards.values(), input_bytes, hurry)
         self._size_next_batch(count, time.monotonic() - started)
@@ -136,6 +141,8 @@ class Session:
         self._writer.commit(outgoing.outbox, offsets, assignment)
         self._committed |= offsets
         outgoing.tally["checkpoint_bytes"] = sum(saved.values())
+        if outgoing.unjudged:
+            self._metrics.turned_away(outgoing.unjudged, str(self._restorer.room))
         self._metrics.committed(outgoing, polled.keys(), self._oldest_timestamp(polled))
         self._count_keys()
         return True
@@ -148,7 +155,7 @@ class Session:
                 self._forwarder.interleaver.expect(self._client.end_offsets(inputs))
 
     def _size_next_batch(self, count: int, seconds: float) -> None:
-        if count == self._batch_limit or (count and seconds > _BATCH_SECONDS):
+        if count >= self._batch_limit or (count and seconds > _BATCH_SECONDS):
             fitting = int(count * _BATCH_SECONDS / max(seconds, 1e-6))
             self._batch_limit = max(self._batch_limit // 2, min(fitting, _MAX_BATCH), 1)
 
@@ -156,9 +163,9 @@ class Session:
         """Return when the longest-waiting event that was scored entered the input."""
         firsts = [records[0] for at, records in polled.items() if at in self._shards]
         if self._layout.names.repartition is None:
-            return min((timestamp / 1000 for _, _, _, timestamp in firsts), default=None)
-        envelopes = (unwrap(value) for _, _, value, _ in firsts if value)
-        return min((at / 1000 for _, offset, at, _ in envelopes if offset != TICK), default=None)
+            return min((timestamp / 1000 for _, _, _, timestamp, _ in firsts), default=None)
+        envelopes = (unwrap(value) for _, _, value, _, _ in firsts if value)
+        return min((at / 1000 for place, at, _ in envelopes if place[1] != TICK), default=None)
 
     def _reassign(self) -> None:
         if self._assignment is not None:
@@ -179,10 +186,10 @@ class Session:
         }
         self._check_partition_count()
         log.info("assigned %s", ", ".join(map(str, sorted(assignment.partitions))) or "nothing")
-        self._restoring = self._take_over(assignment.partitions)
+        self._restoring = self._take_over(assignment)
 
-    def _take_over(self, partitions: frozenset[Partition]) -> Steps[None]:
-        names, restorer = self._layout.names, self._restorer
+    def _take_over(self, assignment: Assignment) -> Steps[None]:
+        names, restorer, partitions = self._layout.names, self._restorer, assignment.partitions
         # Forwarding comes last: it must not begin under settings that the stored state refuses.
         order = sorted(
             partitions, key=lambda at: (at.topic != names.scored, at not in self._kept, at)
@@ -195,6 +202,9 @@ class Session:
                 if shard is None or shard.offset != committed:
                     count = self._layout.counts[names.state]
                     shard = yield from restorer.shard(partition.number, count, committed)
+                    if shard.is_outdated:
+                        yield from self._change_settings(shard, assignment)
+                        committed = shard.offset
                     _log_restored(shard, time.monotonic() - started)
                 self._shards[partition], offset = shard, shard.offset
             else:
@@ -207,6 +217,14 @@ class Session:
             self._metrics.restored(len(order) - done, restorer.lost)
             restorer.lost = 0
         self._count_keys()
+
+    def _change_settings(self, shard: Shard, assignment: Assignment) -> Steps[None]:
+        log.info("%s was learned under other settings: saving it first", shard.partition)
+        for must_commit in shard.adopt():
+            if must_commit:
+                shard.seal(outgoing := Outgoing(self._layout))
+                self._writer.commit(outgoing.outbox, {shard.partition: shard.offset}, assignment)
+            yield len(shard.unsaved)
 
     def _count_keys(self) -> None:
         self._metrics.keys.set(sum(len(s.scorer.table.entries) for s in self._shards.values()))
@@ -223,12 +241,16 @@ class Session:
 
     def _probe(self) -> None:
         """Measure the lag. Failing to is no reason to drop the state: nothing was written."""
-        is_reachable = False
+        is_reachable, inputs = False, 0
         with suppress(Interrupted):
             self._check_partition_count()
             ends = self._client.end_offsets(list(self._committed)) if self._committed else {}
             self._metrics.probed({at: end - (self._committed[at] or 0) for at, end in ends.items()})
+            if self._forwarder.partitions and not self._restoring:
+                inputs = self._client.partition_count(self._layout.names.input)
             is_reachable = True
+        if inputs > len(self._forwarder.partitions):
+            raise Interrupted(f"{self._layout.names.input} has new partitions")
         if not is_reachable:
             log.warning("Kafka does not answer; waiting for it")
         self._metrics.is_ready = is_reachable and not self._restoring

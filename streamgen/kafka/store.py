@@ -1,6 +1,7 @@
 """Reading and changing a pipeline's stored models, from outside its workers."""
 
 import contextlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -22,7 +23,10 @@ from streamgen.pipeline.state import StateFile, StoredModel, state_shape
 @contextlib.contextmanager
 def open_store(config: PipelineConfig) -> Iterator["Store"]:
     """Connect to the pipeline's cluster."""
-    with closing(connect(kafka_settings(config))) as client, closing(client.reader()) as reader:
+    with (
+        closing(connect(kafka_settings(config))) as client,
+        closing(client.reader(config.name)) as reader,
+    ):
         yield Store(config, client, Restorer(config, client, reader))
 
 
@@ -74,6 +78,8 @@ class Store:
         offsets = {}
         for state, head, shard in self._states():
             finish(self._restorer.rebuild(shard, state, head, state.keys()))
+            if shard.is_outdated:  # for its keys' spelling; nothing is committed
+                deque(shard.adopt(), maxlen=0)
             offsets[shard.partition.number], kind = head.offset, shard.scorer.kind
             for key, entry in shard.scorer.table.entries.items():
                 if key not in models or entry.seen > models[key].seen:

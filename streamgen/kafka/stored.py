@@ -4,6 +4,7 @@
     model:KEY        a key's counts and the start of its compressed snapshot
     part:N:KEY       the rest of a snapshot that is too large for one record
     silence:KEY      the event that a reported silence followed
+    claim:KEY        how long a key with no model has waited for one
 
 KEY is JSON. A key gets its `model` record, with no snapshot, in the transaction of its first
 event, and loses it in the one that evicts it. So the topic always lists exactly the live keys.
@@ -11,7 +12,8 @@ event, and loses it in the one that evicts it. So the topic always lists exactly
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import zstandard
@@ -20,13 +22,15 @@ from streamgen.core.errors import SnapshotError
 from streamgen.core.limits import MAX_SNAPSHOT_BYTES
 from streamgen.core.packing import pack, unpack
 from streamgen.kafka.clients.interface import BATCH_BYTES, Message, Partition, Record
+from streamgen.kafka.in_force import InForce
+from streamgen.pipeline.keys import Claim
 from streamgen.pipeline.state import Shape
 
 # Records by their Kafka key. None is a tombstone.
 Changes: TypeAlias = dict[bytes, bytes | None]
 
 _VERSION = 1
-_HEAD, _MODEL, _SILENCE = b"head", b"model:", b"silence:"
+_HEAD, _MODEL, _SILENCE, _CLAIM = b"head", b"model:", b"silence:", b"claim:"
 _PART_BYTES = BATCH_BYTES - (16 << 10)
 _compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 _decompress = zstandard.ZstdDecompressor().decompress
@@ -34,7 +38,10 @@ _decompress = zstandard.ZstdDecompressor().decompress
 
 @dataclass
 class Head:
-    """Events before `offset` are scored. Those from `replay_from` on may be in no snapshot yet."""
+    """Events before `offset` are scored. Those from `replay_from` on may be in no snapshot yet.
+
+    They were all learned under `settings`.
+    """
 
     shape: Shape
     partitions: int
@@ -42,6 +49,7 @@ class Head:
     replay_from: int
     keys: int
     stream_times: dict[int, float] = field(default_factory=dict)
+    settings: InForce | None = None
 
 
 class StoredKey(NamedTuple):
@@ -68,6 +76,11 @@ def silence_record(key: str, last: int) -> Changes:
     return {_SILENCE + _name(key): pack(last)}
 
 
+def claim_record(key: str | None, claim: Claim | None) -> Changes:
+    """Return the record of a waiting key, or what deletes it."""
+    return {_CLAIM + _name(key): None if claim is None else pack(tuple(claim))}
+
+
 def tombstones(key: str | None, parts: int, has_silence: bool) -> Changes:
     """Return what deletes a key whose snapshot has `parts` records besides the first."""
     name = _name(key)
@@ -77,7 +90,7 @@ def tombstones(key: str | None, parts: int, has_silence: bool) -> Changes:
 
 def messages(changes: Changes, head: Head | None) -> list[Message]:
     """Return a transaction's records. Without `head`, readers do not yet take them for state."""
-    last = {} if head is None else {_HEAD: pack({"version": _VERSION, **asdict(head)})}
+    last = {} if head is None else {_HEAD: pack({"version": _VERSION, **vars(head)})}
     return [(name, value, None) for name, value in (changes | last).items()]
 
 
@@ -95,7 +108,7 @@ class StoredPartition:
 
     def add(self, records: list[Record]) -> None:
         """Take in the next records."""
-        for _, name, value, _ in records:
+        for _, name, value, _, _ in records:
             self.pending[name or b""] = value
             if name == _HEAD:
                 for changed, latest in self.pending.items():
@@ -118,7 +131,9 @@ class StoredPartition:
             )
             times = {int(origin): float(now) for origin, now in fields["stream_times"].items()}
             partitions, offset, replay_from, keys = numbers
-            return Head(dict(fields["shape"]), partitions, offset, replay_from, keys, times)
+            shape, settings = dict(fields["shape"]), fields.get("settings")
+            settings = None if settings is None else dict(settings)
+            return Head(shape, partitions, offset, replay_from, keys, times, settings)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise SnapshotError(
                 f"the head of {self.partition} cannot be read: {error}. "
@@ -127,13 +142,15 @@ class StoredPartition:
 
     def keys(self) -> Iterator[str | None]:
         """Yield every live key."""
-        for name in [name for name in self._records if name.startswith(_MODEL)]:
-            try:
-                key = json.loads(name.removeprefix(_MODEL))
-            except ValueError:
-                continue  # not ours; were it a damaged name, the head's count would tell
-            if isinstance(key, str | None):
-                yield key
+        return self._keys_under(_MODEL)
+
+    def claims(self) -> dict[str | None, Claim]:
+        """Return the keys that wait for a model. One whose record is damaged waits afresh."""
+        claims = {}
+        for key in self._keys_under(_CLAIM):
+            with suppress(ValueError, TypeError, OverflowError, KeyError):
+                claims[key] = Claim(*map(int, unpack(self._records[_CLAIM + _name(key)])))
+        return claims
 
     def parts(self, key: str | None) -> int:
         """Return the number of records that a key's snapshot has besides the first."""
@@ -159,6 +176,15 @@ class StoredPartition:
             raise SnapshotError("a part of it is missing") from None
         except (ValueError, TypeError, OverflowError, zstandard.ZstdError) as error:
             raise SnapshotError(str(error)) from None
+
+    def _keys_under(self, prefix: bytes) -> Iterator[str | None]:
+        for name in [name for name in self._records if name.startswith(prefix)]:
+            try:
+                key = json.loads(name.removeprefix(prefix))
+            except ValueError:
+                continue  # not ours; were it a damaged name, the head's count would tell
+            if isinstance(key, str | None):
+                yield key
 
 
 def _name(key: str | None) -> bytes:

@@ -10,13 +10,13 @@ from contextlib import closing, suppress
 
 from streamgen.core.errors import BadInput
 from streamgen.kafka.clients import connect
-from streamgen.kafka.clients.interface import Client, Interrupted
+from streamgen.kafka.clients.interface import Interrupted
 from streamgen.kafka.endpoints import serving
-from streamgen.kafka.layout import Layout, survey
+from streamgen.kafka.first_look import FirstLook
+from streamgen.kafka.layout import survey
 from streamgen.kafka.metrics import Metrics
 from streamgen.kafka.names import kafka_settings, topic_names
 from streamgen.kafka.payload import parser
-from streamgen.kafka.sampling import check_fields, latest_records
 from streamgen.kafka.session import Session
 from streamgen.pipeline.config import PipelineConfig
 from streamgen.pipeline.events import Event
@@ -36,8 +36,8 @@ def run_worker(config: PipelineConfig, stopping: threading.Event) -> None:
     """
     settings, kind = kafka_settings(config), usable_kind(config)
     with closing(connect(settings)) as client:
-        check_new_pipeline(config, client, survey(client, topic_names(config), create=False))
-        survey(client, topic_names(config), create=True)
+        first_look = FirstLook(config, client, survey(client, config, create=False))
+        survey(client, config, create=True)
     metrics = Metrics(config)
     with serving(config.metrics, metrics) as address:
         log.info("metrics are at %s/metrics", address, extra={"facts": {"address": address}})
@@ -47,7 +47,7 @@ def run_worker(config: PipelineConfig, stopping: threading.Event) -> None:
         while not stopping.is_set():
             metrics.beat()
             try:
-                _run_session(config, metrics, name, stopping)
+                _run_session(config, metrics, name, stopping, first_look)
             except Interrupted as error:
                 # A commit that timed out may have succeeded, so only Kafka knows where we stand.
                 log.warning("%s; dropping all state, to restore it from Kafka", error)
@@ -64,16 +64,6 @@ def usable_kind(config: PipelineConfig) -> ModelKind:
     kind = model_kind(config)
     kind.load(kind.dump(kind.create()))
     return kind
-
-
-def check_new_pipeline(config: PipelineConfig, client: Client, layout: Layout) -> None:
-    """Hold the settings against the input, unless the pipeline has run: it must always restart."""
-    if config.events.key is None and config.events.time is None:
-        return
-    state = layout.names.state
-    if state in layout.counts and any(client.end_offsets(layout.partitions(state)).values()):
-        return
-    check_fields(config, latest_records(client, layout.partitions(layout.names.input)))
 
 
 def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
@@ -97,9 +87,13 @@ def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
 
 
 def _run_session(
-    config: PipelineConfig, metrics: Metrics, name: str, stopping: threading.Event
+    config: PipelineConfig,
+    metrics: Metrics,
+    name: str,
+    stopping: threading.Event,
+    first_look: FirstLook,
 ) -> None:
     with closing(connect(kafka_settings(config))) as client:
-        layout = survey(client, topic_names(config), create=True)
+        layout = survey(client, config, create=True)
         with closing(Session(config, client, layout, metrics, name)) as session:
-            session.run(stopping)
+            session.run(stopping, first_look)

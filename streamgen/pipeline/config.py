@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     ConfigDict,
     Field,
     SecretStr,
@@ -18,18 +19,29 @@ from streamgen.core.times import find_zone
 from streamgen.pipeline.config_faults import explain
 from streamgen.pipeline.config_sources import is_secret, read_settings
 from streamgen.pipeline.kafka_settings import KafkaSettings
-from streamgen.pipeline.section import Duration, Names, Settings
+from streamgen.pipeline.section import Duration, Names, OneOrMoreNames, Settings, listed
+from streamgen.pipeline.times import check_time_format
 
 
 class EventSettings(Settings):
     """How records are read. Nested fields go by their dotted names."""
 
-    key: str | None = None
-    time: str | None = None
+    key: OneOrMoreNames = None
+    time: OneOrMoreNames = None
+    time_format: Annotated[str, AfterValidator(check_time_format)] | None = None
+    unwrap: Annotated[str, Field(min_length=1)] | None = None
     label: str | None = None
     timezone: str = "UTC"
     ignore: Names = ()
     fields: dict[str, Literal["number", "category"]] = Field(default_factory=dict)
+
+    @property
+    def key_fields(self) -> tuple[str, ...]:
+        return tuple(listed(self.key))
+
+    @property
+    def time_fields(self) -> tuple[str, ...]:
+        return tuple(listed(self.time))
 
     @field_validator("timezone")
     @classmethod
@@ -39,7 +51,7 @@ class EventSettings(Settings):
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
-        named = [name for name in (self.key, self.time, self.label) if name is not None]
+        named = [*self.key_fields, *self.time_fields, *listed(self.label)]
         if len(set(named)) < len(named):
             raise ValueError("key, time and label must name different fields")
         return self
@@ -59,7 +71,7 @@ class ModelSettings(Settings):
 class KeySettings(Settings):
     """How many keys have a model, and whether they are watched for silence."""
 
-    limit: Annotated[int, Field(ge=1)] = 200_000
+    limit: Annotated[int, Field(ge=1)] | None = None
     silence: bool = True
 
 

@@ -1,6 +1,7 @@
 """Pydantic's findings, in words that say what to change."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from typing import get_args
 
@@ -32,6 +33,7 @@ def setting_names(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
 
 def _explain_one(fault: ErrorDetails, schema: type[BaseModel]) -> str:
     name, kind = ".".join(map(str, fault["loc"])), fault["type"]
+    name = re.sub(r"^(events\.(key|time))\.\d+$", r"\1", name)  # one name is read as a list
     if kind == "extra_forbidden":
         return f"{name} is not a setting{_suggestion(name, list(setting_names(schema)))}"
     if kind == "string_pattern_mismatch":

@@ -21,6 +21,8 @@ _TAG = b"SGPK1"
 _SIGNATURE_BYTES = 32
 _MIN_SECRET_LENGTH = 16
 _SECRET_VARIABLE = variable("model", "secret")
+# These would not happen again in a replay, and the event deserves another try.
+_NO_FAULT_OF_THE_DATA = (MemoryError, OSError, ImportError, SystemError)
 
 
 @dataclass(slots=True)
@@ -32,7 +34,7 @@ class CalibratedModel:
 
 
 class FactoryKind:
-    """Any river anomaly detector: a higher `score_one` means a more surprising event.
+    """Any river anomaly detector or filter: a higher `score_one` means a more surprising event.
 
     Its state needs pickle, which can run code. So a snapshot is signed, and never unpickled
     unless the signature is right.
@@ -51,7 +53,7 @@ class FactoryKind:
         from river import base, compose  # slow to import, so only here
 
         last = estimator[-1] if isinstance(estimator, compose.Pipeline) else estimator
-        if not isinstance(last, base.AnomalyDetector):
+        if not isinstance(last, base.AnomalyDetector | base.AnomalyFilter):
             raise ConfigError(
                 f"model.type: {config.model.type} should return a river anomaly detector, or a "
                 f"pipeline that ends in one, not a {type(last).__name__}"
@@ -69,6 +71,8 @@ class FactoryKind:
         try:
             score = float(model.estimator.score_one(x))
             model.estimator.learn_one(x)
+        except _NO_FAULT_OF_THE_DATA:
+            raise
         except Exception as error:
             raise BadInput(f"{self._settings.type} refused the event: {error!r:.300}") from None
         surprise = score if math.isfinite(score) else None
@@ -94,6 +98,8 @@ class FactoryKind:
             )
         try:
             estimator, stored_calibrator = pickle.loads(data[start:])
+        except MemoryError:
+            raise
         except Exception as error:
             raise SnapshotError(f"the snapshot no longer fits its code: {error!r}") from None
         calibrator = load_model(stored_calibrator)

@@ -1,11 +1,10 @@
 """The `kafka` section of the pipeline file. docs/settings.md explains each setting."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
-from streamgen.pipeline.config_sources import is_secret
 from streamgen.pipeline.section import Settings
 
 Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
@@ -14,6 +13,7 @@ Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 _RESERVED_OPTIONS = frozenset(
     {
         "acks",
+        "auto_commit_enable",
         "auto_offset_reset",
         "bootstrap_servers",
         "enable_auto_commit",
@@ -22,12 +22,20 @@ _RESERVED_OPTIONS = frozenset(
         "group_id",
         "group_protocol",
         "isolation_level",
+        "metadata_broker_list",
         "partition_assignment_strategy",
+        "request_required_acks",
         "session_timeout_ms",
         "transaction_timeout_ms",
         "transactional_id",
     }
 )
+# Options that decide whether the broker is who it says, each with the value that makes sure.
+_VERIFYING_OPTIONS = {
+    "enable_ssl_certificate_verification": "true",
+    "ssl_check_hostname": "true",
+    "ssl_endpoint_identification_algorithm": "https",
+}
 
 
 class TlsSettings(Settings):
@@ -110,8 +118,17 @@ class KafkaSettings(Settings):
         options = {name.replace(".", "_"): value for name, value in given.items()}
         if reserved := sorted(options.keys() & _RESERVED_OPTIONS):
             raise ValueError(f"{reserved[0]} is set by streamgen and cannot be passed through")
-        for name, value in options.items():
-            # The environment gives only text, and kafka-python wants its numbers as numbers.
-            if isinstance(value, str) and value.isdecimal() and not is_secret(name):
-                options[name] = int(value)
+        for name, safe in _VERIFYING_OPTIONS.items():
+            if str(options.get(name, safe)).lower() != safe:
+                raise ValueError(
+                    f"{name} cannot be switched off: the broker's certificate and host name are "
+                    "always verified. kafka.tls.ca_file names the authorities to trust"
+                )
         return options
+
+    @model_validator(mode="after")
+    def _stays_encrypted(self) -> Self:
+        protocol = str(self.options.get("security_protocol", "SSL"))
+        if self.encryption and not protocol.upper().endswith("SSL"):
+            raise ValueError("options.security_protocol would switch TLS off; only tls: false may")
+        return self

@@ -1,56 +1,61 @@
 """The one road of every event: decode, its key's model, result."""
 
-import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
 import orjson
 from pydantic_core import to_json
 
+from streamgen.anomaly import Result
 from streamgen.core.times import format_time
 from streamgen.pipeline.config import PipelineConfig
 from streamgen.pipeline.events import Event, EventDecoder
-from streamgen.pipeline.keys import Entry, KeyTable
+from streamgen.pipeline.keys import Claim, Entry, KeyTable
 from streamgen.pipeline.models import model_kind
+from streamgen.pipeline.room import Room
 from streamgen.pipeline.state import StateFile, StoredModel, check_shape, state_shape
+
+_UNJUDGED = Result(None, 1.0, 0.0, anomalous=False, alert=False, warming_up=True)
 
 
 class Scorer:
-    """One model for each key, up to `limit` keys: by default, `keys.limit`.
+    """One model for each key that `table` has room for. Other keys' results are `unjudged`."""
 
-    `evictions` counts the keys given up for newer ones, and `on_eviction` hears of each.
-    """
-
-    def __init__(
-        self,
-        config: PipelineConfig,
-        limit: int | None = None,
-        on_eviction: Callable[[str | None], None] = lambda key: None,
-    ) -> None:
+    def __init__(self, config: PipelineConfig, table: KeyTable | None = None) -> None:
         self.config = config
         self.kind = model_kind(config)
         self.decode = EventDecoder(config).decode
-        self.table = KeyTable(limit or config.keys.limit)
-        self.evictions = 0
-        self._on_eviction = on_eviction
-        self._positions = itertools.count()
+        self.table = KeyTable(Room(config.keys.limit)) if table is None else table
+        #: The units that the models' fields are in, where a table wrote them after its numbers.
+        self.units: dict[str, list[str]] = {}
+        self._position = 0
 
     def score(self, record: Mapping[str, Any], source: dict[str, Any]) -> dict[str, Any]:
         """Score a record, then learn it. On `BadInput` nothing has changed."""
-        return self.judge(self.decode(record), source, next(self._positions))
+        return self.score_event(self.decode(record), source)
+
+    def score_event(self, event: Event, source: dict[str, Any]) -> dict[str, Any]:
+        """`score`, for a decoded event."""
+        result = self.judge(event, source, self._position)
+        self._position += 1
+        return result
 
     def judge(self, event: Event, source: dict[str, Any], position: int) -> dict[str, Any]:
-        """`score`, for a decoded event. `position` rises from one event to the next."""
+        """`score_event`, at a `position` that rises from one record to the next."""
         key, table = event.key, self.table
         entry = table.entries.get(key)
-        if entry is None:
+        if entry is not None:
+            result, further = self.kind.step(entry.model, event)
+            if (growth := table.touch(key, entry, position)) > 0:
+                table.shed(growth, position)
+        elif table.may_enter(key, position):
             model = self.kind.create()
             result, further = self.kind.step(model, event)
-            self._admit(key, Entry(model, 1, position))
+            table.enter(key, Entry(model, 1, position))
         else:
-            result, further = self.kind.step(entry.model, event)
-            table.touch(key, entry, position)
+            result, further = _UNJUDGED, {"unjudged": True}
+            table.turn_away(key, position)
         reasons = result.explanation
         record = {
             "key": key,
@@ -66,6 +71,8 @@ class Scorer:
             "threshold": result.threshold,
             **further,
         }
+        if event.entity is not None:
+            record["entity"] = event.entity
         if event.included is not None:
             record["input"] = event.included
         return record
@@ -78,23 +85,26 @@ class Scorer:
         """Return every key's model: the contents of a state file."""
         entries = sorted(self.table.entries.items(), key=lambda item: item[1].last)
         models = [StoredModel(key, e.seen, self.kind.dump(e.model)) for key, e in entries]
-        return StateFile(state_shape(self.config, self.kind), models).to_bytes()
+        now = self._position
+        lasts = [entry.last - now for _, entry in entries]
+        claims = {
+            key: Claim(since - now, events, last - now, absence)
+            for key, (since, events, last, absence) in self.table.claims.items()
+        }
+        shape = state_shape(self.config, self.kind)
+        return StateFile(shape, models, {}, lasts, claims, self.units).to_bytes()
 
     def restore(self, data: bytes) -> None:
         """Take over the models of a state file. On an error nothing has changed."""
         state = StateFile.from_bytes(data)
         shape = state_shape(self.config, self.kind)
         check_shape(state.shape, shape, "the state", "start afresh with another state file")
-        ranked = enumerate(state.models, -len(state.models))  # all before the first new event
-        self.table.replace(
-            {key: Entry(self.kind.load(model), seen, rank) for rank, (key, seen, model) in ranked}
-        )
-
-    def _admit(self, key: str | None, entry: Entry) -> None:
-        for evicted in self.table.make_room():
-            self.evictions += 1
-            self._on_eviction(evicted)
-        self.table.add(key, entry)
+        entries = {
+            key: Entry(self.kind.load(model), seen, last)
+            for (key, seen, model), last in zip(state.models, state.lasts, strict=True)
+        }
+        self.table.replace(entries, state.claims)
+        self.units, self._position = state.units, 0
 
 
 def encode_result(result: Mapping[str, Any]) -> bytes:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, model_validator
 
 from streamgen.core.durations import parse_duration
 
@@ -21,9 +21,19 @@ class Settings(BaseModel):
         return {} if given is None else given
 
 
-def _listed(given: Any) -> Any:
+def listed(given: Any) -> Any:
     return (given,) if isinstance(given, str) else () if given is None else given
 
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+_NAMES: TypeAdapter[tuple[str, ...]] = TypeAdapter(Names, config=Settings.model_config)
+
+
+def _one_or_more(given: Any) -> str | tuple[str, ...] | None:
+    """A list of one is that name, so that both spellings fit the same stored state."""
+    names = _NAMES.validate_python((given,) if isinstance(given, int | float) else given)
+    return names if len(names) > 1 else next(iter(names), None)
+
+
+OneOrMoreNames = Annotated[str | tuple[str, ...] | None, BeforeValidator(_one_or_more)]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.packing import pack, unpack
 from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.keys import Claim
 from streamgen.pipeline.models import ModelKind
 
 Shape: TypeAlias = dict[str, Any]
@@ -55,16 +56,23 @@ class StateFile:
     """Models, least recently seen first.
 
     An export from Kafka also says how far they have read: `offsets[topic][partition]`.
+    `lasts` holds the position of each model's last event. It and `claims` count back from 0.
+    `units` are those that a table's columns were converted to.
     """
 
     shape: Shape
     models: list[StoredModel]
     offsets: dict[str, dict[int, int]] = field(default_factory=dict)
+    lasts: list[int] = field(default_factory=list)
+    claims: dict[str | None, Claim] = field(default_factory=dict)
+    units: dict[str, list[str]] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         """Return the contents of the file."""
         parts = {"shape": self.shape, "models": self.models, "offsets": self.offsets}
-        return pack({"state file": _VERSION, **parts})
+        claims = [(key, *claim) for key, claim in self.claims.items()]
+        further = {"lasts": self.lasts, "claims": claims, "units": self.units}
+        return pack({"state file": _VERSION, **parts, **further})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -81,7 +89,13 @@ class StateFile:
             }
             shape = {str(name): value for name, value in tree["shape"].items()}
             json.dumps(shape)
-            state = cls(shape, [StoredModel(*model) for model in tree["models"]], offsets)
+            models = [StoredModel(*model) for model in tree["models"]]
+            lasts = list(map(int, tree.get("lasts", ())))
+            if len(lasts) != len(models):
+                lasts = list(range(-len(models), 0))
+            claims = {key: Claim(*map(int, claim)) for key, *claim in tree.get("claims", ())}
+            units = {name: list(map(str, own)) for name, own in tree.get("units", {}).items()}
+            state = cls(shape, models, offsets, lasts, claims, units)
         except (TypeError, ValueError, KeyError, AttributeError, OverflowError) as error:
             raise SnapshotError(f"the state file is malformed: {error}") from None
         for key, seen, snapshot in state.models:

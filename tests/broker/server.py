@@ -5,7 +5,7 @@ import hashlib
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kafka import KafkaAdminClient
@@ -14,6 +14,8 @@ from kafka.errors import KafkaError
 from tests.broker.waiting import wait_for
 
 USER, PASSWORD = "scorer", "password-of-the-test-broker"
+# It has the same password, and may do only what a test grants it.
+RESTRICTED_USER = "restricted"
 
 # Shorter waits than Kafka's own, so that tests of crashes take seconds.
 IMPATIENT = {
@@ -49,10 +51,15 @@ class Broker:
     """Keeps its data in `folder`, so it can be stopped and started again.
 
     With `secure`, it also listens at `secure_address`, where it demands SASL over TLS.
+    `controllers` are the ports of a whole cluster, in which this is number `node`.
     """
 
-    def __init__(self, folder, port=None, secure=False, settings=IMPATIENT):
+    def __init__(
+        self, folder, port=None, secure=False, settings=IMPATIENT, node=1, controllers=None
+    ):
         plain, controller, guarded = free_ports(3)
+        controllers = controllers or [controller]
+        controller, copies = controllers[node - 1], len(controllers)
         self.address = f"127.0.0.1:{port or plain}"
         self.secure_address = f"127.0.0.1:{guarded}"
         self.certificate = folder / "broker.pem"
@@ -62,16 +69,18 @@ class Broker:
         self._properties = folder / "server.properties"
         properties = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "node.id": node,
+            "controller.quorum.voters": ",".join(
+                f"{n}@127.0.0.1:{at}" for n, at in enumerate(controllers, 1)
+            ),
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller}",
             "log.dirs": folder / "data",
             "offsets.topic.num.partitions": 1,
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": copies,
             "transaction.state.log.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
-            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.replication.factor": copies,
+            "transaction.state.log.min.isr": copies // 2 + 1,
             "auto.create.topics.enable": "false",
             "log.cleaner.dedupe.buffer.size": 16 << 20,
             **settings,
@@ -92,9 +101,15 @@ class Broker:
         self.stop()
 
     def start(self):
+        self.launch()
+        self.wait_to_answer()
+
+    def launch(self):
         with (self._folder / "broker.log").open("ab") as log:
             command = [*self._java, "kafka.Kafka", self._properties]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
+
+    def wait_to_answer(self):
         try:
             wait_for(self._answers, "the broker to answer", pause=0.3)
         except BaseException:
@@ -131,16 +146,34 @@ class Broker:
             "listener.security.protocol.map": (
                 "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
             ),
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": f"User:ANONYMOUS;User:{USER}",
             "ssl.keystore.location": store,
             "ssl.keystore.password": PASSWORD,
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
-                f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+                f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}" '
+                f'user_{RESTRICTED_USER}="{PASSWORD}";'
             ),
             "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": (
                 f"{modules}.scram.ScramLoginModule required;"
             ),
         }
+
+
+@contextmanager
+def three_brokers(folder):
+    """Yield a cluster with Kafka's own default of one replica for a new topic."""
+    controllers, brokers = free_ports(3), []
+    with ExitStack() as stack:
+        for node in (1, 2, 3):
+            (home := folder / f"broker-{node}").mkdir()
+            brokers.append(Broker(home, node=node, controllers=controllers))
+            brokers[-1].launch()  # none answers until there is a quorum
+            stack.callback(brokers[-1].stop)
+        for broker in brokers:
+            broker.wait_to_answer()
+        yield brokers
 
 
 def _jar_folder():

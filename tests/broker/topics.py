@@ -4,7 +4,7 @@ import json
 from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from tests.broker.waiting import PATIENCE, wait_for
 
@@ -27,8 +27,17 @@ class Topics:
         found = client.list_topics(timeout=PATIENCE).topics.get(topic)
         return len(found.partitions) if found else 0
 
-    def create(self, topic, partitions=1, config=None):
-        self.admin("create_topics", [NewTopic(topic, partitions, config=config or {})])
+    def replicas(self, topic):
+        """Return the replicas of each partition, and those that are in sync."""
+        found = AdminClient(self.settings).list_topics(timeout=PATIENCE).topics[topic]
+        return [(partition.replicas, partition.isrs) for partition in found.partitions.values()]
+
+    def config(self, topic):
+        (entries,) = self.admin("describe_configs", [ConfigResource("topic", topic)])
+        return {name: entry.value for name, entry in entries.items()}
+
+    def create(self, topic, partitions=1, config=None, copies=-1):
+        self.admin("create_topics", [NewTopic(topic, partitions, copies, config=config or {})])
         wait_for(lambda: self.partitions(topic), f"the topic {topic}")
 
     def producer(self, **settings):

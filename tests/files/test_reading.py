@@ -357,7 +357,7 @@ def test_an_unknown_field_is_refused_with_the_nearest(read, text):
 
 
 def test_a_json_field_may_be_nested_or_appear_late(read):
-    late = '{"v": 1}\n' * 2000 + '{"m": {"id": "a", "at": "31/01/2024"}}\n'
+    late = '{"m": {"at": 5}}\n' * 2000 + '{"m": {"id": "a", "at": "31/01/2024"}}\n'
     found, _ = read(late, {"key": "m.id", "time": "m.at"})
     assert found[-1][:2] == ("a", datetime(2024, 1, 31, tzinfo=UTC).timestamp())
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from typer.testing import CliRunner
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 from streamgen.cli import app
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.errors import StreamgenError
+from streamgen.kafka import session
 from streamgen.kafka.worker import run_worker
 from streamgen.pipeline.scorer import Scorer, encode_result
 from tests.broker.deployment import by_key
@@ -41,6 +43,13 @@ def feed(pipeline, events, total=None, **settings):
     pipeline.send(events, **settings)
     with running(pipeline):
         pipeline.results(total or len(events))
+
+
+def crash_after(pipeline, count):
+    """Run a worker until there are `count` results, and stop it with its models unsaved."""
+    pipeline.configure(kafka={"checkpoint_interval": 900})
+    with mock.patch.object(session, "_FAREWELL_SECONDS", 0), running(pipeline):
+        pipeline.results(count)
 
 
 def refusal(pipeline):

@@ -17,3 +17,14 @@ class Hoarder(base.AnomalyDetector):
     def learn_one(self, x):
         self.seen += 1
         self.hoard = random.Random(self.seen).randbytes(int(x["size"]))
+
+
+class Faltering(Hoarder):
+    """It raises `fault`, while there is one, whatever the event."""
+
+    fault = None
+
+    def score_one(self, x):
+        if Faltering.fault and self.seen >= 5:
+            raise Faltering.fault
+        return self.seen

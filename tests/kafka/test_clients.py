@@ -114,7 +114,7 @@ def test_the_end_lies_past_an_open_transaction_and_a_reader_reaches_it(cluster, 
     producer.flush()
     assert cluster.end_offsets([partition]) == {partition: 1}
     producer.abort_transaction()
-    reader = opened(cluster.reader())
+    reader = opened(cluster.reader(pipeline.name))
     reader.start(partition, 0)
 
     def has_passed_the_marker():

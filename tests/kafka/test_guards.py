@@ -30,7 +30,10 @@ def test_commits_that_time_out_whether_or_not_they_succeeded(deploy, monkeypatch
 
     monkeypatch.setattr(KafkaProducer, "commit_transaction", unreliable_commit)
     pipeline, rng = deploy(events=BY_PUMP, kafka=KEYED, keys={"limit": 10}), random.Random(0)
-    events = [e | {"pump": f"k{int(rng.expovariate(0.2))}"} for e in readings(1_000)]
+    events = [
+        event | {"pump": f"k{index // 100 + int(rng.expovariate(0.2))}"}
+        for index, event in enumerate(readings(1_000))
+    ]
     with running(pipeline):
         for start in range(0, 1_000, 100):
             pipeline.send(events[start : start + 100])

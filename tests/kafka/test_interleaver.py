@@ -9,7 +9,8 @@ FIRST, SECOND = Partition("in", 0), Partition("in", 1)
 
 def add(merger, partition, timestamps):
     for offset, timestamp in enumerate(timestamps):
-        merger.add(Arrival(timestamp, 0.0, partition.number, offset, None, b"{}", (None, None)))
+        record = (offset, None, b"{}", timestamp, None)
+        merger.add(Arrival(timestamp, 0.0, partition.number, record, [], 2))
 
 
 def released(merger, positions, limit=100):

@@ -13,7 +13,7 @@ from streamgen.kafka import checkpoints
 from streamgen.kafka.checkpoints import Checkpointer
 from streamgen.kafka.clients.interface import BATCH_BYTES
 from streamgen.kafka.forwarder import read_offset, unwrap
-from tests.broker.traffic import readings
+from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.simulation import Simulation, save_all
 from tests.stored.generate import LATER, stored_events
 
@@ -44,11 +44,12 @@ def test_crashes_change_no_result_even_with_evictions_and_bad_events(seed):
         if rng.random() < 0.02:
             events += [event | {"t": "noon"}, event | {"pump": None}]
     steady, crashed = (run(events, seed, rate, keys={"limit": 12}) for rate in (0, 0.5))
-    assert steady.shard.scorer.evictions > 100
+    assert steady.shard.scorer.table.evictions > 2
+    assert sum("unjudged" in result for result in steady.values("out")) > 100
     for topic in ("out", "p-dead-letters"):
         assert crashed.written[topic] == steady.written[topic]
     live = {key for key in crashed.compacted_state() if key.startswith(b"model:")}
-    assert len(live) == len(steady.shard.scorer.table.entries) <= 14
+    assert len(live) == len(steady.shard.scorer.table.entries) == 12
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -73,8 +74,8 @@ def test_a_large_snapshot_is_split_and_leaves_no_parts_behind():
         assert len(simulation.shard.scorer.table.entries["a"].model.estimator.hoard) == size
         assert sum(key.startswith(b"part:") for key in simulation.compacted_state()) == parts
     assert max(map(len, simulation.compacted_state().values())) < BATCH_BYTES
-    assert simulation.commit([{"pump": "b", "size": 1}])["evictions"] == 1
-    assert set(simulation.compacted_state()) == {b"head", b'model:"b"'}
+    assert simulation.commit([{"pump": "b", "size": 1}] * 3)["evictions"] == 1
+    assert set(simulation.compacted_state()) == {b"head", b'model:"b"', b'claim:"a"'}
 
 
 def test_a_model_that_changes_and_then_fails_is_replayed_the_same():
@@ -126,7 +127,7 @@ def test_records_stored_by_the_first_release_open():
     simulation.commit([LATER])
     assert not simulation.values("out")[-1]["warming_up"]
     assert simulation.shard.scorer.table.entries["pump-0"].seen == 201
-    assert unwrap(stored["repartition"]) == (2, 7, 1_000, json.dumps(LATER).encode())
+    assert unwrap(stored["repartition"]) == ((2, 7, None), 1_000, json.dumps(LATER).encode())
     assert read_offset(stored["offset"]) == 8
 
 
@@ -163,3 +164,48 @@ def test_a_dropped_shard_frees_its_models_at_once():
     scorer = weakref.ref(simulation.shard.scorer)
     del simulation.shard
     assert scorer() is None
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"events": BY_PUMP | {"ignore": ["flow"]}},
+        {"events": BY_PUMP | {"fields": {"flow": "category"}}},
+        {"events": BY_PUMP | {"time_format": "%Y"}},
+        {"events": BY_PUMP | {"ignore": ["flow"]}, "model": {"false_alarm_rate": 0.3}},
+    ],
+    ids=str,
+)
+def test_a_setting_changed_after_a_crash_applies_only_to_later_events(change):
+    events, stopped, crashed = list(readings(900, pumps=3)), Simulation(), Simulation()
+    stopped.commit(events[:600], save_all)
+    crashed.commit(events[:600])
+    for simulation in (stopped, crashed):
+        simulation.crash(**change)
+        simulation.commit(events[600:750])
+        simulation.crash(events=BY_PUMP, model={})
+        simulation.commit(events[750:])
+    assert crashed.written["out"] == stopped.written["out"]
+
+
+def test_stored_settings_give_no_argument_to_a_users_factory():
+    simulation = Simulation(model=HOARDER)
+    simulation.commit([{"pump": "a", "size": 1}])
+    head = unpack(simulation.compacted_state()[b"head"])
+    head["settings"]["model"] |= {"type": "os:abort", "planted": 1}
+    simulation.written["p-state"].append((b"head", pack(head)))
+    simulation.crash()
+    assert simulation.shard.scorer.table.entries["a"].model.estimator.seen == 1
+
+
+def test_a_key_that_gets_its_model_midway_through_a_record_is_restored_exactly():
+    def outputs(crashes):
+        simulation = Simulation(events={"unwrap": "rows"}, keys={"limit": 1}, model=HOARDER)
+        for key, count in ((b"a", 1), (b"b", 5), (b"b", 2)):
+            simulation.commit([{"rows": [{"size": 1}] * count}], key=key)
+            if crashes:
+                simulation.crash()
+        return simulation.values("out")
+
+    assert ["unjudged" in result for result in outputs(False)] == [False, True] + [False] * 6
+    assert outputs(True) == outputs(False)

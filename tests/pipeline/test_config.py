@@ -97,7 +97,7 @@ def test_the_environment_overrides_the_file_and_holds_the_secrets(monkeypatch):
     config = parse_config(SMALLEST + "  sasl: {username: a}")
     assert (config.kafka.bootstrap_servers, config.kafka.input) == ("broker:9093", "pump-readings")
     assert config.kafka.sasl.password.get_secret_value() == "007700"
-    assert config.kafka.options["linger_ms"] == 5
+    assert config.kafka.options["linger_ms"] == "5"
     assert not re.search("007700|hunter2", repr(config))
     assert config.redact("007700 and hunter2") == "*** and ***"
     assert parse_config("events: {key: pump}").kafka is None

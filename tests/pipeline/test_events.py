@@ -46,6 +46,7 @@ def test_each_setting_takes_its_part_of_a_record():
 def test_a_record_decodes_the_same_whatever_came_before():
     flat = {"meta.id": "a", "meta.rack": 3, "meta.site": "x", "note": "n", "m.cpu": 1.0}
     records = [RECORD, flat, flat, {"m.cpu": 2}, {"m.cpu": {"user": 1}}, {"note": [1]}, RECORD]
+    records = [{"t": 0} | record for record in records]
     config = build_config(SETTINGS)
     decoder, before = EventDecoder(config), json.dumps(records)
     assert [decoder.decode(r) for r in records] == [EventDecoder(config).decode(r) for r in records]
@@ -60,10 +61,12 @@ def test_keys_are_spelled_one_way():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b'{"load": "high"}', "load is set to be a number"),
+        (b'{"t": 0, "load": "high"}', "load is set to be a number"),
         (b'{"t": {"seconds": 5}}', "t should be one value"),
         (b'{"meta": {"id": {"a": 5}}}', "meta.id should be one value"),
-        (b'{"t": "noon"}', "not an ISO 8601 time"),
+        (b'{"t": "noon"}', "cannot read 'noon' as a time"),
+        (b'{"m": {"cpu": 1}}', r"neither the key \(meta.id\) nor the time \(t\)"),
+        (b'{"meta": {"id": 8944501234567890001.0}}', "rounded to a float"),
         (b'{"meta": {"id": "%s"}}' % (b"k" * 2_000), "key is longer"),
         (b'{"a": %s1%s}' % (b"[" * 40, b"]" * 40), "nested more than"),
         (b'{"a": ' + b"[" * 100_000, "not valid JSON"),
@@ -71,7 +74,7 @@ def test_keys_are_spelled_one_way():
         (b" " * MAX_EVENT_BYTES + b"{}", "the limit is"),
         (b"3", "must be a JSON object"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_event_names_its_cause_and_changes_nothing(data, message):
     scorer = Scorer(build_config(SETTINGS))

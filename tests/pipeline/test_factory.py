@@ -86,3 +86,17 @@ def test_signed_state_of_the_first_release_opens():
     scorer = Scorer(build_config({"model": SIGNED}))
     scorer.restore((Path(__file__).parents[1] / "stored" / "signed-v1.bin").read_bytes())
     assert [model.estimator.seen for _, model in scorer.models()] == [5]
+
+
+def filtered():
+    detector = anomaly.HalfSpaceTrees(3, 4, 50, seed=1)
+    return preprocessing.MinMaxScaler() | anomaly.QuantileFilter(detector, 0.95)
+
+
+def test_a_pipeline_may_end_in_a_filter():
+    scorer, twin = Scorer(config_of("filtered")), filtered()
+    for event in readings(200):
+        x = {"flow": event["flow"], "pressure": event["pressure"]}
+        assert (score := scorer.score(event, {})["model_score"]) == twin.score_one(x)
+        twin.learn_one(x)
+    assert score > 0

@@ -1,6 +1,5 @@
-"""Bounded keys, and state files."""
+"""State files."""
 
-import random
 import tracemalloc
 from pathlib import Path
 
@@ -20,41 +19,6 @@ def scorer_of(history=(), **sections):
     for event in history:
         scorer.score(event, {})
     return scorer
-
-
-def strangers(count, repeats=1):
-    return ({"pump": f"stranger-{n // repeats}", "flow": 1.0} for n in range(count * repeats))
-
-
-@pytest.mark.parametrize("limit", [20, 40])
-@pytest.mark.parametrize("repeats", [1, 12])
-def test_a_flood_of_keys_pushes_out_no_mature_model(limit, repeats):
-    mature = list(readings(20 * 150, pumps=20))
-    scorer = scorer_of([*mature, *strangers(300, repeats)], keys={"limit": limit})
-    keys = {key for key, _ in scorer.models()}
-    assert {f"pump-{n}" for n in range(20)} <= keys
-    assert len(keys) <= limit * 1.1
-    assert scorer.evictions == 320 - len(keys)
-
-
-def test_new_keys_take_the_place_of_mature_ones_that_have_gone():
-    old = list(readings(5 * 150, pumps=5))
-    new = [e | {"pump": e["pump"] + "b"} for e in sorted(old, key=lambda event: event["pump"])]
-    keys = {key for key, _ in scorer_of(old + new, keys={"limit": 5}).models()}
-    assert {f"pump-{n}b" for n in range(5)} <= keys
-    assert len(keys) == 6
-
-
-def test_a_state_file_goes_on_as_if_it_never_stopped_evictions_included():
-    rng = random.Random(0)
-    events = [e | {"pump": f"k{int(rng.expovariate(0.25))}"} for e in readings(2_000)]
-    steady, restarted = scorer_of(keys={"limit": 10}), scorer_of(keys={"limit": 10})
-    for index, event in enumerate(events):
-        if index % 97 == 0:
-            data, restarted = restarted.to_bytes(), scorer_of(keys={"limit": 10})
-            restarted.restore(data)
-        assert restarted.score(event, {}) == steady.score(event, {})
-    assert steady.evictions > 50
 
 
 def test_thresholds_may_change_but_not_the_shape():

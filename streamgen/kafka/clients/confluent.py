@@ -5,8 +5,8 @@ import logging
 import struct
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from confluent_kafka import (
     Consumer,
@@ -18,6 +18,8 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import (
     AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
     ConfigResource,
     NewTopic,
     OffsetSpec,
@@ -30,14 +32,27 @@ from streamgen.kafka.clients.interface import (
     MAX_RECORD_BYTES,
     PATIENCE,
     Assignment,
+    Headers,
     Interrupted,
     Outbox,
     Partition,
     Record,
     Refused,
+    SettingRefused,
 )
 from streamgen.pipeline.kafka_settings import KafkaSettings
 
+_T = TypeVar("_T")
+# A new topic reaches the brokers one by one, and its partitions then elect their leaders.
+_NOT_YET = {
+    "LEADER_NOT_AVAILABLE",
+    "NOT_LEADER_FOR_PARTITION",
+    "UNKNOWN_TOPIC_OR_PART",
+    "_UNKNOWN_PARTITION",
+    "_UNKNOWN_TOPIC",
+}
+# The one option that librdkafka spells with an underscore.
+_UNDOTTED = "log_level"
 _LASTING = {
     "CLUSTER_AUTHORIZATION_FAILED",
     "GROUP_AUTHORIZATION_FAILED",
@@ -47,7 +62,6 @@ _LASTING = {
     "INVALID_SESSION_TIMEOUT",
     "INVALID_TRANSACTION_TIMEOUT",
     "MSG_SIZE_TOO_LARGE",
-    "POLICY_VIOLATION",
     "SASL_AUTHENTICATION_FAILED",
     "TOPIC_AUTHORIZATION_FAILED",
     "TOPIC_EXCEPTION",
@@ -58,7 +72,9 @@ _PROOF_TAG, _PROOF = b"CGMDv2:", struct.Struct("=7si")
 
 
 def _failure(error: KafkaError) -> Refused | Interrupted:
-    kind = Refused if error.name() in _LASTING else Interrupted
+    kind: type[Refused | Interrupted] = Refused if error.name() in _LASTING else Interrupted
+    if error.name() in ("INVALID_CONFIG", "POLICY_VIOLATION"):
+        kind = SettingRefused
     return kind(f"Kafka: {error.name().lstrip('_')}: {error.str()}")
 
 
@@ -68,6 +84,19 @@ def _translated() -> Iterator[None]:
         yield
     except KafkaException as error:
         raise _failure(error.args[0]) from None
+
+
+def _patiently(call: Callable[[], _T]) -> _T:
+    """Ask again while the answer is "not yet"."""
+    deadline = time.monotonic() + PATIENCE
+    with _translated():
+        while True:
+            try:
+                return call()
+            except KafkaException as error:
+                if error.args[0].name() not in _NOT_YET or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
 
 class ConfluentClient:
@@ -98,14 +127,39 @@ class ConfluentClient:
 
     def topic_config(self, topic: str) -> dict[str, str]:
         wanted = ConfigResource(ConfigResource.Type.TOPIC, topic)
-        with _translated():
-            found = self._admin.describe_configs([wanted], request_timeout=PATIENCE)
-            return {name: entry.value for name, entry in found[wanted].result().items()}
 
-    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        new = NewTopic(
-            topic, partitions, self._settings.replication_factor or -1, config={**config}
-        )
+        def describe() -> Any:
+            return self._admin.describe_configs([wanted], request_timeout=PATIENCE)[wanted].result()
+
+        return {name: entry.value for name, entry in _patiently(describe).items()}
+
+    def replication(self, topic: str) -> int:
+        def describe() -> Any:
+            found = self._admin.list_topics(topic, PATIENCE).topics[topic]
+            if found.error:
+                raise KafkaException(found.error)
+            return found.partitions.values()
+
+        # A partition that is being moved has its old replicas and its new.
+        return min(len(partition.replicas) for partition in _patiently(describe))
+
+    def broker_count(self) -> int:
+        with _translated():
+            return len(self._admin.describe_cluster(request_timeout=PATIENCE).result().nodes)
+
+    def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
+        entries = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in config.items()
+        ]
+        wanted = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=entries)
+        alter = self._admin.incremental_alter_configs
+        _patiently(lambda: alter([wanted], request_timeout=PATIENCE)[wanted].result())
+
+    def create_topic(
+        self, topic: str, partitions: int, copies: int | None, config: Mapping[str, str]
+    ) -> None:
+        new = NewTopic(topic, partitions, copies or -1, config={**config})
         try:
             self._admin.create_topics([new], request_timeout=PATIENCE)[topic].result()
         except KafkaException as error:
@@ -123,16 +177,18 @@ class ConfluentClient:
             found = self._admin.describe_consumer_groups([group], request_timeout=PATIENCE)
             return len(found[group].result().members)
 
-    def reader(self) -> "_Reader":
+    def reader(self, group: str) -> "_Reader":
         # The library wants a group's name even of a reader that never joins or commits.
-        return _Reader(self._consumer({"group.id": "streamgen-reader"}))
+        return _Reader(self._consumer({"group.id": group}))
 
     def member(self, group: str, topics: list[str]) -> "_Member":
         timeout = int(self._settings.session_timeout * 1000)
+        # Its sticky assignor is not eager.
+        assignors = "range,roundrobin" if len(topics) == 1 else "roundrobin"
         own = {
             "group.id": group,
             "group.protocol": "classic",
-            "partition.assignment.strategy": "range",  # its sticky assignor is not eager
+            "partition.assignment.strategy": assignors,
             "session.timeout.ms": timeout,
             "heartbeat.interval.ms": timeout // 10,
         }
@@ -164,13 +220,15 @@ class ConfluentClient:
         self._admin = None  # the library closes a client when it is dropped
 
     def _offsets(self, partitions: list[Partition], which: Any) -> dict[Partition, int]:
-        with _translated():
+        def ask() -> dict[Partition, int]:
             found = self._admin.list_offsets(
                 {TopicPartition(*partition): which for partition in partitions},
                 isolation_level=IsolationLevel.READ_UNCOMMITTED,
                 request_timeout=PATIENCE,
             )
             return {Partition(at.topic, at.partition): f.result().offset for at, f in found.items()}
+
+        return _patiently(ask)
 
     def _consumer(self, own: dict[str, Any]) -> Any:
         reading = {
@@ -194,8 +252,9 @@ class ConfluentClient:
             "allow.auto.create.topics": False,
             **security(self._settings),
             **own,
-            **{name.replace("_", "."): value for name, value in self._settings.options.items()},
         }
+        for name, value in self._settings.options.items():
+            options[name if name == _UNDOTTED else name.replace("_", ".")] = value
         try:
             return kind(options)
         except KafkaException as error:
@@ -244,7 +303,8 @@ class _Reader:
             if message.partition() != number or message.topic() != topic:
                 topic, number = message.topic(), message.partition()
                 add = polled.setdefault(Partition(topic, number), []).append
-            add((message.offset(), message.key(), message.value(), message.timestamp()[1]))
+            timestamp = message.timestamp()[1]
+            add((message.offset(), message.key(), message.value(), timestamp, _headers(message)))
         for partition, records in polled.items():
             positions[partition] = max(positions[partition], records[-1][0] + 1)
         return polled
@@ -254,6 +314,14 @@ class _Reader:
 
     def close(self) -> None:
         close_quietly(self._consumer.close)
+
+
+def _headers(message: Any) -> Headers:
+    try:
+        headers: Headers = message.headers()
+    except (UnicodeError, SystemError):  # a name that is not UTF-8 must not stop the stream
+        return None
+    return headers
 
 
 class _Member(_Reader):

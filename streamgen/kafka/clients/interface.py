@@ -25,6 +25,10 @@ class Refused(StreamgenError):
     """A failure that will repeat until someone acts, such as a wrong password."""
 
 
+class SettingRefused(Refused):
+    """The cluster does not let a topic have one of the settings that it was given."""
+
+
 class Partition(NamedTuple):
     """One partition of a topic."""
 
@@ -35,10 +39,11 @@ class Partition(NamedTuple):
         return f"{self.topic}[{self.number}]"
 
 
-# Plain tuples, as millions are made. (offset, key, value, timestamp in milliseconds):
-Record: TypeAlias = tuple[int, bytes | None, bytes | None, int]
+Headers: TypeAlias = list[tuple[str, bytes]] | None
+# Plain tuples, as millions are made. (offset, key, value, timestamp in milliseconds, headers):
+Record: TypeAlias = tuple[int, bytes | None, bytes | None, int, Headers]
 # (key, value, headers):
-Message: TypeAlias = tuple[bytes | None, bytes | None, list[tuple[str, bytes]] | None]
+Message: TypeAlias = tuple[bytes | None, bytes | None, Headers]
 Outbox: TypeAlias = dict[Partition, list[Message]]
 
 
@@ -109,8 +114,19 @@ class Client(Protocol):
     def topic_config(self, topic: str) -> dict[str, str]:
         """Return the topic's settings, defaults included."""
 
-    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        """Create a topic, unless it exists."""
+    def replication(self, topic: str) -> int:
+        """Return the number of replicas that the topic's partitions have."""
+
+    def broker_count(self) -> int:
+        """Return the number of brokers that are up."""
+
+    def create_topic(
+        self, topic: str, partitions: int, copies: int | None, config: Mapping[str, str]
+    ) -> None:
+        """Create a topic, unless it exists. With no `copies`, it has the cluster's default."""
+
+    def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
+        """Change these of a topic's settings, and no others."""
 
     def first_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         """Return the oldest offset that each partition still holds."""
@@ -121,8 +137,8 @@ class Client(Protocol):
     def group_size(self, group: str) -> int:
         """Return the number of members that `group` has now."""
 
-    def reader(self) -> LoneReader:
-        """Return a new reader."""
+    def reader(self, group: str) -> LoneReader:
+        """Return a new reader. It never joins `group`, but may have to look it up."""
 
     def member(self, group: str, topics: list[str]) -> Member:
         """Return a new member of `group`. It joins as it is polled."""

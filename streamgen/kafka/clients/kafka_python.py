@@ -21,8 +21,10 @@ from kafka import (
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.net.compat import KafkaNetClient
+from pydantic import TypeAdapter, ValidationError
 
 from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients.guards import close_quietly, security, unreachable, within
@@ -36,6 +38,7 @@ from streamgen.kafka.clients.interface import (
     Partition,
     Record,
     Refused,
+    SettingRefused,
 )
 from streamgen.pipeline.kafka_settings import KafkaSettings
 
@@ -61,10 +64,10 @@ _LASTING = (
     errors.InvalidTransactionTimeoutError,
     errors.KafkaConfigurationError,
     errors.MessageSizeTooLargeError,
-    errors.PolicyViolationError,
     errors.SaslAuthenticationFailedError,
 )
-_as_record = itemgetter(*map(ConsumerRecord._fields.index, ("offset", "key", "value", "timestamp")))
+_RECORD_FIELDS = ("offset", "key", "value", "timestamp", "headers")
+_as_record = itemgetter(*map(ConsumerRecord._fields.index, _RECORD_FIELDS))
 
 
 class _BootstrapFailures(logging.Handler):
@@ -85,18 +88,37 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
+        if isinstance(error, (errors.InvalidConfigurationError, errors.PolicyViolationError)):
+            raise SettingRefused(f"Kafka: {error}") from None
         # A failed transaction wraps the error that doomed it.
         lasting = any(isinstance(part, _LASTING) for part in (error, *error.args))
         raise (Refused if lasting else Interrupted)(f"Kafka: {error}") from None
+
+
+def _typed(name: str, value: Any) -> Any:
+    """The environment gives only text, and the client would take the text "false" for true."""
+    defaults = [kind.DEFAULT_CONFIG[name] for kind in _KINDS if name in kind.DEFAULT_CONFIG]
+    if not defaults:
+        raise ConfigError(f"kafka.options.{name} is not an option of kafka-python")
+    kinds = {type(default) for default in defaults}
+    wanted: Any
+    if bool in kinds:
+        wanted, words = bool, "true or false"
+    elif kinds & {int, float} or name.endswith(("_ms", "_bytes")):
+        wanted, words = int | float, "a number"
+    else:
+        return value
+    try:
+        return value if value is None else TypeAdapter(wanted).validate_python(value)
+    except ValidationError:
+        raise ConfigError(f"kafka.options.{name} should be {words}") from None
 
 
 class PythonClient:
     """See `interface.Client`."""
 
     def __init__(self, settings: KafkaSettings) -> None:
-        known = {name for kind in _KINDS for name in kind.DEFAULT_CONFIG}
-        if unknown := sorted(settings.options.keys() - known):
-            raise ConfigError(f"kafka.options.{unknown[0]} is not an option of kafka-python")
+        self._options = {name: _typed(name, value) for name, value in settings.options.items()}
         self._settings = settings
         self._security = {_SECURITY_NAMES[name]: v for name, v in security(settings).items()}
         self._admin = self._make(KafkaAdminClient)
@@ -120,9 +142,29 @@ class PythonClient:
 
         return {name: entry["value"] for name, entry in self._ask(describe).items()}
 
-    def create_topic(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
-        copies = self._settings.replication_factor or -1
-        new = {"num_partitions": partitions, "replication_factor": copies, "configs": config}
+    def replication(self, topic: str) -> int:
+        def describe() -> Any:
+            (found,) = self._admin.describe_topics([topic])
+            if found["error_code"]:
+                raise errors.for_code(found["error_code"])(topic)
+            return found["partitions"]
+
+        # A partition that is being moved has its old replicas and its new.
+        return min(len(partition["replica_nodes"]) for partition in self._ask(describe))
+
+    def broker_count(self) -> int:
+        return len(self._ask(self._admin.describe_cluster)["brokers"])
+
+    def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
+        wanted = [ConfigResource("topic", topic, dict(config))]
+        outcome = self._ask(lambda: self._admin.alter_configs(wanted, raise_on_unknown=False))
+        if (answer := outcome["topic"][topic]) != "OK":
+            raise Refused(f"Kafka: {answer}")
+
+    def create_topic(
+        self, topic: str, partitions: int, copies: int | None, config: Mapping[str, str]
+    ) -> None:
+        new = {"num_partitions": partitions, "replication_factor": copies or -1, "configs": config}
 
         def create() -> None:
             with contextlib.suppress(errors.TopicAlreadyExistsError):
@@ -139,17 +181,18 @@ class PythonClient:
     def group_size(self, group: str) -> int:
         return len(self._ask(lambda: self._admin.describe_groups([group]))[group]["members"])
 
-    def reader(self) -> "_LoneReader":
+    def reader(self, group: str) -> "_LoneReader":
         return _LoneReader(self._consumer())
 
     def member(self, group: str, topics: list[str]) -> "_Member":
-        # Both are eager: a cooperative member can rejoin without hearing what it lost. Range is
-        # what confluent-kafka speaks too, and it alone spreads each of two topics evenly.
-        sticky = [StickyPartitionAssignor] if len(topics) == 1 else []
+        # All are eager: a cooperative member can rejoin without hearing what it lost. The last two
+        # are what confluent-kafka speaks too. A group that repartitions takes only round robin,
+        # which keeps out workers of the first release: they would forward events a second time.
+        assignors = [StickyPartitionAssignor, RangePartitionAssignor] if len(topics) == 1 else []
         timeout = int(self._settings.session_timeout * 1000)
         consumer = self._consumer(
             group_id=group,
-            partition_assignment_strategy=[*sticky, RangePartitionAssignor],
+            partition_assignment_strategy=[*assignors, RoundRobinPartitionAssignor],
             session_timeout_ms=timeout,
             heartbeat_interval_ms=timeout // 10,
         )
@@ -217,7 +260,7 @@ class PythonClient:
             "metrics_enabled": False,
             **self._security,
             **own,
-            **self._settings.options,
+            **self._options,
         }
         failures, log = _BootstrapFailures(), logging.getLogger("kafka.net.manager")
         with _translated(), contextlib.ExitStack() as undo:

@@ -1,0 +1,65 @@
+"""Scoring a file in time order when it was not saved so, in bounded memory."""
+
+import pickle
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+# Further keys are not looked at: these are enough to tell how a file is ordered.
+_KEYS_FOLLOWED = 100_000
+
+
+class Steps:
+    """Counts how each key's time moves from one event to the next."""
+
+    def __init__(self) -> None:
+        self.total = self.forward = self.backward = 0
+        self._latest: dict[str | None, float] = {}
+
+    def add(self, key: str | None, time: float | None) -> None:
+        if time is None:
+            return
+        if (before := self._latest.get(key)) is not None:
+            self.total += 1
+            self.forward += time > before
+            self.backward += time < before
+        elif len(self._latest) == _KEYS_FOLLOWED:
+            return
+        self._latest[key] = time
+
+    @property
+    def are_disordered(self) -> bool:
+        """A few late events are not. Coarse times that run backwards seldom step at all."""
+        return self.backward > min(self.total / 10, self.forward)
+
+
+class Sorter:
+    """One stable sort of any number of items, by SQLite in a temporary file of its own."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.execute("CREATE TABLE items (rank REAL, item BLOB)")
+
+    def add(self, rank: float, item: object) -> None:
+        with _as_disk_fault():
+            self._database.execute("INSERT INTO items VALUES (?, ?)", (rank, pickle.dumps(item)))
+
+    def __iter__(self) -> Iterator[Any]:
+        with _as_disk_fault():
+            rows: Iterable[tuple[bytes]] = self._database.execute(
+                "SELECT item FROM items ORDER BY rank, rowid"
+            )
+            for (item,) in rows:
+                yield pickle.loads(item)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+@contextmanager
+def _as_disk_fault() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise OSError(f"cannot sort in a temporary file, which TMPDIR places: {error}") from None
