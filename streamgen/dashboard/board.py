@@ -216,7 +216,7 @@ class Board:
 
 
 def _standing(entity: Entity, urgent: bool) -> dict[str, Any]:
-    calm = "warming up" if entity.warming_up else "normal"
+    calm = "unjudged" if entity.unjudged else "warming up" if entity.warming_up else "normal"
     return {
         "key": entity.key,
         "state": "silent" if entity.silence else "alert" if urgent else calm,

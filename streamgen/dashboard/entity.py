@@ -49,13 +49,14 @@ class Entity:
         "room",
         "silence",
         "timed",
+        "unjudged",
         "warming_up",
         "x",
     )
 
     def __init__(self, key: str | None, room: float) -> None:
         self.key, self.room, self.events = key, room, 0
-        self.timed = self.warming_up = False
+        self.timed = self.warming_up = self.unjudged = False
         self.history = History()
         self.incidents: dict[int, Incident] = {}
         self.silence: Incident | None = None
@@ -85,6 +86,7 @@ class Entity:
         self.history.append(row, result.get("ranges") or {})
 
         self.events, self.x, self.timed, self.warming_up = number, x, timed, warming_up
+        self.unjudged = "unjudged" in result
         if self.silence and x > self.silence.x:
             self.silence = None
         if forget and number % _PEAK_EVENTS == 0:

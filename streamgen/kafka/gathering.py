@@ -8,6 +8,7 @@ from streamgen.kafka.clients.interface import (
     LoneReader,
     Member,
     Partition,
+    Reader,
     Record,
 )
 
@@ -49,6 +50,9 @@ class Gatherer:
             self._reader.start(partition, offset)
             self._borrowed.add(partition)
 
+    def pause(self, partition: Partition) -> None:
+        self._reader_of(partition).pause(partition)
+
     def poll(self, seconds: float, limit: int) -> dict[Partition, list[Record]]:
         if not (self._reader and self._borrowed):
             return self._member.poll(seconds, limit)
@@ -62,14 +66,15 @@ class Gatherer:
                 return polled
 
     def position(self, partition: Partition) -> int:
-        if self._reader and partition in self._borrowed:
-            return self._reader.position(partition)
-        return self._member.position(partition)
+        return self._reader_of(partition).position(partition)
 
     def close(self) -> None:
         self._member.close()
         if self._reader:
             self._reader.close()
+
+    def _reader_of(self, partition: Partition) -> Reader:
+        return self._reader if self._reader and partition in self._borrowed else self._member
 
     def _gather(self, given: Assignment) -> Assignment:
         held = {at for at in given.partitions if at.topic != self._topic}

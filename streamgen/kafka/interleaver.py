@@ -46,6 +46,7 @@ class Interleaver:
         self._queues: defaultdict[int, deque[Arrival]] = defaultdict(deque)
         self._ends: Mapping[Partition, int] = {}
         self._held_bytes = 0
+        self._ahead: set[int] = set()
         self._moved_at = time.monotonic()
 
     def expect(self, ends: Mapping[Partition, int]) -> None:
@@ -80,6 +81,15 @@ class Interleaver:
             self._held_bytes -= arrival.size + _OVERHEAD_BYTES
             limit -= len(arrival.parts) or 1
             yield arrival
+
+    def far_ahead(self) -> set[int]:
+        """Return the partitions to leave unread until what is held of them has been released."""
+        lengths = {number: len(queue) for number, queue in self._queues.items() if queue}
+        self._ahead = self._ahead & lengths.keys()
+        if self._held_bytes > _MAX_HELD_BYTES / 2:
+            mean = sum(lengths.values()) / len(self._queues)
+            self._ahead |= {number for number, length in lengths.items() if length >= mean}
+        return self._ahead
 
     def first_held(self, number: int) -> int | None:
         """Return the offset of a partition's oldest record that has not been released."""

@@ -79,7 +79,7 @@ class _Avro:
         self._url = registry.url
         self._client = SchemaRegistryClient(options)
         self._deserialize = AvroDeserializer(self._client)
-        self._known: set[int] = set()
+        self._kinds: dict[int, str] = {}
         self._missing: dict[int, float] = {}
         self.entity = functools.lru_cache(maxsize=1 << 16)(self._entity)
 
@@ -91,18 +91,28 @@ class _Avro:
         return record
 
     def _entity(self, key: bytes | None) -> str | None:
-        if key and key.startswith(b"\0"):
-            with suppress(BadInput):  # a binary integer starts with a zero too
+        # A binary integer starts with a zero too. If it reads as Avro, bytes are left over.
+        if key and key.startswith(b"\0") and not self._is_avro(key[:-1]):
+            with suppress(BadInput):
                 fields = flatten({"key": self._read(key)})
                 return key_of(fields, tuple(fields))
         return key_text(key)
+
+    def _is_avro(self, data: bytes) -> bool:
+        try:
+            self._read(data)
+        except BadInput:
+            return False
+        return True
 
     def _read(self, data: bytes) -> object:
         if len(data) <= _FRAME_BYTES:
             raise BadInput("not valid Avro: it is too short")
         schema = int.from_bytes(data[1:_FRAME_BYTES])
-        if schema not in self._known:
+        if schema not in self._kinds:
             self._look_up(schema)
+        if self._kinds[schema] != "AVRO":
+            raise BadInput(f"schema {schema} is {self._kinds[schema]:.20}, and only Avro is read")
         try:
             return self._deserialize(data)
         except MemoryError:
@@ -119,7 +129,7 @@ class _Avro:
         """Only the registry's own word that it has no such schema is a fault of the record."""
         if 0 < schema < 2**31 and time.monotonic() >= self._missing.get(schema, 0.0):
             try:
-                if not self._client.get_schema(schema).schema_str:
+                if not (found := self._client.get_schema(schema)).schema_str:
                     self._client.clear_caches()
                     raise ValueError("its answer holds no schema")
             except MemoryError:
@@ -131,7 +141,7 @@ class _Avro:
                     self._missing.clear()
                 self._missing[schema] = time.monotonic() + _ASK_AGAIN_SECONDS
             else:
-                self._known.add(schema)
+                self._kinds[schema] = found.schema_type or "AVRO"
                 return
         raise BadInput(f"the schema registry has no schema {schema}")
 

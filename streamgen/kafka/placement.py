@@ -80,7 +80,7 @@ def _sightings(config: PipelineConfig, sample: Sample) -> list[_Sighting]:
 
 def _keys_like(seen: list[_Sighting], entities: Collection[str]) -> dict[str, bytes]:
     """Return the records' keys, if those seen all spell their entity one way after one prefix."""
-    for spell in _SPELLINGS:
+    for spell in _SPELLINGS if seen else [str.encode]:
         with suppress(ValueError, OverflowError):
             pairs = {(key or b"", spell(entity)) for entity, key, _ in seen}
             prefixes = {key.removesuffix(ending) for key, ending in pairs} or {b""}

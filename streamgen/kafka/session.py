@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 _BATCH_SECONDS = 0.25
 _FIRST_BATCH, _MAX_BATCH = 100, 20_000
 # While polls bring this many, there is a backlog, and a larger batch is worth more than haste.
-_BACKLOG_RECORDS = 500
+_BACKLOG_RECORDS, _BACKLOG_SECONDS = 500, 0.5
 _IDLE_POLL_SECONDS = 0.25
 _RESTORE_SLICE_SECONDS = 0.2
 _PROBE_SECONDS = 5.0
@@ -59,6 +59,7 @@ class Session:
         self._restorer = Restorer(config, client, reader)
         self._checkpointer = Checkpointer(self._settings.checkpoint_interval, layout.can_replay)
         self._forwarder = Forwarder(config)
+        self._paused: set[Partition] = set()
         self._assignment: Assignment | None = None
         self._shards: dict[Partition, Shard] = {}
         # Shards from before a rebalance, and the last generation in which they were ours.
@@ -112,12 +113,13 @@ class Session:
     ) -> bool:
         """Put results, dead letters, snapshots and offsets in one transaction, if there are any."""
         count = sum(map(len, polled.values()))
-        if count >= min(self._batch_limit, _BACKLOG_RECORDS):
+        if count >= min(self._batch_limit, _BACKLOG_RECORDS) or self._has_waited(polled):
             self._measure_backlog(assignment.partitions)
         started, outgoing = time.monotonic(), Outgoing(self._layout)
         # Positions pass commit markers, which would otherwise look like lag for ever.
         positions = {partition: self._member.position(partition) for partition in self._committed}
         positions |= self._forwarder.forward(polled, positions, outgoing)
+        self._pause_those_ahead()
         input_bytes = 0
         for partition, shard in self._shards.items():
             if records := polled.get(partition):
@@ -147,6 +149,21 @@ class Session:
         self._count_keys()
         return True
 
+    def _has_waited(self, polled: dict[Partition, list[Record]]) -> bool:
+        """Say whether input to be forwarded is so old that it is a backlog, however small."""
+        firsts = (polled[at][0] for at in self._forwarder.partitions if polled.get(at))
+        return any(record[3] / 1000 < time.time() - _BACKLOG_SECONDS for record in firsts)
+
+    def _pause_those_ahead(self) -> None:
+        ahead = {
+            Partition(self._layout.names.input, n) for n in self._forwarder.interleaver.far_ahead()
+        }
+        for partition in ahead - self._paused:
+            self._member.pause(partition)
+        for partition in self._paused - ahead:
+            self._member.start(partition, self._member.position(partition))
+        self._paused = ahead
+
     def _measure_backlog(self, partitions: frozenset[Partition]) -> None:
         """Find where the input ends, if several of its partitions are to be merged."""
         inputs = [at for at in partitions if at.topic != self._layout.names.scored]
@@ -173,7 +190,7 @@ class Session:
             self._kept_generation = self._assignment.generation
         self._assignment = assignment = self._member.assignment
         self._shards, self._committed, self._restoring = {}, {}, None
-        self._forwarder = Forwarder(self._config)
+        self._forwarder, self._paused = Forwarder(self._config), set()
         self._metrics.assigned(None if assignment is None else assignment.partitions)
         if assignment is None:
             return

@@ -39,6 +39,11 @@ def test_the_overview_says_what_is_wrong_where_since_when_and_why():
     assert (view["keys"], view["warming_up"], view["urgent"]) == (4, 1, 1)
 
 
+def test_a_key_with_no_model_is_not_said_to_be_warming_up():
+    view = filled([result("extra", warming_up=True, score=0) | {"unjudged": True}]).overview()
+    assert view["entities"][0]["state"] == "unjudged"
+
+
 def test_an_incident_closes_and_its_score_fades_only_in_a_live_view():
     results = [result(alert=True), *(result(step=step) for step in range(1, 150))]
     live, whole = filled(results).overview(), filled(results, WHOLE_FILE).overview()

@@ -11,6 +11,8 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamgen.core.durations import parse_duration
+from streamgen.kafka.session import _FAREWELL_SECONDS
 from streamgen.pipeline.config import MetricsSettings
 from tests.broker.deployment import STREAMGEN, Worker
 from tests.broker.waiting import wait_for
@@ -36,6 +38,11 @@ def test_the_parts_fit_together_and_publish_only_on_loopback():
     workers = [name for name, service in SERVICES.items() if "run" in service.get("command", [])]
     [job] = yaml.safe_load((DOCKER / "prometheus.yaml").read_text())["scrape_configs"]
     assert job["static_configs"][0]["targets"] == [f"{w}:{MetricsSettings().port}" for w in workers]
+
+
+def test_a_worker_is_given_the_time_to_save_its_models():
+    for name in ("worker-1", "worker-2"):
+        assert parse_duration(SERVICES[name]["stop_grace_period"]) >= 2 * _FAREWELL_SECONDS
 
 
 def local_command(name):

@@ -51,6 +51,8 @@ def registry():
         def do_GET(self):
             schema = SCHEMAS.get(self.path.partition("?")[0].removeprefix("/schemas/ids/"))
             known = (200, json.dumps({"schema": json.dumps(schema)}))
+            if self.path.startswith("/schemas/ids/6"):
+                schema, known = True, (200, '{"schema": "message A {}", "schemaType": "PROTOBUF"}')
             status, body = server.outage or (known if schema else NO_SUCH_SCHEMA)
             server.requests += 1
             self.send_response(status)
@@ -93,6 +95,8 @@ def test_only_the_records_own_fault_makes_a_dead_letter(registry):
         with pytest.raises(BadInput, match="has no schema 2"):
             parse(framed(event, schema=2))
     assert registry.requests == requests + 1
+    with pytest.raises(BadInput, match="schema 6 is PROTOBUF"):
+        parse(b"\0\0\0\0\6\0\1")
     with pytest.raises(BadInput, match="not valid Avro"):
         parse(framed(event)[:-3])
 
@@ -110,7 +114,9 @@ def test_a_key_is_the_entity_inside_its_framing(registry):
     read = key_reader(RegistrySettings(url=registry.url))
     keys = [framed("pump-1", 3), framed({"pump": "pump-1"}, 4), framed(2**60 + 1, 5), b"pump-1"]
     assert list(map(read, keys)) == ["pump-1", "pump-1", str(2**60 + 1), "pump-1"]
-    assert read((7).to_bytes(8)) == "\0\0\0\0\0\0\0\7"
+    # Binary integers, of which the last two begin as an Avro long of schema 5 would.
+    binary = [number.to_bytes(8) for number in (7, 5 << 24, (5 << 24) + 1)]
+    assert list(map(read, binary)) == [key.decode() for key in binary]
 
 
 def test_models_that_the_first_release_kept_under_framed_keys_carry_on(registry):

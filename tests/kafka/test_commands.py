@@ -112,18 +112,25 @@ def test_a_replayed_csv_scores_as_the_file_does_and_a_bad_line_is_reported(deplo
 
 
 @pytest.mark.parametrize(
-    ("kafka", "partitioner"),
-    [({}, "murmur2"), ({"input_is_keyed": True, "client": "confluent"}, "consistent")],
+    ("kafka", "partitioner", "flags"),
+    [
+        ({}, "murmur2", []),
+        ({"input_is_keyed": True, "client": "confluent"}, "consistent", []),
+        ({"input_is_keyed": True}, "consistent", ["--partitioner", "crc32"]),
+    ],
 )
-def test_history_from_a_file_seeds_a_pipeline(deploy, tmp_path, kafka, partitioner):
+def test_history_from_a_file_seeds_a_pipeline(deploy, tmp_path, kafka, partitioner, flags):
     pipeline, state = deploy(partitions=3, events=BY_PUMP, kafka=kafka), tmp_path / "history"
     history = pipeline.write_events(EVENTS[:800])
     command(pipeline, "score", history, "--pipeline", "PIPELINE", "--state", state)
     if kafka:
         with pytest.raises(StreamgenError, match="give --partitioner"):
             command(pipeline, "state", "seed", "PIPELINE", state)
+    if flags:
+        command(pipeline, "state", "seed", "PIPELINE", state, *flags)
     pipeline.send(EVENTS[800:], partitioner=partitioner)
-    command(pipeline, "state", "seed", "PIPELINE", state)
+    if not flags:
+        command(pipeline, "state", "seed", "PIPELINE", state)
     feed(pipeline, [], 200)
     expected = [r for r in scored(pipeline, EVENTS) if r["time"] >= "2025-01-06T02:40"]
     assert by_key(pipeline.results()) == expected

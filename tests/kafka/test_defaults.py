@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from confluent_kafka.admin import NewPartitions
 
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.errors import ConfigError
+from streamgen.kafka import interleaver, session
 from streamgen.kafka.clients import connect
 from streamgen.pipeline.models import DetectorKind
 from streamgen.pipeline.scorer import Scorer
@@ -98,6 +100,32 @@ def test_an_unkeyed_backlog_keeps_its_order_with_two_workers(deploy):
         worker.thaw()
     assert by_key(pipeline.results(6_000)) == scored(pipeline, events)
     wait_for(lambda: all(worker.metric("events_total") for worker in workers), "both to score")
+
+
+def test_a_backlog_larger_than_can_be_held_keeps_its_order(deploy, client, monkeypatch):
+    """One partition has a tenth of the events, so a fetch from it reaches ten times as far."""
+    monkeypatch.setattr(interleaver, "_MAX_HELD_BYTES", 600_000)
+    monkeypatch.setattr(session, "_MAX_BATCH", 200)
+    options = {"max_partition_fetch_bytes": 10_000}
+    kafka = {"client": client, "options": options}
+    pipeline = deploy(partitions=2, events=BY_PUMP, kafka=kafka)
+    events, producer = list(readings(20_000, pumps=3)), pipeline.topics.producer(batch_size=5_000)
+    for index, event in enumerate(events):
+        producer.produce(pipeline.input, json.dumps(event), partition=int(index % 10 == 0))
+    assert producer.flush(PATIENCE) == 0
+    feed(pipeline, [], 20_000)
+    assert by_key(pipeline.results()) == scored(pipeline, events)
+
+
+def test_partitions_added_to_a_repartitioned_input_are_read(deploy):
+    pipeline, events = deploy(events=BY_PUMP), list(readings(24))
+    with running(pipeline):
+        pipeline.send(events[:12])
+        pipeline.results(12)
+        pipeline.topics.admin("create_partitions", [NewPartitions(pipeline.input, 2)])
+        wait_for(lambda: pipeline.topics.partitions(pipeline.input) == 2, "the partitions")
+        pipeline.send(events[12:], partition=1)
+        assert by_key(pipeline.results(24)) == scored(pipeline, events)
 
 
 def test_dead_letters_keep_the_records_headers(deploy, client):

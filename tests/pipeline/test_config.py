@@ -123,6 +123,12 @@ def test_a_pipeline_cannot_feed_on_its_own_output():
         topic_names(parse_config(SMALLEST.replace("pump-scores", "pump-readings")))
 
 
+@pytest.mark.parametrize(("text", "key"), [("a", "a"), ('["a"]', "a"), ('["a", "b"]', ("a", "b"))])
+def test_a_key_from_the_environment_is_one_field_or_several(monkeypatch, text, key):
+    monkeypatch.setenv("STREAMGEN_EVENTS__KEY", text)
+    assert parse_config("name: pumps").events.key == key
+
+
 def test_the_reference_lists_every_setting_and_no_other():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     listed = set(re.findall(r"^\| `([a-z_.]+)` \|", page, re.MULTILINE))

@@ -1,7 +1,7 @@
 // The headline, the totals, the two lists and the check of calibration.
 
 const STALE_SECONDS = 60;
-const TONES = { alert: "bad", silent: "bad", "warming up": "idle", normal: "good" };
+const TONES = { alert: "bad", silent: "bad", "warming up": "idle", unjudged: "idle", normal: "good" };
 
 function verdict(view) {
   const { headline, urgent } = view;

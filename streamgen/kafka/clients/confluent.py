@@ -271,10 +271,16 @@ class _Reader:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
         self._positions: dict[Partition, int] = {}
+        self._paused: set[Partition] = set()
         self._is_assigned = True
 
     def start(self, partition: Partition, offset: int) -> None:
         self._positions[partition] = offset
+        self._paused.discard(partition)
+        self._is_assigned = False
+
+    def pause(self, partition: Partition) -> None:
+        self._paused.add(partition)
         self._is_assigned = False
 
     def stop(self) -> None:
@@ -285,7 +291,8 @@ class _Reader:
         positions = self._positions
         with _translated():
             if not self._is_assigned:
-                self._consumer.assign([TopicPartition(*at, n) for at, n in positions.items()])
+                wanted = [at for at in positions if at not in self._paused]
+                self._consumer.assign([TopicPartition(*at, positions[at]) for at in wanted])
                 self._is_assigned = True
             # Asked for many, the library waits out its time even when it has some.
             messages = self._consumer.consume(limit, 0) or self._consumer.consume(1, seconds)

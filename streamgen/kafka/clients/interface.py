@@ -62,6 +62,9 @@ class Reader(Protocol):
     def start(self, partition: Partition, offset: int) -> None:
         """Read `partition` from `offset`, besides those already started."""
 
+    def pause(self, partition: Partition) -> None:
+        """Read no more of `partition` until it is started again. It keeps its position."""
+
     def poll(self, seconds: float, limit: int) -> dict[Partition, list[Record]]:
         """Return up to `limit` records, waiting up to `seconds` for them."""
 

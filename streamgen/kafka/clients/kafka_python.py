@@ -288,6 +288,13 @@ class _Reader:
     def __init__(self, consumer: Any) -> None:
         self._consumer = consumer
 
+    def start(self, partition: Partition, offset: int) -> None:
+        self._consumer.seek(TopicPartition(*partition), offset)
+        self._consumer.resume(TopicPartition(*partition))
+
+    def pause(self, partition: Partition) -> None:
+        self._consumer.pause(TopicPartition(*partition))
+
     def poll(self, seconds: float, limit: int) -> dict[Partition, list[Record]]:
         with _translated():
             polled = self._consumer.poll(seconds * 1000, limit)
@@ -307,7 +314,7 @@ class _Reader:
 class _LoneReader(_Reader):
     def start(self, partition: Partition, offset: int) -> None:
         self._consumer.assign(list(self._consumer.assignment() | {TopicPartition(*partition)}))
-        self._consumer.seek(TopicPartition(*partition), offset)
+        super().start(partition, offset)
 
     def stop(self) -> None:
         with _translated():
@@ -338,10 +345,6 @@ class _Member(_Reader, ConsumerRebalanceListener):  # type: ignore[misc]
         proof = self._consumer.group_metadata()
         partitions = frozenset(Partition(*partition) for partition in assigned)
         self.assignment = Assignment(partitions, proof.generation_id, proof)
-
-    def start(self, partition: Partition, offset: int) -> None:
-        self._consumer.seek(TopicPartition(*partition), offset)
-        self._consumer.resume(TopicPartition(*partition))
 
     def committed(self, partition: Partition) -> int | None:
         # After a timeout the client keeps its request, and later hands out that old answer.
