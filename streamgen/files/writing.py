@@ -35,6 +35,7 @@ _COLUMN_TYPES = {
     "line": "int64",
     "threshold": "float64",
 }
+_MOST_WAITING = 100_000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
@@ -83,26 +84,34 @@ class _Rows(Protocol):
 
 @contextmanager
 def _table(stream: BinaryIO, kind: str) -> Iterator[Write]:
-    """The first result sets the columns, as a pipeline may add its own."""
+    """The first judged result sets the columns, as a pipeline may add its own."""
     if kind == "parquet":
         from streamgen.files.parquet import ParquetRows  # pyarrow is an extra, and slow to load
     rows: _Rows | None = None
+    waiting: list[dict[str, Any]] = []
 
     def begin(columns: list[str]) -> _Rows:
         if kind == "parquet":
             return ParquetRows(stream, columns, _COLUMN_TYPES)
         return _CsvRows(stream, columns, "\t" if kind == "tsv" else ",")
 
-    def write(result: dict[str, Any]) -> None:
+    def write_waiting() -> _Rows:
         nonlocal rows
-        row = _flat(result, all_text=kind == "parquet")
-        rows = rows or begin(list(row))
-        rows.write(row)
+        rows = rows or begin(list(waiting[-1] if waiting else _COLUMN_TYPES))
+        for row in waiting:
+            rows.write(row)
+        waiting.clear()
+        return rows
+
+    def write(result: dict[str, Any]) -> None:
+        waiting.append(_flat(result, all_text=kind == "parquet"))
+        if rows or "unjudged" not in result or len(waiting) == _MOST_WAITING:
+            write_waiting()
 
     try:
         yield write
     finally:
-        (rows or begin(list(_COLUMN_TYPES))).close()
+        write_waiting().close()
 
 
 def _flat(result: dict[str, Any], all_text: bool) -> dict[str, Any]:

@@ -78,13 +78,13 @@ def join_time(parts: Sequence[object]) -> object:
     """Return a time that is spread over several fields as one value.
 
     >>> join_time(["13/01/2025", "10:30"]), join_time([2025, 1, 13, 10])
-    ('13/01/2025 10:30', '2025 1 13 10')
+    ('13/01/2025 10:30', '2025 01 13 10')
     """
     given = [part for part in parts if read_value(part) is not None]
     if len(given) < 2:
         return given[0] if given else None
     day, *rest = (str(part).removesuffix(".0") if type(part) is float else part for part in given)
-    return " ".join([_MIDNIGHT.sub("", str(day)), *map(str, rest)])
+    return " ".join([_MIDNIGHT.sub("", str(day)), *(str(part).zfill(2) for part in rest)])
 
 
 def possible_dates(match: re.Match[str]) -> dict[str, date]:

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -72,6 +73,16 @@ def test_keys_that_do_not_fit_are_counted_and_named(tmp_path):
     assert {r["key"] for r in results(run) if r.get("unjudged")} == {"10"}
     assert "200 event(s) of 1 key(s) went unjudged" in run.stderr
     assert "within keys.limit (10): '10'" in run.stderr
+
+
+def test_a_table_has_all_its_columns_when_its_first_result_is_unjudged(tmp_path):
+    flags = ["--key", "k", "--state", tmp_path / "state", *pipeline_of(tmp_path, keys={"limit": 1})]
+    score(save(tmp_path / "a.csv", [{"k": "a", "v": n} for n in range(200)]), *flags)
+    later = save(tmp_path / "b.csv", [{"k": key, "v": 1} for key in "ba"])
+    score(later, *flags, "-o", tmp_path / "out.csv")
+    table = pd.read_csv(tmp_path / "out.csv")
+    assert table["reason"][0].startswith("unjudged")
+    assert list(table["ranges"].notna()) == [False, True]
 
 
 def test_a_key_of_several_fields(tmp_path):
