@@ -1,8 +1,11 @@
 """Ordinary use of a worker that must not go silently wrong."""
 
 import json
+import time
+from contextlib import closing
 
 import pytest
+from confluent_kafka import Consumer
 from confluent_kafka.admin import NewPartitions
 
 from streamgen.cli.pipeline_file import read_pipeline
@@ -17,7 +20,7 @@ from tests.broker.waiting import PATIENCE, wait_for
 from tests.kafka.inline import command, crash_after, feed, refusal, running, scored
 from tests.kafka.models import Faltering
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("defaults")]
 
 KEYED = {"input_is_keyed": True}
 
@@ -96,6 +99,7 @@ def test_an_unkeyed_backlog_keeps_its_order_with_two_workers(deploy):
     for index, event in enumerate(events):
         producer.produce(pipeline.input, json.dumps(event), partition=index % 4)
     assert producer.flush(PATIENCE) == 0
+    time.sleep(session._BACKLOG_SECONDS)
     for worker in workers:
         worker.thaw()
     assert by_key(pipeline.results(6_000)) == scored(pipeline, events)
@@ -115,6 +119,15 @@ def test_a_backlog_larger_than_can_be_held_keeps_its_order(deploy, client, monke
     assert producer.flush(PATIENCE) == 0
     feed(pipeline, [], 20_000)
     assert by_key(pipeline.results()) == scored(pipeline, events)
+
+
+def test_a_worker_never_joins_members_that_forward_only_their_own_share(deploy, client):
+    pipeline = deploy(events=BY_PUMP, kafka={"client": client})
+    as_first_released = {"group.id": pipeline.name, "partition.assignment.strategy": "range"}
+    with closing(Consumer(pipeline.topics.settings | as_first_released)) as other:
+        other.subscribe([pipeline.input])
+        wait_for(lambda: other.poll(0.1) or other.assignment(), "an assignment")
+        assert "stop all workers of an earlier release" in refusal(pipeline)
 
 
 def test_partitions_added_to_a_repartitioned_input_are_read(deploy):
@@ -165,7 +178,7 @@ def test_unwrapped_events_score_as_a_files_do(deploy, key):
 def test_times_are_read_as_in_a_file_and_a_misspelled_setting_is_reported(deploy, caplog):
     pipeline = deploy(events={"time": "t"}, model={"direction": {"latncy": "up"}})
     times = [20250106, "06/Jan/2025:00:00:00 +0000", "2025-01-06T01:00+01:00[Europe/Paris]"]
-    feed(pipeline, [{"t": time, "latency": 1} for time in times], key=None)
+    feed(pipeline, [{"t": at, "latency": 1} for at in times], key=None)
     assert {result["time"] for result in pipeline.results()} == {"2025-01-06T00:00:00+00:00"}
     for report in (caplog.text, command(pipeline, "check", "PIPELINE")):
         assert "model.direction names 'latncy', but none of 3 events" in report

@@ -26,7 +26,7 @@ from confluent_kafka.admin import (
 )
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.clients.guards import close_quietly, security, unreachable
+from streamgen.kafka.clients.guards import OTHER_MEMBERS, close_quietly, security, unreachable
 from streamgen.kafka.clients.interface import (
     BATCH_BYTES,
     MAX_RECORD_BYTES,
@@ -56,7 +56,6 @@ _UNDOTTED = "log_level"
 _LASTING = {
     "CLUSTER_AUTHORIZATION_FAILED",
     "GROUP_AUTHORIZATION_FAILED",
-    "INCONSISTENT_GROUP_PROTOCOL",
     "INVALID_RECORD",
     "INVALID_REPLICATION_FACTOR",
     "INVALID_SESSION_TIMEOUT",
@@ -72,6 +71,8 @@ _PROOF_TAG, _PROOF = b"CGMDv2:", struct.Struct("=7si")
 
 
 def _failure(error: KafkaError) -> Refused | Interrupted:
+    if error.name() == "INCONSISTENT_GROUP_PROTOCOL":
+        return Refused(OTHER_MEMBERS)
     kind: type[Refused | Interrupted] = Refused if error.name() in _LASTING else Interrupted
     if error.name() in ("INVALID_CONFIG", "POLICY_VIOLATION"):
         kind = SettingRefused

@@ -14,6 +14,10 @@ from streamgen.pipeline.kafka_settings import KafkaSettings
 
 _T = TypeVar("_T")
 _CLOSING_SECONDS = 3.0
+OTHER_MEMBERS = (
+    "the consumer group has members that this worker cannot share it with: stop all workers of an "
+    "earlier release, and any other application that uses the pipeline's name"
+)
 
 
 def within(seconds: float, call: Callable[[], _T]) -> _T:

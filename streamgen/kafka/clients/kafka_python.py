@@ -27,7 +27,13 @@ from kafka.net.compat import KafkaNetClient
 from pydantic import TypeAdapter, ValidationError
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.clients.guards import close_quietly, security, unreachable, within
+from streamgen.kafka.clients.guards import (
+    OTHER_MEMBERS,
+    close_quietly,
+    security,
+    unreachable,
+    within,
+)
 from streamgen.kafka.clients.interface import (
     BATCH_BYTES,
     MAX_RECORD_BYTES,
@@ -56,7 +62,6 @@ _SECURITY_NAMES = {
 }
 _LASTING = (
     errors.AuthorizationError,
-    errors.InconsistentGroupProtocolError,
     errors.InvalidRecordError,
     errors.InvalidReplicationFactorError,
     errors.InvalidSessionTimeoutError,
@@ -88,6 +93,8 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
+        if isinstance(error, errors.InconsistentGroupProtocolError):
+            raise Refused(OTHER_MEMBERS) from None
         if isinstance(error, (errors.InvalidConfigurationError, errors.PolicyViolationError)):
             raise SettingRefused(f"Kafka: {error}") from None
         # A failed transaction wraps the error that doomed it.
