@@ -6,6 +6,7 @@ that a worker can keep its place in the group and score its other partitions mea
 
 import logging
 import shlex
+import time
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeAlias, TypeVar
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 Steps: TypeAlias = Generator[int, None, _T]
 
+_STALL_SECONDS = 60.0
 _AFRESH = "give the pipeline a new name to start afresh"
 
 
@@ -181,8 +183,18 @@ class Restorer:
             return
         self._reader.stop()  # a rebalance may have cut the last read short
         self._reader.start(partition, start)
+        stood_at, since = start, time.monotonic()
         # The last record may lie well short of `end`: commit markers leave gaps in offsets.
         while (position := self._reader.position(partition)) < end:
+            if position != stood_at:
+                stood_at, since = position, time.monotonic()
+            elif time.monotonic() > since + _STALL_SECONDS:
+                since = time.monotonic()
+                log.warning(
+                    "the restore waits for an open transaction at offset %d of %s: if it lasts, "
+                    "use find-hanging and abort of Kafka's kafka-transactions.sh",
+                    *(position, partition),
+                )
             yield end - position
             records = self._reader.poll(0.05, 2_000).get(partition, [])
             take([record for record in records if record[0] < end])

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
@@ -122,6 +123,22 @@ def test_the_end_lies_past_an_open_transaction_and_a_reader_reaches_it(cluster, 
         return reader.position(partition) == 2
 
     wait_for(has_passed_the_marker, "the reader to reach the end")
+
+
+def test_a_commit_that_the_library_never_ends_is_given_up(cluster, pipeline, opened, monkeypatch):
+    assignment, released = join(cluster, pipeline, opened).assignment, threading.Event()
+    writer = opened(cluster.writer(pipeline.name))
+
+    def hang():
+        released.wait()
+        raise Refused("too late")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "_deadline", 0.1)
+        patch.setattr(writer, "_producer", SimpleNamespace(begin_transaction=hang))
+        with pytest.raises(Interrupted, match="did not answer"):
+            commit(writer, pipeline, assignment, b"1")
+    released.set()
 
 
 def test_the_watchdog_gives_up_on_a_call_that_hangs():

@@ -10,7 +10,7 @@ from confluent_kafka.admin import NewPartitions
 
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.errors import ConfigError
-from streamgen.kafka import interleaver, session
+from streamgen.kafka import interleaver, restore, session
 from streamgen.kafka.clients import connect
 from streamgen.pipeline.models import DetectorKind
 from streamgen.pipeline.scorer import Scorer
@@ -128,6 +128,22 @@ def test_a_worker_never_joins_members_that_forward_only_their_own_share(deploy, 
         other.subscribe([pipeline.input])
         wait_for(lambda: other.poll(0.1) or other.assignment(), "an assignment")
         assert "stop all workers of an earlier release" in refusal(pipeline)
+
+
+def test_a_restore_that_an_open_transaction_holds_up_says_so(deploy, monkeypatch, caplog):
+    monkeypatch.setattr(restore, "_STALL_SECONDS", 0.2)
+    pipeline, state = deploy(), {"cleanup.policy": "compact"}
+    pipeline.topics.create(topic := f"{pipeline.name}-state", config=state)
+    producer = pipeline.topics.producer(transactional_id=pipeline.name)
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(topic, b"never committed", b"head")
+    producer.flush()
+    pipeline.send(list(readings(3)))
+    with running(pipeline):
+        wait_for(lambda: f"open transaction at offset 0 of {topic}[0]" in caplog.text, "a warning")
+        producer.abort_transaction()
+        assert len(pipeline.results(3)) == 3
 
 
 def test_partitions_added_to_a_repartitioned_input_are_read(deploy):

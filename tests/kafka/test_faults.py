@@ -7,7 +7,8 @@ import pytest
 
 from tests.broker import crashes
 from tests.broker.crashes import HASTY
-from tests.broker.server import PASSWORD, USER
+from tests.broker.deployment import Deployment
+from tests.broker.server import IMPATIENT, PASSWORD, USER, Broker, missing_tools
 from tests.broker.traffic import BY_PUMP, Traffic, readings
 from tests.broker.waiting import wait_for
 
@@ -63,12 +64,23 @@ def test_a_frozen_worker_is_fenced_when_it_wakes(deploy, client):
     pipeline.assert_exactly_once(traffic.sent)
 
 
-def test_a_broker_restart_in_mid_stream(broker, deploy):
+@pytest.fixture
+def own_broker(tmp_path):
+    """A broker that sweeps dead transactions while it starts may lose their abort markers."""
+    if reason := missing_tools():
+        pytest.skip(reason)
+    settings = IMPATIENT | {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 60_000}
+    with Broker(tmp_path, settings=settings) as running:
+        yield running
+
+
+def test_a_broker_restart_in_mid_stream(own_broker, tmp_path, request):
     """Both clients share one restart, as it takes a while."""
-    pipelines = [
-        deploy(partitions=2, events=BY_PUMP, kafka={"client": client, "checkpoint_interval": 0})
-        for client in ("kafka-python", "confluent")
-    ]
+    broker, pipelines = own_broker, []
+    for client in ("kafka-python", "confluent"):
+        kafka = {"client": client, "checkpoint_interval": 0}
+        pipelines.append(Deployment(broker.address, tmp_path, 2, events=BY_PUMP, kafka=kafka))
+        request.addfinalizer(pipelines[-1].close)
     with Traffic(pipelines[0], rate=200) as first, Traffic(pipelines[1], rate=200) as second:
         workers = [pipeline.start() for pipeline in pipelines]
         for worker in workers:

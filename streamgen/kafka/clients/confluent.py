@@ -26,7 +26,13 @@ from confluent_kafka.admin import (
 )
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.clients.guards import OTHER_MEMBERS, close_quietly, security, unreachable
+from streamgen.kafka.clients.guards import (
+    OTHER_MEMBERS,
+    close_quietly,
+    security,
+    unreachable,
+    within,
+)
 from streamgen.kafka.clients.interface import (
     BATCH_BYTES,
     MAX_RECORD_BYTES,
@@ -381,11 +387,16 @@ class _Writer:
         self, outbox: Outbox, offsets: Mapping[Partition, int], assignment: Assignment
     ) -> None:
         positions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-        with _translated():
+
+        def transact() -> None:
             self._producer.begin_transaction()
             self._send(outbox)
             self._producer.send_offsets_to_transaction(positions, assignment.proof, self._deadline)
             self._producer.commit_transaction(self._deadline)
+
+        # If the coordinator dies during a call, the library may wait past the time it was given.
+        with _translated():
+            within(self._deadline, transact)
 
     def close(self) -> None:
         close_quietly(self._producer.purge)
