@@ -6,6 +6,7 @@ that a worker can keep its place in the group and score its other partitions mea
 
 import logging
 import shlex
+import time
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeAlias, TypeVar
 
@@ -17,6 +18,7 @@ from streamgen.kafka.names import kafka_settings, topic_names
 from streamgen.kafka.shard import Shard
 from streamgen.kafka.stored import Head, StoredPartition
 from streamgen.pipeline.config import PipelineConfig
+from streamgen.pipeline.room import Room
 from streamgen.pipeline.state import check_shape
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 Steps: TypeAlias = Generator[int, None, _T]
 
+_STALL_SECONDS = 60.0
 _AFRESH = "give the pipeline a new name to start afresh"
 
 
@@ -53,10 +56,11 @@ class Restorer:
         self.lost = 0
         self._config, self._client, self._reader = config, client, reader
         self._names = topic_names(config)
+        self.room = Room(config.keys.limit)
 
     def shard(self, number: int, partitions: int, committed: int | None) -> Steps[Shard]:
         """Restore a shard to take over from `committed`, the group's stable offset."""
-        shard = Shard(self._config, number, partitions)
+        shard = Shard(self._config, number, partitions, self.room)
         state = yield from self.read_state(number)
         head = state.head()
         if head is None:
@@ -99,6 +103,7 @@ class Restorer:
     ) -> Steps[None]:
         """Load the snapshots of `keys`, and replay what came after them."""
         self.check_fit(shard, head)
+        shard.recall(head)
         for count, key in enumerate(keys, 1):
             try:
                 shard.load(state, key)
@@ -120,7 +125,7 @@ class Restorer:
             )
         start = max(first, head.replay_from)
         yield from self._read(shard.partition, start, head.offset, shard.replay)
-        shard.finish_restore(head)
+        shard.finish_restore(state, head)
 
     def forwarded_offset(self, partition: Partition, committed: int | None) -> Steps[int]:
         """Return where to go on forwarding an input partition from."""
@@ -128,7 +133,7 @@ class Restorer:
             latest: dict[bytes | None, bytes | None] = {}
             yield from self._read_all(
                 Partition(str(self._names.offsets), 0),
-                lambda records: latest.update((name, value) for _, name, value, _ in records),
+                lambda records: latest.update((name, value) for _, name, value, _, _ in records),
             )
             if (copy := latest.get(offset_name(partition))) is None:
                 return self.first_offset(partition)
@@ -178,8 +183,18 @@ class Restorer:
             return
         self._reader.stop()  # a rebalance may have cut the last read short
         self._reader.start(partition, start)
+        stood_at, since = start, time.monotonic()
         # The last record may lie well short of `end`: commit markers leave gaps in offsets.
         while (position := self._reader.position(partition)) < end:
+            if position != stood_at:
+                stood_at, since = position, time.monotonic()
+            elif time.monotonic() > since + _STALL_SECONDS:
+                since = time.monotonic()
+                log.warning(
+                    "the restore waits for an open transaction at offset %d of %s: if it lasts, "
+                    "use find-hanging and abort of Kafka's kafka-transactions.sh",
+                    *(position, partition),
+                )
             yield end - position
             records = self._reader.poll(0.05, 2_000).get(partition, [])
             take([record for record in records if record[0] < end])

@@ -97,7 +97,7 @@ def test_the_environment_overrides_the_file_and_holds_the_secrets(monkeypatch):
     config = parse_config(SMALLEST + "  sasl: {username: a}")
     assert (config.kafka.bootstrap_servers, config.kafka.input) == ("broker:9093", "pump-readings")
     assert config.kafka.sasl.password.get_secret_value() == "007700"
-    assert config.kafka.options["linger_ms"] == 5
+    assert config.kafka.options["linger_ms"] == "5"
     assert not re.search("007700|hunter2", repr(config))
     assert config.redact("007700 and hunter2") == "*** and ***"
     assert parse_config("events: {key: pump}").kafka is None
@@ -121,6 +121,12 @@ def test_a_password_is_encrypted_unless_the_file_says_otherwise(monkeypatch, lin
 def test_a_pipeline_cannot_feed_on_its_own_output():
     with pytest.raises(ConfigError, match="pump-readings has two roles"):
         topic_names(parse_config(SMALLEST.replace("pump-scores", "pump-readings")))
+
+
+@pytest.mark.parametrize(("text", "key"), [("a", "a"), ('["a"]', "a"), ('["a", "b"]', ("a", "b"))])
+def test_a_key_from_the_environment_is_one_field_or_several(monkeypatch, text, key):
+    monkeypatch.setenv("STREAMGEN_EVENTS__KEY", text)
+    assert parse_config("name: pumps").events.key == key
 
 
 def test_the_reference_lists_every_setting_and_no_other():
