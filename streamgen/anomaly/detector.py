@@ -25,6 +25,7 @@ from streamgen.core.snapshot import Storable
 from streamgen.core.values import find_value
 
 _VERSION = 2
+_COMPRESSION = 16
 
 
 class Detector(base.AnomalyDetector, Storable):
@@ -127,8 +128,9 @@ class Detector(base.AnomalyDetector, Storable):
 
     @property
     def nbytes(self) -> int:
-        """The memory that its arrays take now. It is small until the key has had a few events."""
-        return self._model.nbytes
+        """About the memory that its arrays take. They are compressed for the first few events."""
+        size = self._model.columns.layout.size
+        return size if self._events >= SEEDS else size // _COMPRESSION
 
     @property
     def _mutable_attributes(self) -> set[str]:

@@ -58,10 +58,6 @@ class Model:
         """Whether the event at hand has been judged, and not yet learned."""
         return self._judged is not None
 
-    @property
-    def nbytes(self) -> int:
-        return self._block.nbytes + len(self._resting)
-
     def rest(self) -> None:
         """Compress the block until it is next needed. A young key's is nearly all zeros."""
         if not self._resting:

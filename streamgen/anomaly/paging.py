@@ -22,9 +22,10 @@ SECONDS_A_RECORD = 100.0
 _HALF_LIFE, _YOUTH = 14.0 * DAY, 2.0
 # A past incident up to a tenth smaller is like this one. One ten times as large was another thing.
 _LARGER, _UNLIKE = 1.1, 10.0
-#: An event is gross, or much worse than one that paged, if it is this many times as surprising.
+#: An event is much worse than one that paged if it is this many times as surprising.
 _WORSE = 2.0
-_GROSS_PAGES = 3
+# One that is half as surprising again as the threshold is gross, and has a budget of pages.
+_GROSS, _GROSS_PAGES = 1.5, 3
 _MOST_PEAKS = 128
 
 
@@ -71,7 +72,7 @@ class Pager:
             # Another field's fault is an incident of its own, if that field is the worst or gross.
             is_own = kind[0] == signs[0].kind[0] or surprise > _WORSE * threshold
             if not alerts and (surprise > _WORSE * paged or (is_own and kind[0] not in subjects)):
-                budget = _GROSS_PAGES if surprise > _WORSE * threshold else 1
+                budget = _GROSS_PAGES if surprise > _GROSS * threshold else 1
                 alerts = _times_seen(past, kind, size, time) < budget - 0.5
             peaks[kind] = max(peaks.get(kind, 0.0), size)
         if learn:

@@ -31,7 +31,7 @@ VISITS = 8.0
 ORDINARY = 3.0
 _CONFIRMATIONS = 3  # more than a weekend has days
 #: A profile has an effect once that would have gained so many nats. No one event gains as many.
-PROOF = 8.0
+PROOF = 10.0
 _COST = 0.03  # nats an event: a profile that gains less adds more noise than it removes
 _LEAST_SIGNAL = 0.25  # ordinary slots of which less is signal have no effect
 _HITS = 72.0  # three days of hours, or six hours of five minutes
@@ -111,6 +111,9 @@ def read_profile(profiles: Profiles, k: int, place: Place, factor: float, out: R
         start = STARTS[k] + slots * (not place.is_weekend)
     out.value, out.effect, visits = math.nan, 0.0, profiles.visits[start + slot]
     if not visits:
+        if profile.is_foreteller and k == DAILY:
+            out.effect = _nearby(profiles, start, slot, place.stride, slots) - profile.centre
+            out.effect = 0.0 if math.isnan(out.effect) else out.effect
         return
     value = smooth = float(profiles.values[start + slot])
     error = factor * profile.noise / math.sqrt(min(visits, VISITS))
@@ -131,6 +134,16 @@ def read_profile(profiles: Profiles, k: int, place: Place, factor: float, out: R
         out.effect = out.offer * (profile.evidence[1] > PROOF)
     elif is_proven(profile):
         out.effect = out.offer * _shrinkage(profile)
+
+
+@routine
+def _nearby(profiles: Profiles, start: int, slot: int, stride: int, slots: int) -> float:
+    """Return a known slot close after `slot`, or NaN. Events that come at random leave holes."""
+    for ahead in range(1, int(VISITS)):
+        at = start + (slot + ahead * stride) % slots
+        if profiles.visits[at]:
+            return float(profiles.values[at])
+    return math.nan
 
 
 @routine

@@ -6,7 +6,7 @@ Run `python -m tests.stored.generate` only for a format that has not been releas
 import json
 from pathlib import Path
 
-from streamgen.core.packing import pack
+from streamgen.core.packing import FORMAT_VERSION, pack
 from streamgen.kafka.clients.interface import Partition
 from streamgen.kafka.forwarder import Forwarder
 from streamgen.kafka.outgoing import Outgoing
@@ -14,6 +14,7 @@ from streamgen.pipeline.config import build_config
 from streamgen.pipeline.scorer import Scorer
 from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.simulation import KAFKA, Simulation, save_all
+from tests.stored import released
 
 LATER = {"pump": "pump-0", "t": 1_736_133_600, "flow": 9.5, "pressure": 1.9}
 SIGNED = {"type": "tests.kafka.models:Hoarder", "secret": "the fixture's secret"}
@@ -42,7 +43,7 @@ def kafka_records():
     regrouping = Simulation(kafka=KAFKA | {"input_is_keyed": False})
     forwarder, outgoing = Forwarder(regrouping.config), Outgoing(regrouping.layout)
     forwarder.partitions.add(source := Partition("in", 2))
-    forwarder.forward({source: [(7, None, json.dumps(LATER).encode(), 1_000)]}, {}, outgoing)
+    forwarder.forward({source: [(7, None, json.dumps(LATER).encode(), 1_000, None)]}, {}, outgoing)
     forwarder.seal(source, 8, outgoing)
     return {
         "state": simulation.written["p-state"],
@@ -52,7 +53,12 @@ def kafka_records():
 
 
 if __name__ == "__main__":
-    folder = Path(__file__).parent
-    (folder / "state-file-v1.bin").write_bytes(state_file(stored_events(), events=BY_PUMP))
-    (folder / "signed-v1.bin").write_bytes(state_file([{"size": 3}] * 5, model=SIGNED))
-    (folder / "kafka-v1.bin").write_bytes(pack(kafka_records()))
+    fixtures = {
+        "state-file": state_file(stored_events(), events=BY_PUMP),
+        "signed": state_file([{"size": 3}] * 5, model=SIGNED),
+        "kafka": pack(kafka_records()),
+        "detectors": pack(released.snapshots()),
+    }
+    for name, data in fixtures.items():
+        with (Path(__file__).parent / f"{name}-v{FORMAT_VERSION}.bin").open("xb") as file:
+            file.write(data)

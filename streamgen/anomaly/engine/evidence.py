@@ -26,7 +26,7 @@ TABLE = (
     Test("their long average", 0.1, "level"),
     Test("the recent size of the residuals", 0.1, "volatility"),
     Test("the recent rate of rare values and of switches", 1.0, "frequency", False),
-    Test("the residual given the other numbers", 0.3, "relation"),
+    Test("the residual given the other numbers", 0.6, "relation"),
     Test("the long average of that", 0.3, "relation"),
     Test("the residual given the most telling category", 0.3, "relation"),
     Test("the distance from the centre and from sampled events", 1.0, "level", False),
@@ -130,7 +130,7 @@ def learn_pasts(
             if not past.sides[0].doubt:
                 centre = 0.0 if _IS_TWO_SIDED[test] else made.statistic
                 # An average of winsorised values cannot have a heavy tail.
-                own = math.inf if test <= LONG else caution
+                own = math.inf if test <= FREQUENCY or test == LASTING_RELATION else caution
                 student.start_student(past, centre, 2.0 * made.least, own)
             student.learn(
                 past, made.statistic, made.z, made.least, weight * made.weight, memory, made.stride

@@ -119,7 +119,7 @@ def fit(
     regime.repeats += step * (out.repeat_share - regime.repeats)
     regime.swing = max(regime.swing * (1.0 - 1.0 / memory), abs(effect))
     if not math.isnan(out.log_count):
-        _fit_count(regime, out, value, own)
+        _fit_count(regime, out, value, weight)
     if not math.isnan(out.step.z):
         regime.step_share += step * (out.step_share - regime.step_share)
         if not (is_repeat or predictor.far_surprise) and out.state == MAIN:
@@ -130,7 +130,7 @@ def fit(
             )
             share = weight * _responsibility(is_main, out.jump)
             learn_side(side, at.least, at.t, at.z, share, memory, 1.0)
-    is_usual = out.state == MAIN and abs(baseline.z) < ORDINARY
+    is_usual, was_usual = out.state == MAIN and abs(baseline.z) < ORDINARY, not predictor.far_surprise
     if tick.is_believed:  # a late event says nothing of the present
         residual, scale = distance / baseline.factor, 0.5 * (above + below)
         predictor.effect, predictor.far_surprise = effect, 0.0 if is_usual else out.surprise
@@ -145,7 +145,7 @@ def fit(
         _fit_level(regime, tick, pull / max(baseline.factor, 1.0) ** 2, own, min(scale, noise))
     if own and not is_repeat:  # repeats would shrink a scale to nothing
         _fit_sides(regime, out, value, own, memory)
-        if is_usual and abs(baseline.t) < FAR:
+        if is_usual and was_usual and abs(baseline.t) < FAR:
             regime.resolution = min(abs(value - predictor.previous), regime.resolution or math.inf)
     regime.count += weight
     _note_value(predictor, value)

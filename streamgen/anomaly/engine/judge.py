@@ -259,14 +259,14 @@ def _test_relation(
     is_usual = abs(t - past.centre) < USUAL_Z * past.sides[int(t < past.centre)].scale
     if is_usual and not own.thinning:
         return
-    measure(subject, findings, evidence.RELATION, t, 0.5, stride(regime) if span else 1.0)
+    measure(subject, findings, evidence.RELATION, t, 0.5, 1.0)
     findings.measures[evidence.RELATION].weight = own.thinning if is_usual else 1.0
     z = findings.measures[evidence.RELATION].z
     findings.part += z * z
     if span and findings.made >> evidence.LONG & 1:
         trends.advance(number.averages.relation, own.averages.relation, z, span)
         statistic = own.averages.relation.mean * trends.sigmas(span)
-        measure(subject, findings, evidence.LASTING_RELATION, statistic, 1.0, span + stride(regime))
+        measure(subject, findings, evidence.LASTING_RELATION, statistic, 1.0, span)
 
 
 @routine

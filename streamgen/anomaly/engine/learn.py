@@ -30,6 +30,8 @@ from streamgen.robust.tail import calibrated, learn_tail
 _ENOUGH, WARM_UP = 24.0, 150
 # A field joins the joint model when this share of events has it, and leaves below the second.
 _JOINING, _LEAVING = 0.1, 0.02
+#: Records are independent, so each tells calibration more than an event of a series does.
+_RECORD_WORTH = 3.0
 _NO_CYCLES = np.zeros(1, Cycles.dtype)
 #: A statistic's past is remembered for this many times as long as a scale.
 _PAST_MEMORY = 4.0
@@ -44,7 +46,7 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
     is_outlier = notes.surprise > OUTLIER
     weight = adapt.follow(subject.episode, is_outlier)
     if not math.isnan(notes.raw_surprise):
-        learn_tail(key.tail, notes.raw_surprise, weight)
+        learn_tail(key.tail, notes.raw_surprise, weight * (1.0 if is_series else _RECORD_WORTH))
     # A test of the whole event makes outliers of the fields that have most part in it.
     blamed = math.inf
     if is_outlier and calibrated(key.tail, max(whole.surprise, 0.0)) > OUTLIER:
@@ -227,6 +229,7 @@ def _changes_regime(
     if adapt.has_recovered(predictor, own.prediction, tick):
         regime = predictor.regimes[0]
         field.centre, field.spread = regime.level, regime.swing + regime.sides[ABOVE].scale
+        field.changes = field.count
     elif adapt.has_outlasted(episode, patience):
         adapt.start_regime(predictor, tick, patience)
         _seed_unit(number, SEEDS)

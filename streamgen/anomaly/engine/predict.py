@@ -349,7 +349,7 @@ def _mean_below(z: float) -> float:
 def _log_mass(above: Side, below: Side, residual: Residual, value: float) -> float:
     """Return the log probability of the values that round to `value`."""
     distance = abs(value - residual.centre)
-    if distance > max(0.5, 2.0 * abs(residual.t)) or abs(residual.z) > 2.0 * WINSOR:
+    if distance > 0.5 and (distance > 2.0 * abs(residual.t) or abs(residual.z) > 2.0 * WINSOR):
         return residual.log_density  # on a scale of several units, or far out, they agree
     mass = 0.0
     for sign in (-1.0, 1.0):

@@ -154,17 +154,17 @@ class Layout:
             "ranges": (numbers,),
         }
         self._plan = np.zeros(_PLAN, np.int32)
-        self._size = self._plan.nbytes
+        self.size = self._plan.nbytes
         self._places = {}
         for entry, name, kind in zip(self._plan, State._fields, _KINDS, strict=True):
             shape = shapes[name]
-            entry[: 1 + len(shape)] = self._size, *shape
-            self._places[name] = shape, kind, self._size
-            self._size += math.prod(shape) * kind.itemsize
+            entry[: 1 + len(shape)] = self.size, *shape
+            self._places[name] = shape, kind, self.size
+            self.size += math.prod(shape) * kind.itemsize
 
     def new_block(self) -> NDArray[np.int32]:
         """Return the block of a key that has learned nothing."""
-        block = np.zeros(self._size // 4, np.int32)
+        block = np.zeros(self.size // 4, np.int32)
         block[: self._plan.size] = self._plan.ravel()
         return block
 

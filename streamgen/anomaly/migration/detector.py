@@ -16,7 +16,7 @@ from streamgen.anomaly.migration.numbers import copy, migrate_number, past_from_
 from streamgen.anomaly.paging import SECONDS_A_RECORD, Pager
 from streamgen.core import structs
 
-_JOINT_DENSITY = 3  # among the densities that were mixed
+_JOINT_DENSITY = 3  # among the densities that were mixed; for records the next was the same
 _ONE_SIGMA = 0.16  # the share of a Gaussian beyond it
 
 
@@ -34,7 +34,7 @@ def migrate_detector(old: dict[str, Any], time: Hashable | None, timezone: str) 
     # Its cycles were learned in UTC, whatever offset the times carried.
     key["home_offset"] = math.nan if is_series and timezone == "UTC" and key["events"] else 0.0
     copy(was["joints"][0], key["joint"], "count", "members", "log_det", "stale")
-    key["joint_share"] = old_key["density_weights"][_JOINT_DENSITY]
+    key["joint_share"] = old_key["density_weights"][_JOINT_DENSITY : _JOINT_DENSITY + 2 - is_series].sum()
     new["joint"][:], new["pairs"][:] = was["joint_models"][0], was["pairs"]
     copy(was["contexts"], new["contexts"], "count", "centre", "spread")
     _migrate_categories(was["categories"], new["categories"])

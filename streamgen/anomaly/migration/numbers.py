@@ -54,7 +54,8 @@ def migrate_number(
     past_from_peaks(subject, evidence.CONTEXT, peaks[v1.IN_CONTEXT])
     if len(was["forecasters"]):
         _migrate_series(was["forecasters"][j], was["key"][0]["clock"], number, new["cycles"][j])
-        _migrate_habits(habits[habits[:, 0] == j], number, was["key"][0]["clock"]["pace"])
+        pace, slots = was["key"][0]["clock"]["pace"], new["cycles"][j]["profiles"]
+        _migrate_habits(habits[habits[:, 0] == j], number, slots, pace)
 
 
 def set_past(subject: Any, test: int, centre: float, scales: Any, count: float) -> None:
@@ -103,6 +104,7 @@ def _migrate_series(old: Any, clock: Any, number: Any, cycles: Any) -> None:
         regime["count"], regime["logs_evidence"], regime["count_evidence"] = count, 0.0, 0.0
         kept = math.sqrt(max(1.0 - (narrow / wide) ** 2, 0.0)) if wide else 0.0
         regime["carry"], regime["moments"] = (kept, 0.0), (1.0, 0.0, 1.0, kept, 0.0)
+        regime["step_share"] = max(kept, 0.5)
         _set_sides(regime["sides"], wide, count)
         _set_sides(regime["step_sides"], narrow, count)
     else:
@@ -160,12 +162,19 @@ def _set_profile(
     return float(profile["centre"])
 
 
-def _migrate_habits(sightings: Floats, number: Any, pace: float) -> None:
-    """A spike that came at one time on several days is a state, until a cycle has learned it."""
+def _migrate_habits(sightings: Floats, number: Any, new: Any, pace: float) -> None:
+    """Outliers that came at one time on several days join the profile, or if brief are a state."""
     _, slots, sizes, counts = sightings.T
     apart = abs(slots[:, None] - slots)
     is_daily = (apart > 2) & (abs((apart + 2) % v1.HABIT_SLOTS - 2) <= 2)
     recurs, states = is_daily.any(axis=1), number["predictor"]["states"]
+    quarter, width = DAY / v1.HABIT_SLOTS, SLOTS[DAILY] // v1.HABIT_SLOTS
+    fills = recurs & (counts * pace > quarter / 2.0) & bool(new["each"][DAILY]["is_foreteller"])
+    rings = new["values"][STARTS[DAILY] : STARTS[DAILY + 1]].reshape(2, v1.HABIT_SLOTS, width)
+    # The latest sighting of each quarter hour was measured from the profile as it now is.
+    for slot, size in dict(zip(slots[fills] % v1.HABIT_SLOTS, sizes[fills], strict=True)).items():
+        rings[:, int(slot)] += size
+    recurs &= ~fills
     if not recurs.any() or not pace:
         return
     regime, state = (
@@ -174,7 +183,7 @@ def _migrate_habits(sightings: Floats, number: Any, pace: float) -> None:
     )
     size, share = (
         np.median(sizes[recurs]),
-        counts[recurs].sum() * pace / (np.ptp(slots) + 1) / 900.0,
+        counts[recurs].sum() * pace / (np.ptp(slots) + 1) / quarter,
     )
     states["established"] += not state["is_established"]
     states["weight"] = max(states["weight"], _WORTH)
