@@ -1,17 +1,21 @@
 """The decorator that compiles hot loops, and their cache on disk."""
 
+import contextlib
 import functools
 import hashlib
 import logging
 import os
+import pickle
+import sys
 import tempfile
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import event, serialize
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
@@ -20,6 +24,7 @@ Ints: TypeAlias = NDArray[np.int64]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def kernel(function: _F) -> _F:
@@ -32,9 +37,14 @@ def kernel(function: _F) -> _F:
     # numba reads this setting once, while decorating; other users of numba keep their own.
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return cast(_F, numba.njit(cache=folder is not None, error_model="numpy")(function))
+        compiled = numba.njit(cache=folder is not None, error_model="numpy")(function)
     finally:
         numba.config.CACHE_DIR = previous
+    # numba has no public hook for this. Should its private one move, its own files still work.
+    if folder is not None and hasattr(getattr(compiled, "_cache", None), "_cache_file"):
+        name = f"{function.__module__}.{function.__name__}"
+        compiled._cache._cache_file = _CheckedFiles(Path(compiled.stats.cache_path), name)
+    return cast(_F, compiled)
 
 
 def subkernel(function: _F) -> _F:
@@ -68,10 +78,60 @@ def pointer(typing_context: Any, address: Any) -> Any:
     return numba.types.voidptr(address), emit
 
 
+class _CheckedFiles:
+    """A kernel's machine code: one file for each signature, which starts with its checksum.
+
+    numba runs whatever its own files hold, so a damaged one crashes the process. With no index
+    and whole files renamed into place, processes that compile at once need no lock.
+    """
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+
+    def load(self, key: object) -> Any:
+        """Return what was saved, or None, upon which numba compiles and saves again."""
+        path = self._path(key)
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != _checksum(path, payload):
+            return None
+        saved_key, code = pickle.loads(payload)
+        return code if saved_key == key else None
+
+    def save(self, key: object, code: object) -> None:
+        path, payload = self._path(key), serialize.dumps((key, code))
+        draft = self._folder / f"{uuid.uuid4().hex}.tmp"
+        with contextlib.suppress(OSError):  # a full disk costs only the next start's time
+            try:
+                draft.write_bytes(_checksum(path, payload) + payload)
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def flush(self) -> None:
+        for path in self._folder.glob(f"{self._name}-*.nbc"):
+            path.unlink(missing_ok=True)
+
+    def _path(self, key: object) -> Path:
+        # numba's key holds the signature and the processor; the folder's name covers the sources.
+        build = repr((key, numba.__version__, sys.implementation.cache_tag))
+        return self._folder / f"{self._name}-{hashlib.sha256(build.encode()).hexdigest()[:16]}.nbc"
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    """The name counts too, so that another kernel's sound file is not taken for this one's."""
+    return hashlib.sha256(path.name.encode() + payload).digest()
+
+
 @functools.cache
 def _cache_folder(package: str) -> Path | None:
     """Name the folder after the sources, as numba alone misses edits to a callee's file."""
-    digest = hashlib.sha256(Path(__file__).read_bytes())
+    digest = hashlib.sha256()
+    for name in ("kernels", "structs", "durations", "limits"):  # what kernels use of `core`
+        digest.update((_PACKAGE / "core" / f"{name}.py").read_bytes())
     for name in (package, "stats", *["robust"] * (package == "anomaly")):
         for source in sorted((_PACKAGE / name).rglob("*.py")):
             digest.update(source.read_bytes())

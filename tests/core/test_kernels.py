@@ -1,0 +1,60 @@
+"""A damaged kernel cache is compiled again. Loading one could crash, so each run is a process."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+from streamgen.robust import calibration
+p_value = calibration.Tail().calibrate(0.25)
+assert abs(p_value - 0.25) < 1e-12
+print("loaded" if calibration._calibrated.stats.cache_hits else "compiled")
+"""
+
+
+def start(cache):
+    environment = os.environ | {"STREAMGEN_CACHE_DIR": str(cache)}
+    return subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment, stdout=subprocess.PIPE)
+
+
+def finish(process):
+    output = process.communicate()[0]
+    assert process.returncode == 0
+    return output.decode().strip()
+
+
+def files(cache):
+    return [path for path in cache.rglob("*") if path.is_file()]
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    """A cache that two processes filled at once."""
+    folder = tmp_path_factory.mktemp("cache")
+    assert "compiled" in [finish(process) for process in [start(folder), start(folder)]]
+    return folder
+
+
+def test_processes_that_compile_at_once_leave_one_sound_file(cache):
+    assert len(files(cache)) == 1
+    assert finish(start(cache)) == "loaded"
+
+
+def overwrite_code(data):
+    """Leave the pickle whole, so that only a checksum can tell."""
+    at = max(data.find(b"\x7fELF"), 0) + 64
+    return data[:at] + b"\xff" * 256 + data[at + 256 :]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[: len(data) // 2], overwrite_code],
+    ids=["emptied", "truncated", "corrupted"],
+)
+def test_a_damaged_cache_is_compiled_again_and_mended(cache, damage):
+    for path in files(cache):
+        path.write_bytes(damage(path.read_bytes()))
+    assert finish(start(cache)) == "compiled"
+    assert finish(start(cache)) == "loaded"
