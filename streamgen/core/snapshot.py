@@ -12,7 +12,7 @@ from streamgen.core.errors import SnapshotError
 from streamgen.core.limits import MAX_SNAPSHOT_BYTES
 from streamgen.core.packing import pack, unpack
 
-_MODEL_PACKAGES = ("stats", "mle", "bayes", "naive_bayes", "mixture", "anomaly")
+_MODEL_PACKAGES = ("stats", "mle", "bayes", "naive_bayes", "mixture", "robust", "anomaly")
 
 
 class Storable(abc.ABC):
