@@ -38,7 +38,8 @@ class Detector(base.AnomalyDetector, Storable):
         are independent records.
     false_alarm_rate
         An event is anomalous when its p-value is below this. By default that follows
-        `false_alarm_interval` in a series, and is 0.0001 for records. Neither changes what is learned.
+        `false_alarm_interval` in a series, and is 0.0001 for records. Neither changes what is
+        learned.
     timezone
         The zone of the cycles, and of times that name none. With UTC, a time that carries an
         offset falls in the cycles by its own clock.
@@ -198,8 +199,8 @@ class Detector(base.AnomalyDetector, Storable):
         A range holds the value with probability `level`. A field with under 16 values is left out.
 
         >>> detector = Detector(time="t")
-        >>> for hour in range(500):
-        ...     detector.learn_one({"t": 3600 * hour, "users": 80 * (9 <= hour % 24 < 17) + hour % 5})
+        >>> for h in range(500):
+        ...     detector.learn_one({"t": 3600 * h, "users": 80 * (9 <= h % 24 < 17) + h % 5})
         >>> night, noon = detector.predict_ahead(["1970-02-01T03:00", "1970-02-01T12:00"])
         >>> round(night["users"].expected, -1), round(noon["users"].expected, -1)
         (0.0, 80.0)
@@ -237,7 +238,7 @@ class Detector(base.AnomalyDetector, Storable):
             self._model.load(x, t, self._clock.offset_at(t, offset))
 
     def _review(self, learn: bool, explained: bool = True) -> Result:
-        """Judge the loaded event in full: who is to blame, whether that matters, and if it pages."""
+        """Judge the loaded event in full: who is to blame, if that matters, and if it pages."""
         model = self._model
         model.judge()
         (surprise, log_likelihood, threshold), ranges = model.verdict, model.ranges.copy()

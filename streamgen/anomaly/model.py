@@ -139,7 +139,7 @@ class Model:
         return float(self.row[0, FIRST_FIELD + place])
 
     def time_and_age(self, untimed: float) -> tuple[float, float]:
-        """Return the time of the event at hand and the model's age, or without a clock `untimed`."""
+        """Return the event's time and the model's age. Without a clock, both are `untimed`."""
         if self.columns.time is None:
             return untimed, untimed
         clock, tick = self.array("key")["clock"].item(), self.array("notes")["tick"].item()

@@ -44,7 +44,7 @@ class Pager:
     def __init__(self) -> None:
         # The latest anomalous event's number and time.
         self._event, self._time = -math.inf, -math.inf
-        #: The surprise at which the open incident last paged, or 0, and the subjects that it blamed.
+        # The surprise at which the open incident last paged, or 0, and the subjects it blamed.
         self._paged = 0.0
         self._subjects: tuple[float, ...] = ()
         #: Rows of a kind, a size, a time and a half-life. The last `_open` are the open incident's.
@@ -60,7 +60,7 @@ class Pager:
         threshold: float,
         learn: bool,
     ) -> bool:
-        """Say whether an anomalous event alerts. `age` is the model's, and `threshold` a surprise."""
+        """Say whether an anomalous event alerts. `age` is the model's; `threshold` is in nats."""
         is_over = event - self._event > _QUIET_EVENTS and abs(time - self._time) > _QUIET_TIME
         paged, subjects, own = (
             (0.0, (), 0) if is_over else (self._paged, self._subjects, self._open)

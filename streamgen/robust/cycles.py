@@ -61,7 +61,7 @@ class Cycles(Struct):
 
 
 class Season(Struct):
-    """What the cycles say of a time: `effect` adds to the centre, `factor` multiplies the spread."""
+    """What the cycles say of a time: `effect` adds to the centre, `factor` scales the spread."""
 
     effect: float
     factor: float

@@ -79,6 +79,10 @@ def judge_joint(joint: Joint, model: Floats, event: Floats, fit: Fit) -> None:
 def conditional(model: Floats, event: Floats, fit: Fit, j: int) -> tuple[float, float]:
     """Return how far field j lies from what the other fields predict, and that gap's scale."""
     precision = model[MODEL_VECTORS + model.shape[1] + j, j]
+    column = event[_SOLVED, : fit.missing]  # missing fields are integrated out, and not known
+    for a in range(fit.missing):
+        column[a] = model[MODEL_VECTORS + model.shape[1] + j, int(event[_MISSING, a])]
+    precision = max(precision - forward_solve(event[EVENT_VECTORS:], column), _RIDGE * precision)
     gap = event[PULL, j] / precision
     # As in any Student-t, the further out the other fields are, the less they pin this one down.
     others = max(fit.distance - gap * event[PULL, j], 1e-12 * fit.distance)

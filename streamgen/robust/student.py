@@ -122,7 +122,7 @@ def learn_side(
     pull = min((1.0 + shape) * square / (1.0 + shape * square), WINSOR**2)
     step = min(weight * gain(side.count, 0.5 * memory), 0.75)
     side.target += step * (pull * scale * scale - side.target)
-    # For the same reason a scale falls at once, but once it is known rises only by a second average.
+    # For the same reason a known scale falls at once, but rises only by a second average.
     target = math.sqrt(side.target)
     side.scale = min(
         target, scale + min(step + (_LEAST_MEMORY / side.count) ** 2, 1.0) * (target - scale)

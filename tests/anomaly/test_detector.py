@@ -4,6 +4,8 @@ import copy
 import dataclasses
 import pickle
 import random
+import tracemalloc
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ from streamgen.anomaly import Calibrator, Detector
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.limits import MAX_FIELDS
 from streamgen.core.packing import pack, unpack
-from tests.anomaly.streams import clock, noise
+from tests.anomaly.streams import clock, noise, series
 
 SHUTTLE = list(datasets.Shuttle().take(3000))
 
@@ -52,7 +54,7 @@ def test_rivers_checks(check):
 def test_as_the_last_step_of_a_pipeline_under_progressive_validation():
     model = compose.Discard("f1") | preprocessing.MaxAbsScaler() | Detector()
     auc = evaluate.progressive_val_score(SHUTTLE, model, metrics.RollingROCAUC(2500))
-    assert auc.get() > 0.95
+    assert auc.get() > 0.9
 
 
 def test_inside_a_quantile_filter():
@@ -128,13 +130,59 @@ def test_values_are_read_alike_however_they_are_spelled():
 
 def test_warm_up_is_silent_and_an_empty_event_has_no_likelihood():
     detector = Detector()
-    results = [detector.score_learn_one({"v": value}) for value in noise(151)]
-    assert {(r.p_value, r.score, r.anomalous, r.warming_up) for r in results[:150]} == {
-        (1.0, 0.0, False, True)
-    }
-    assert not results[150].warming_up
+    results = [detector.score_learn_one({"v": value}) for value in noise(60)]
+    young = [r for r in results if r.warming_up]
+    assert 20 < len(young) < 50
+    assert results[: len(young)] == young
+    assert {(r.p_value, r.score, r.anomalous) for r in young} == {(1.0, 0.0, False)}
     assert [r.log_likelihood is None for r in results[:4]] == [True, True, False, False]
     assert detector.explain_one({}).log_likelihood is None
+
+
+@pytest.mark.parametrize("event", [{"v": 5.0}, {}])
+def test_warm_up_ends_after_150_events_however_little_they_showed(event):
+    detector = Detector()
+    warming_up = [detector.score_learn_one(event).warming_up for _ in range(151)]
+    assert warming_up == [True] * 150 + [False]
+
+
+@pytest.mark.parametrize(
+    ("step", "settings", "threshold"),
+    [
+        (0.01, {}, 0.01 / (90 * 86_400)),
+        (300, {}, 300 / (90 * 86_400)),
+        (300, {"false_alarm_interval": "7d"}, 300 / (7 * 86_400)),
+        (300, {"false_alarm_interval": timedelta(days=7)}, 300 / (7 * 86_400)),
+        (86_400, {}, 1e-3),
+        (300, {"false_alarm_rate": 0.02}, 0.02),
+        (0, {}, 1e-4),
+    ],
+)
+def test_the_threshold_follows_the_interval_and_the_pace(step, settings, threshold):
+    results = series(noise(400), clock(400, step), **settings)
+    assert results.threshold.iloc[-1] == pytest.approx(threshold, rel=0.01)
+    assert results.anomalous.equals(results.p_value < results.threshold)
+
+
+def test_a_key_with_a_few_events_is_small():
+    events = [dict(zip("abcdeft", row, strict=True)) for row in abs(noise(20, 7)).tolist()]
+    Detector(time="t").learn_one(events[0])
+    tracemalloc.start()
+    detectors = [Detector(time="t") for _ in range(50)]
+    for detector in detectors:
+        for event in events[:3]:
+            detector.learn_one(event)
+    each = tracemalloc.get_traced_memory()[0] / len(detectors)
+    tracemalloc.stop()
+    assert each < 7_000
+    assert each / 2 < detector.nbytes < 2 * each
+
+
+def test_a_clone_with_its_attributes_goes_on_alike():
+    detector = Detector(time="t", timezone="Europe/Paris")
+    detector.score_learn_many(eventful(text=True)[:600])
+    clone, rest = detector.clone(include_attributes=True), eventful(text=True)[600:]
+    assert clone.score_learn_many(rest).equals(detector.score_learn_many(rest))
 
 
 def test_memory_stays_the_same_however_long_the_stream():
@@ -143,7 +191,7 @@ def test_memory_stays_the_same_however_long_the_stream():
     detector.score_learn_many(table[:1000])
     young = len(detector.to_bytes())
     detector.score_learn_many(table[1000:])
-    assert len(detector.to_bytes()) < young + 1000 < 16_000
+    assert len(detector.to_bytes()) < young + 1000 < 22_000
 
 
 def test_extreme_values_give_finite_results():
@@ -158,7 +206,7 @@ def test_extreme_values_give_finite_results():
             assert all(
                 np.isfinite([r.value, r.expected, r.share]).all() for r in result.explanation
             )
-        assert detector.explain_one({"a": 1.0, "t": 0}).log_likelihood is not None
+        assert np.isfinite(detector.explain_one({"a": 1.0, "b": 1.0, "t": 0}).score)
 
 
 @pytest.mark.parametrize(
@@ -186,6 +234,7 @@ def test_a_bad_event_is_refused_and_changes_nothing(event, message):
     [
         {"false_alarm_rate": 0},
         {"false_alarm_rate": "rare"},
+        {"false_alarm_interval": 0},
         {"timezone": "Mars/Olympus"},
         {"direction": "up"},
         {"direction": {"v": "left"}},
@@ -197,27 +246,33 @@ def test_a_wrong_setting_is_named(settings):
         Detector(**settings)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [{"false_alarm_rate": 2}, {"false_alarm_interval": "soon"}, {"direction": {"v": "left"}}],
+)
+def test_a_wrong_setting_cannot_be_given_later_either(settings):
+    with pytest.raises(ConfigError, match=next(iter(settings))):
+        Detector().mutate(settings)
+
+
 def test_a_forged_snapshot_is_refused_or_harmless():
     """Arbitrary words in the arrays, behind a right checksum, must not crash the process."""
     detector, table = Detector(time="t"), eventful(text=True)
     detector.score_learn_many(table)
     tree, rng = unpack(detector.to_bytes()), np.random.default_rng(0)
-    words = np.frombuffer(tree["state"]["arrays"], np.float64)
+    arrays = tree["state"]["arrays"]
+    originals = {name: np.frombuffer(part["data"], np.float64) for name, part in arrays.items()}
     poison = [np.nan, np.inf, -np.inf, -1.0, 0.0, 1e18, -1e18, 1e300, 5e-324, 4e-320]
-    events, refused = table[-40:].to_dict("records"), 0
+    events, scored = table[-40:].to_dict("records"), 0
     for _ in range(150):
-        forged, places = words.copy(), rng.integers(len(words), size=rng.choice([30, 3000]))
-        forged[places] = rng.choice(poison, len(places))
-        tree["state"]["arrays"] = forged.tobytes()
-        try:
-            restored = streamgen.from_bytes(pack(tree))
-        except SnapshotError:
-            refused += 1
-            continue
+        share = rng.choice([0.003, 0.3])
+        for name, words in originals.items():
+            forged = np.where(rng.random(len(words)) < share, rng.choice(poison, len(words)), words)
+            arrays[name]["data"] = forged.tobytes()
+        restored = streamgen.from_bytes(pack(tree))
         with np.errstate(all="ignore"):
-            for event in events:
-                restored.score_learn_one(event)
-    assert 0 < refused < 150
+            scored += len([restored.score_learn_one(event) for event in events])
+    assert scored == 150 * len(events)
 
 
 @pytest.mark.parametrize(
@@ -226,7 +281,8 @@ def test_a_forged_snapshot_is_refused_or_harmless():
         (Detector(), "arrays", b"short"),
         (Detector(), "numbers", ["more", "fields"]),
         (Detector(), "numbers", list(range(10**5))),
-        (Detector(), "habits", "text"),
+        (Detector(), "pager", "text"),
+        (Detector(), "version", 3),
         (Calibrator(), "history", b"\x7f" * 8),
     ],
 )

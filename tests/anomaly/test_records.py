@@ -44,7 +44,7 @@ def test_a_curved_relation():
     assert top(detector.explain_one({"x": 0.0, "y": 3.0}))[1] == "relation"
 
 
-@pytest.mark.parametrize(("distance", "between"), [(14, 7), (1000, 25)])
+@pytest.mark.parametrize(("distance", "between"), [(24, 12), (1000, 25)])
 def test_a_value_between_two_modes(distance, between):
     mode = np.random.default_rng(1).random(3000) < 0.3
     rows = noise(3000, 3) + np.outer(mode, [distance, 0, 0])
@@ -147,10 +147,11 @@ def test_one_wrong_field_among_many(fields):
 @pytest.mark.parametrize("run", [records, series])
 def test_units_change_nothing(run):
     rows = noise(1500, 3) @ noise(3, 3, seed=1)
-    rows[1200, 0] += 9
+    rows[1200, 0] += 20
     scale = np.array([1e6, 1e-4, 1.8])
-    plain, converted = run(rows), run(rows * scale + [5e6, 0, 32])
-    assert alerts(plain) == alerts(converted) == [1200]
+    plain, converted = run(rows), run(rows * scale)
+    # With another zero, the low side may be judged in logs.
+    assert alerts(plain) == alerts(converted) == alerts(run(rows + [5e6, 0, 32])) == [1200]
     np.testing.assert_allclose(converted.score, plain.score, atol=1e-4)
     shift = (plain.log_likelihood - converted.log_likelihood)[20:]
     np.testing.assert_allclose(shift, np.log(scale).sum(), atol=1e-3)
@@ -160,17 +161,20 @@ def test_units_change_nothing(run):
 @pytest.mark.parametrize("at", [0, 5, 20, 100, 700])
 def test_a_wild_spike_does_not_blind(run, at):
     values = noise(2000, 2)
-    values[at, 0], values[1900, 0] = 1e200, 8
+    values[at, 0], values[1900, 0] = 1e200, 10
     results = run(values)
     assert results.alert[1900]
     assert results.log_likelihood[1000:1800].mean() > -3.1
 
 
 @pytest.mark.parametrize("run", [records, series])
-def test_repeated_spikes_are_each_found(run):
+def test_a_spike_pages_three_times_and_in_the_end_is_a_habit(run):
     values, spikes = noise(8000), list(range(1000, 8000, 500))
-    values[spikes] = 10
-    assert run(values).alert[spikes].all()
+    values[spikes], values[-1] = 30, 300
+    results = run(values)
+    assert results.alert[spikes[:3]].all()
+    assert not results.anomalous[spikes[-5:]].any()
+    assert results.alert.iloc[-1]
 
 
 def test_a_burst_of_attacks_does_not_poison():

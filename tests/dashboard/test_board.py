@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgen.anomaly.engine.episodes import QUIET
 from streamgen.core.times import format_time
 from streamgen.dashboard import board as board_module
 from streamgen.dashboard.board import LIVE, WHOLE_FILE, Board, Scope
+from streamgen.dashboard.entity import QUIET
 from streamgen.dashboard.history import ALERT, History
 from tests.dashboard.support import START, lines, result
 

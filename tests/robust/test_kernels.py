@@ -142,7 +142,6 @@ def test_count_scores_are_near_exact_tails(mean, shape, tolerance):
     assert_allclose(found, stats.norm.isf(truth.sf(ks)), atol=tolerance, rtol=0)
 
 
-@pytest.mark.xfail(strict=True, reason="at the mean, the correction for skew is left out")
 def test_count_scores_are_right_at_the_mean():
     truth = stats.norm.isf(stats.nbinom.sf(299, 1, 1 / 301))
     assert count_score(299.5, 300.0, 1.0) == pytest.approx(truth, abs=0.05)
@@ -252,10 +251,7 @@ def test_the_joint_density_and_imputation_are_a_multivariate_t(missing):
     assert_allclose(event[joint.RESIDUAL] * unit, shape[:, seen] @ solved, rtol=1e-4)
 
 
-AS_IF_SEEN = pytest.mark.xfail(strict=True, reason="missing fields are taken as known")
-
-
-@pytest.mark.parametrize("missing", [[], pytest.param([0, 3], marks=AS_IF_SEEN)])
+@pytest.mark.parametrize("missing", [[], [0, 3]])
 def test_a_conditional_is_the_ratio_of_two_marginals(missing):
     model, event, fit, shape, log_pdf = judged(missing)
     seen = [j for j in range(len(shape)) if j not in missing]

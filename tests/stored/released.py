@@ -82,7 +82,9 @@ STREAMS = {
 def events(stream):
     n = STREAMS[stream] + AFTER
     fault = (np.arange(n) >= n - AFTER + FAULT) & (np.arange(n) < n - AFTER + FAULT + 4)
-    table = pd.DataFrame(stream(np.random.default_rng(zlib.crc32(stream.__name__.encode())), n, fault))
+    table = pd.DataFrame(
+        stream(np.random.default_rng(zlib.crc32(stream.__name__.encode())), n, fault)
+    )
     return table[:-AFTER], table[-AFTER:].reset_index(drop=True)
 
 

@@ -54,7 +54,7 @@ def forecast_signal(block: Any, j: int, rows: Floats, z: float, out: Array[s.Ran
 
 @routine
 def _over_horizon(predictor: Predictor, tick: Tick) -> tuple[float, float]:
-    """Return what is left of the last residuals at `tick`, and the error over the baseline's scale."""
+    """Return what is left of the last residuals at `tick`, and the error in baseline scales."""
     regime, steps = predictor.regimes[0], max(tick.steps, 1.0)
     wide = regime.sides[0].scale + regime.sides[1].scale + least_scale(regime)
     narrow = regime.step_sides[0].scale + regime.step_sides[1].scale + least_scale(regime)

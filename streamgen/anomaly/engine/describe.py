@@ -48,7 +48,7 @@ class Finding(Struct):
 
 @subkernel
 def list_findings(state: s.State, out: Array[Finding], least: float) -> int:
-    """Describe each test whose surprise is above `least`, and each subject's strongest. Count them."""
+    """Describe and count the tests whose surprise is above `least`, or a subject's strongest."""
     count, notes = 0, state.notes[0]
     for place in range(len(state.findings)):
         findings, is_event = state.findings[place], place == len(state.findings) - 1
@@ -134,7 +134,7 @@ def baseline_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
 
 @routine
 def event_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
-    """Find the range for this one event: the baseline's, or the step forecast's if much narrower."""
+    """Find the range for this one event: the baseline's, or a much narrower step forecast's."""
     regime, out = number.predictor.regimes[0], own.prediction
     if math.isnan(out.step_z) or persistence(regime) < 0.5 or number.predictor.far_surprise:
         baseline_range(number, own, span)

@@ -195,7 +195,7 @@ def _learn_number(
 def _outcome(
     predictor: Predictor, own: s.NumberNotes, tick: Tick, astray: float, patience: float
 ) -> Outcome:
-    """Say how the baseline did, for the cycles to learn from. It has been `astray` so many events."""
+    """Tell the cycles how the baseline did. It has been `astray` for so many events."""
     regime, out, most = predictor.regimes[0], own.prediction, math.inf
     scale = 0.5 * (regime.sides[ABOVE].scale + regime.sides[BELOW].scale) * own.season.factor
     if predictor.remembered > 0.0:

@@ -34,7 +34,9 @@ def migrate_detector(old: dict[str, Any], time: Hashable | None, timezone: str) 
     # Its cycles were learned in UTC, whatever offset the times carried.
     key["home_offset"] = math.nan if is_series and timezone == "UTC" and key["events"] else 0.0
     copy(was["joints"][0], key["joint"], "count", "members", "log_det", "stale")
-    key["joint_share"] = old_key["density_weights"][_JOINT_DENSITY : _JOINT_DENSITY + 2 - is_series].sum()
+    key["joint_share"] = old_key["density_weights"][
+        _JOINT_DENSITY : _JOINT_DENSITY + 2 - is_series
+    ].sum()
     new["joint"][:], new["pairs"][:] = was["joint_models"][0], was["pairs"]
     copy(was["contexts"], new["contexts"], "count", "centre", "spread")
     _migrate_categories(was["categories"], new["categories"])
