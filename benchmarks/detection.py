@@ -1,6 +1,6 @@
 """How well the default detector finds labelled anomalies, and how well it keeps its promise.
 
-python -m benchmarks.detection [--nab FOLDER] [--adbench FOLDER] [--ablation]
+python -m benchmarks.detection [--nab F] [--cloud F] [--skab F] [--adbench F] [--all] [--ablation]
 """
 
 import argparse
@@ -17,20 +17,15 @@ from scipy.signal import lfilter
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 CAPTURES = ("http", "smtp")  # network captures, whose order matters
-# Each part, as the watches or views that are switched off to remove it.
+# Each part, as the tests that are switched off to remove it.
 PARTS = {
     "nothing": (),
-    "all watches": tuple(range(11)),
-    "level and gap": (0, 1),
-    "relations": (2, 3, 9),
-    "change": (4,),
-    "deviation": (5,),
-    "its two averages": (7, 8),
-    "stuck and volatility": (6, 10),
-    "separate view": ("view", 0),
-    "joint view": ("view", 1),
-    "neighbour view": ("view", 2),
+    "averages": ("SHORT", "LONG", "DRIFT"),
+    "the step forecast and extremes": ("CHANGE", "EXTREME"),
+    "relations and distances": ("RELATION", "LASTING_RELATION", "DISTANCE", "ISOLATION"),
 }
+# No constant was chosen on these files: every fourth series, and every second table.
+HELD_OUT_SERIES, HELD_OUT_TABLES = slice(3, None, 4), slice(1, None, 2)
 
 
 def detect(table, **settings):
@@ -57,47 +52,71 @@ def nab_points(alerts, windows, length):
     return points, len(windows), len(found), false
 
 
-def nab(folder, skips=(0, 21, 59)):
+def nab(folder, chosen, skips=(0, 21, 59)):
     """Score each series whole, and again without its first rows, to show how much is luck."""
-    labels = json.loads((folder / "labels" / "combined_windows.json").read_text())
-    totals = np.zeros((len(skips), len(labels), 4))
-    for n, (name, spans) in enumerate(labels.items()):
+    labels = [*json.loads((folder / "labels" / "combined_windows.json").read_text()).items()]
+    totals = np.zeros((len(skips), 4))
+    for name, spans in labels[chosen]:
         table = pd.read_csv(folder / "data" / name)
         times = pd.to_datetime(table.timestamp)
         windows = [tuple(int(np.argmax(times == pd.Timestamp(t))) for t in span) for span in spans]
         for k, skip in enumerate(skips):
             alerts = np.flatnonzero(detect(table[skip:], time="timestamp").alert) + skip
-            totals[k, n] = nab_points(alerts, windows, len(table))
-
-    def score(rows):
-        return f"{50 * (rows[:, 0].sum() / rows[:, 1].sum() + 1):.1f}"
-
-    _, windows, found, false = totals[0].sum(axis=0)
+            totals[k] += nab_points(alerts, windows, len(table))
+    whole, *later = (f"{50 * (points / windows + 1):.1f}" for points, windows, *_ in totals)
+    _, windows, found, false = totals[0]
     return (
-        f"NAB {score(totals[0])} ({found:.0f} of {windows:.0f} windows, {false:.0f} false alerts); "
-        f"from later starts {', '.join(map(score, totals[1:]))}; "
-        f"alternate files {score(totals[0, ::2])} and {score(totals[0, 1::2])}"
+        f"NAB {whole} ({found:.0f} of {windows:.0f} windows, {false:.0f} false alerts); "
+        f"from later starts {', '.join(later)}"
     )
 
 
-def adbench(folder, each=False):
-    """Shuffle each set, cut it to 20,000 rows, and leave out the first 256 results."""
-    shuffled, lines = [], []
-    for path in sorted(folder.glob("*.npz")):
+def cloud(folder, chosen, settle=72):
+    """Labels up to 6 rows apart are one incident, which may be found 2 rows early or 3 late."""
+    found = incidents = false = 0
+    precisions = []
+    for path in sorted(folder.glob("*.csv"))[chosen]:
+        table = pd.read_csv(path)
+        results = detect(table[["TimeStamp", "Value"]], time="TimeStamp")
+        alerts, labelled = np.flatnonzero(results.alert), np.flatnonzero(table.Label == 1)
+        unexplained = alerts = set(alerts[alerts >= settle])
+        for run in filter(len, np.split(labelled, np.flatnonzero(np.diff(labelled) > 6) + 1)):
+            window = range(run[0] - 2, run[-1] + 4)
+            unexplained = unexplained.difference(window)
+            if window.start >= settle:
+                incidents, found = incidents + 1, found + (not alerts.isdisjoint(window))
+        false += len(unexplained)
+        if (truth := table.Label[settle:] == 1).any():
+            precisions.append(average_precision_score(truth, results["score"][settle:]))
+    return (
+        f"cloud F1 {2 * found / (incidents + found + false):.3f} ({found} of {incidents} "
+        f"incidents, {false} false alerts), average precision {np.mean(precisions):.3f}"
+    )
+
+
+def skab(folder, chosen, settle=400):
+    areas = []
+    for path in sorted(folder.glob("*.csv"))[chosen]:
+        table = pd.read_csv(path, sep=";")
+        results = detect(table.drop(columns=["anomaly", "changepoint"]), time="datetime")
+        areas.append(roc_auc_score(table.anomaly[settle:], results["score"][settle:]))
+    return f"SKAB ROC AUC {np.mean(areas):.3f} over {len(areas)} files"
+
+
+def adbench(folder, chosen, settle=256):
+    """Shuffle each set that is not a capture, and cut it to 20,000 rows."""
+    figures = []
+    for path in [p for p in sorted(folder.glob("*.npz")) if not p.stem.endswith(CAPTURES)][chosen]:
         with np.load(path) as arrays:
             X, y = arrays["X"].astype(float), arrays["y"].astype(int)
-        is_capture = path.stem.endswith(CAPTURES)
-        rows = slice(None) if is_capture else np.random.RandomState(0).permutation(len(y))[:20_000]
-        truth, scores = y[rows][256:], detect(X[rows])["score"][256:]
-        figures = roc_auc_score(truth, scores), average_precision_score(truth, scores)
-        shuffled += [] if is_capture else [figures]
-        if each or is_capture:
-            lines.append(
-                f"{path.stem}: ROC AUC {figures[0]:.3f}, average precision {figures[1]:.3f}"
-            )
-    auc, precision = np.mean(shuffled, axis=0)
-    lines.append(f"mean of the shuffled sets: ROC AUC {auc:.3f}, average precision {precision:.3f}")
-    return ("\n" if each else "; ").join(lines)
+        rows = np.random.RandomState(0).permutation(len(y))[:20_000]
+        truth, scores = y[rows][settle:], detect(X[rows])["score"][settle:]
+        figures.append((roc_auc_score(truth, scores), average_precision_score(truth, scores)))
+    auc, precision = np.mean(figures, axis=0)
+    return f"ADBench ROC AUC {auc:.3f}, average precision {precision:.3f} over {len(figures)} sets"
+
+
+CORPORA = dict.fromkeys((nab, cloud, skab), HELD_OUT_SERIES) | {adbench: HELD_OUT_TABLES}
 
 
 def calibration(n=100_000):
@@ -122,44 +141,42 @@ def calibration(n=100_000):
         yield f"{name}: {', '.join(ratios)}; {results.alert.sum()} alerts in {len(results):,}"
 
 
+def labelled(arguments):
+    for corpus, held_out in CORPORA.items():
+        if folder := getattr(arguments, corpus.__name__):
+            yield corpus(folder, slice(None) if arguments.all else held_out)
+
+
 def without(part, arguments):
     """Run in a new process: constants are fixed when kernels compile."""
     with tempfile.TemporaryDirectory() as os.environ["STREAMGEN_CACHE_DIR"]:
-        from streamgen.anomaly.engine import judge, watch
+        from streamgen.anomaly.engine import evidence
 
-        off = PARTS[part]
-        if "view" in off:
-            judge.VIEW_WEIGHTS = tuple(w * (v != off[1]) for v, w in enumerate(judge.VIEW_WEIGHTS))
-        else:
-            watch.DISCOUNTS = tuple(
-                math.inf if w in off else d for w, d in enumerate(watch.DISCOUNTS)
-            )
-            if len(off) == len(watch.DISCOUNTS):
-                watch.EVENT_DISCOUNTS = watch.STREAK_DISCOUNTS = (math.inf, math.inf)
-        print(f"without {part}:", nab(arguments.nab), adbench(arguments.adbench), sep="\n  ")
+        off = {getattr(evidence, test) for test in PARTS[part]}
+        evidence.PENALTIES = tuple(
+            1e9 if test in off else penalty for test, penalty in enumerate(evidence.PENALTIES)
+        )
+        print(f"without {part}:", *labelled(arguments), sep="\n  ", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nab", type=Path, help="a folder in the Numenta benchmark's layout")
+    parser.add_argument(
+        "--cloud", type=Path, help="a folder of Microsoft's cloud monitoring series"
+    )
+    parser.add_argument("--skab", type=Path, help="a folder of SKAB's recordings")
     parser.add_argument("--adbench", type=Path, help="a folder of ADBench's .npz files")
+    parser.add_argument("--all", action="store_true", help="include the files used for tuning")
     parser.add_argument("--ablation", action="store_true", help="remove one part at a time")
     arguments = parser.parse_args()
-    if arguments.ablation:
-        if not (arguments.nab and arguments.adbench):
-            parser.error("--ablation needs both folders")
-        for part in PARTS:
-            child = multiprocessing.get_context("spawn").Process(
-                target=without, args=(part, arguments)
-            )
-            child.start()
-            child.join()
+    if not arguments.ablation:
+        print(*calibration(), *labelled(arguments), sep="\n")
         return
-    print(*calibration(), sep="\n")
-    if arguments.nab:
-        print(nab(arguments.nab))
-    if arguments.adbench:
-        print(adbench(arguments.adbench, each=True))
+    for part in PARTS:
+        child = multiprocessing.get_context("spawn").Process(target=without, args=(part, arguments))
+        child.start()
+        child.join()
 
 
 if __name__ == "__main__":

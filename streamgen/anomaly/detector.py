@@ -25,7 +25,7 @@ from streamgen.core.snapshot import Storable
 from streamgen.core.values import find_value
 
 _VERSION = 2
-_COMPRESSION = 16
+_COMPRESSION = 24
 
 
 class Detector(base.AnomalyDetector, Storable):

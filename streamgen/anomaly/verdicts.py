@@ -40,5 +40,6 @@ def result_of(surprise: float, log_likelihood: float | None, threshold: float) -
         log_likelihood = None
     if surprise != surprise:
         return Result(log_likelihood, 1.0, 0.0, False, False, True, [], threshold)
+    surprise = surprise if surprise > 0.0 else 0.0
     p_value, rank = math.exp(-surprise), surprise / (surprise + OUTLIER)
     return Result(log_likelihood, p_value, rank, p_value < threshold, False, False, [], threshold)

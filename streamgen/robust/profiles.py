@@ -269,7 +269,7 @@ def _find_median(profiles: Profiles, k: int) -> None:
         if profiles.visits[at]:
             low, high = min(low, profiles.values[at]), max(high, profiles.values[at])
             known += 1
-    for _ in range(64):
+    for _ in range(256):  # enough to come down from the largest float32
         middle, below = 0.5 * (low + high), 0
         if not high - low > profiles.each[k].noise / VISITS:
             break

@@ -99,7 +99,7 @@ def scores():
 
 
 def snapshots():
-    """Return each snapshot, with the log-likelihoods or p-values that its own release went on to."""
+    """Return each snapshot, with the results that its own release went on to."""
     stored = {}
     tables = {stream.__name__: events(stream) for stream in STREAMS}
     tables["incident"] = incident()[:-10], incident()[-10:]

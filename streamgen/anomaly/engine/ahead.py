@@ -64,7 +64,6 @@ def _over_horizon(predictor: Predictor, tick: Tick) -> tuple[float, float]:
         carried, kept = 0.0, 0.0
     # The level goes on following the residuals, and so wanders as far as they persist.
     step = gain(regime.count, level_memory(tick))
-    wander = (
-        steps * step * min(step * (1.0 + persistence(regime)) / (1.0 - persistence(regime)), 2.0)
-    )
+    pull = min(step * (1.0 + persistence(regime)) / (1.0 - persistence(regime)), 2.0)
+    wander = 2.0 * steps * step * pull  # once in the level, and once in what it follows
     return carried * kept, math.sqrt(1.0 - (1.0 - first) * kept * kept + wander)

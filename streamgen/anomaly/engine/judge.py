@@ -104,7 +104,8 @@ def _judge_history(
     new.size, new.repeats = old.size, old.repeats + 1.0 if value == predictor.previous else 0.0
     # Zero is how a field says that nothing happened.
     trends.test_repeats(subject, findings, new.repeats, regime.repeats * (value == 0.0))
-    if (value != predictor.previous or out.is_count) and abs(out.z) < WINSOR:
+    has_spread = regime.repeats < trends.USUAL if out.is_count else value != predictor.previous
+    if has_spread and abs(out.z) < WINSOR:
         z = out.z if math.isnan(out.step_z) else out.step_z
         trends.test_spread(subject, findings, old, new, z, long)
     if predictor.states.established:

@@ -22,7 +22,7 @@ _RETURNED = 5.0
 #: Runs differ by at least this much in logs: one twice as long is never a surprise.
 _LEAST_RUN_SCALE = 0.3
 #: A value with this share of the events is never stuck. It is just that all is well.
-_USUAL = 0.8
+USUAL = 0.8
 _TIMED_VALUES = 8  # have a usual stay of their own; the others share the last
 
 
@@ -117,7 +117,7 @@ def test_spread(
 
 @routine
 def test_repeats(subject: Subject, findings: Findings, repeats: float, share: float) -> None:
-    if repeats > 0.0 and share < _USUAL:
+    if repeats > 0.0 and share < USUAL:
         measure(subject, findings, evidence.REPEATS, math.log1p(repeats), _LEAST_RUN_SCALE, 1.0)
 
 
@@ -139,7 +139,7 @@ def test_sequence(
 ) -> float:
     """Test how long `value` has stayed, and how often others come. Return the latter's average."""
     usual, is_same = sequence.usual[_timed(sequence.slot)], value == sequence.value
-    if sequence.share < _USUAL and sequence.stay > 0.0:
+    if sequence.share < USUAL and sequence.stay > 0.0:
         # A stay is too long while it lasts, or too short when it ends.
         stay = math.log(sequence.stay + is_same) - usual
         if (stay > 0.0) == is_same and sequence.stays[_timed(sequence.slot)] > HABIT:
