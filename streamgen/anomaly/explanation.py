@@ -102,7 +102,9 @@ class Review:
         }
         worst = sorted(weights.items(), key=itemgetter(1), reverse=True)[:_MOST_REASONS]
         least = _LEAST_SHARE * sum(weight for _, weight in worst)
-        kept = [item for item in worst if item[1] > least] or [(p, 1.0) for p, _ in worst[:1]]
+        kept = [item for item in worst if item[1] > max(least, 0.0)] or [
+            (p, 1.0) for p, _ in worst[:1]
+        ]
         total = sum(weight for _, weight in kept)
         return {place: weight / total for place, weight in kept}
 

@@ -143,6 +143,13 @@ def start_student(student: Student, centre: float, scale: float, caution: float)
 
 
 @routine
+def trust(student: Student, count: float) -> None:
+    """Take the tails to be Gaussian, as surely as `count` independent values would show."""
+    for k in range(2):
+        student.sides[k].shape, student.sides[k].doubt = 0.0, 1.0 / (count + 1.0)
+
+
+@routine
 def score(student: Student, value: float, least: float) -> float:
     """Return the normal score of `value`, with a scale of at least `least`."""
     side = student.sides[int(value < student.centre)]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import norm
 
 from streamgen.anomaly import Detector
 from streamgen.core.errors import BadInput, ConfigError
@@ -18,7 +19,6 @@ SERIES = {
     "daily cycle": 50 + 20 * wave(TIMES) + noise(N),
     "proportional noise": (50 + 40 * wave(TIMES)) * (1 + 0.05 * noise(N)),
     "wandering": lfilter([1], [1, -0.9], noise(N)),
-    "random walk": noise(N).cumsum(),
     "counts": RNG.poisson(60 + 40 * wave(TIMES)),
     "running total": RNG.poisson(200, N).cumsum(),
 }
@@ -36,6 +36,22 @@ def test_95_percent_ranges_hold_about_95_percent(name):
         detector.score_learn_many(table[now : now + EVERY])
     assert np.mean(held) == pytest.approx(0.95, abs=0.025)
     assert np.mean(held, axis=0) == pytest.approx(0.95, abs=0.05)
+
+
+def test_ranges_hold_a_random_walk_by_its_true_distribution():
+    """Its days ahead overlap, so counting hits would mostly measure luck."""
+    table, detector = pd.DataFrame({"t": TIMES, "v": noise(N).cumsum()}), Detector(time="t")
+    steps, held = np.array([1, 12, DAY]), []
+    detector.score_learn_many(table[: 10 * DAY])
+    for now in range(10 * DAY, N - DAY, EVERY):
+        _, low, high = np.transpose(
+            [f["v"] for f in detector.predict_ahead(TIMES[now - 1 + steps])]
+        )
+        truth = table.v[now - 1], np.sqrt(steps)
+        held.append(norm.cdf(high, *truth) - norm.cdf(low, *truth))
+        detector.score_learn_many(table[now : now + EVERY])
+    assert np.mean(held) == pytest.approx(0.95, abs=0.025)
+    assert np.mean(held, axis=0) == pytest.approx(0.95, abs=0.08)
 
 
 def test_a_forecast_follows_the_cycle_and_changes_nothing():

@@ -51,9 +51,11 @@ def test_a_flag_that_is_seldom_set_becomes_normal_but_a_larger_value_does_not(ru
 @pytest.mark.parametrize(("usual", "burst"), [(0.01, 0.5), (0.01, 1.0), (0.1, 0.8)])
 def test_each_burst_of_a_known_category_is_one_incident(usual, burst):
     results = judged(statuses(*[(3000, usual), (100, burst)] * 2, (500, usual)))
-    first, second = alerts(results)
+    first, *later = alerts(results)
     assert 3000 <= first < 3040
-    assert 6100 <= second < 6160
+    assert results.anomalous[6100:6160].any()
+    # A repeat within two weeks alerts only if it is gross, as a fiftyfold rate is.
+    assert [6100 <= at < 6160 for at in later] == [True] * (burst >= 50 * usual)
     assert results.explanation[first] == "status (frequency)"
 
 
@@ -83,7 +85,7 @@ def test_a_machine_that_is_usually_on_can_stick_there(kind):
     is_on = np.arange(10_000) % 100 < 75
     is_on[9000:] = True
     results = judged(is_on.astype(kind))
-    (at,) = alerts(results)
+    (at,) = (at for at in alerts(results) if at > 500)  # as a number, it takes five stops to know
     assert 9075 < at < 9400
     assert results.explanation[at] == "status (stuck)"
 

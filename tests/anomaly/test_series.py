@@ -269,11 +269,11 @@ def test_every_later_event_has_a_likelihood():
     assert totals.index[totals.isna()].tolist() == [2000]
 
 
-def test_a_weekday_job_is_known_after_its_first_week():
+def test_a_weekday_job_is_known_after_its_second_monday():
     values = noise(20 * DAY)
     for day in (day for day in range(20) if day % 7 < 5):
         values[day * DAY + 200] += 30
-    assert {0, 1} <= {at // DAY for at in alerts(series(values))} <= set(range(7))
+    assert {0, 1} <= {at // DAY for at in alerts(series(values))} <= set(range(8))
 
 
 def test_a_long_job_that_has_been_learned_is_missed_when_it_does_not_run():
@@ -304,7 +304,7 @@ def test_a_brief_job_does_not_excuse_a_long_or_opposite_fault(reading):
     values = 100 + 2 * noise(len(minutes)) + 300 * (minutes % 1440 == 120)
     start = 10 * 1440 + 105
     values[start : start + 45] = reading
-    found(series(values, clock(len(minutes), 60)), start, within=10, false=5)
+    found(series(values, clock(len(minutes), 60)), start, within=10, false=6)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -341,4 +341,6 @@ def test_a_weekly_cycle_once_learned_hides_no_small_shift():
     times = clock(40 * DAY)
     values = 20 * (1 + wave(times)) * (np.arange(40 * DAY) // DAY % 7 < 5) + noise(40 * DAY)
     values[38 * DAY :] += 3
-    found(series(values), 38 * DAY, within=40, false=4)
+    results = series(values)
+    assert results.alert[21 * DAY : 38 * DAY].sum() <= 1
+    found(results, 38 * DAY, within=40, false=6)

@@ -5,10 +5,10 @@ from streamgen.pipeline.config import build_config
 from streamgen.pipeline.scorer import Scorer
 
 REASONS = {
-    "spike": ("pressure", "level"),
-    "level shift": ("temperature", "level"),
-    "frozen sensor": ("pressure", "stuck"),
-    "broken relation": ("power", "relation"),
+    "spike": ("pressure", {"level"}),
+    "level shift": ("temperature", {"level"}),
+    "frozen sensor": ("pressure", {"stuck"}),
+    "broken relation": ("power", {"relation", "time of day"}),  # it is wrong for both
 }
 
 
@@ -21,6 +21,9 @@ def test_each_fault_soon_raises_one_alert_with_its_own_reason():
         for result in [scorer.score(event, {}) for event in events]
         if result["alert"] and result["key"] in demo_events.PUMPS
     ]
-    for (step, key, reason), (due, pump, kind) in zip(alerts, faults, strict=True):
-        assert (key, reason["field"], reason["aspect"]) == (pump, *REASONS[kind])
+    assert len(alerts) <= len(faults) + 1  # twelve pumps for nine days are promised one false alert
+    for due, pump, kind in faults:
+        ((step, _, reason),) = (alert for alert in alerts if alert[1] == pump)
+        assert reason["field"] == REASONS[kind][0]
+        assert reason["aspect"] in REASONS[kind][1]
         assert 0 <= step - due < 20

@@ -29,9 +29,10 @@ def evaluate(table, folder, *flags):
 
 def test_figures_match_scikit_learn_on_scores_that_never_saw_the_labels(table, tmp_path):
     figures = json.loads(evaluate(table, tmp_path, "--json"))
-    scores, truth = Detector().score_learn_many(table[["v"]]).score[150:], table.truth[150:]
+    results = Detector().score_learn_many(table[["v"]])
+    scores, truth = results.score[~results.warming_up], table.truth[~results.warming_up]
     assert figures == {
-        "events": 1850,
+        "events": len(scores),
         "anomalies": 9,
         "roc_auc": pytest.approx(roc_auc_score(truth, scores)),
         "average_precision": pytest.approx(average_precision_score(truth, scores)),
@@ -40,7 +41,7 @@ def test_figures_match_scikit_learn_on_scores_that_never_saw_the_labels(table, t
         "median_delay": 1.0,
         "alerts": 3,
         "false_alerts": 1,
-        "warming_up": 150,
+        "warming_up": 2000 - len(scores),
         "unlabelled": 0,
     }
 
@@ -66,7 +67,7 @@ def test_the_text_has_a_plot_and_the_report_has_the_figures(table, tmp_path):
     [
         (lambda table: table.replace({"truth": {1: -1}}), "line 502: the label .* --normal"),
         (lambda table: table.drop(columns="truth"), "--label: .* has no field 'truth'"),
-        (lambda table: table[:100], "no labelled event comes after"),
+        (lambda table: table[:10], "no labelled event comes after"),
     ],
 )
 def test_unusable_labels_are_refused(table, tmp_path, change, message):

@@ -15,6 +15,7 @@ from streamgen.kafka.clients.interface import BATCH_BYTES
 from streamgen.kafka.forwarder import read_offset, unwrap
 from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.simulation import Simulation, save_all
+from tests.stored.continued import VERSIONS, assert_goes_on_alike, next_events
 from tests.stored.generate import LATER, stored_events
 
 HOARDER = {"type": "tests.kafka.models:Hoarder", "secret": "sixteen letters!"}
@@ -118,15 +119,17 @@ def test_a_head_from_a_newer_release_is_refused():
         simulation.crash()
 
 
-def test_records_stored_by_the_first_release_open():
-    stored = unpack((Path(__file__).parents[1] / "stored" / "kafka-v1.bin").read_bytes())
-    simulation = Simulation()
+@pytest.mark.parametrize("version", VERSIONS)
+def test_records_of_each_format_go_on(version):
+    stored = unpack((Path(__file__).parents[1] / "stored" / f"kafka-v{version}.bin").read_bytes())
+    simulation, unbroken = Simulation(), Simulation()
+    unbroken.commit(stored_events() + next_events())
     simulation.commit(stored_events())
     simulation.written["p-state"] = stored["state"]
     simulation.crash()
-    simulation.commit([LATER])
-    assert not simulation.values("out")[-1]["warming_up"]
-    assert simulation.shard.scorer.table.entries["pump-0"].seen == 201
+    simulation.commit(next_events())
+    assert_goes_on_alike(simulation.values("out")[-21:], unbroken.values("out")[-21:])
+    assert simulation.shard.scorer.table.entries["pump-0"].seen == 221
     assert unwrap(stored["repartition"]) == ((2, 7, None), 1_000, json.dumps(LATER).encode())
     assert read_offset(stored["offset"]) == 8
 

@@ -11,6 +11,7 @@ from streamgen.pipeline.config import build_config
 from streamgen.pipeline.models import model_kind
 from streamgen.pipeline.scorer import Scorer
 from tests.broker.traffic import readings
+from tests.stored.continued import VERSIONS
 from tests.stored.generate import SIGNED
 
 SECRET = "sixteen letters!"
@@ -82,9 +83,10 @@ def test_a_wrong_factory_is_named(model, message):
         model_kind(config_of(**model))
 
 
-def test_signed_state_of_the_first_release_opens():
+@pytest.mark.parametrize("version", VERSIONS)
+def test_signed_state_of_each_format_opens(version):
     scorer = Scorer(build_config({"model": SIGNED}))
-    scorer.restore((Path(__file__).parents[1] / "stored" / "signed-v1.bin").read_bytes())
+    scorer.restore((Path(__file__).parents[1] / "stored" / f"signed-v{version}.bin").read_bytes())
     assert [model.estimator.seen for _, model in scorer.models()] == [5]
 
 

@@ -11,7 +11,8 @@ from streamgen.core.packing import pack, unpack
 from streamgen.pipeline.config import build_config
 from streamgen.pipeline.scorer import Scorer, encode_result
 from tests.broker.traffic import BY_PUMP, readings
-from tests.stored.generate import LATER
+from tests.stored.continued import VERSIONS, assert_goes_on_alike, next_events
+from tests.stored.generate import LATER, stored_events
 
 
 def scorer_of(history=(), **sections):
@@ -60,11 +61,14 @@ def test_a_single_models_snapshot_is_not_taken_for_a_state_file():
         scorer_of().restore(Detector().to_bytes())
 
 
-def test_a_state_file_of_the_first_release_opens():
-    scorer = scorer_of()
-    scorer.restore((Path(__file__).parents[1] / "stored" / "state-file-v1.bin").read_bytes())
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_state_file_of_each_format_goes_on(version):
+    scorer, unbroken = scorer_of(), scorer_of(stored_events())
+    scorer.restore(
+        (Path(__file__).parents[1] / "stored" / f"state-file-v{version}.bin").read_bytes()
+    )
     assert [key for key, _ in scorer.models()] == ["pump-1", "pump-0"]
-    assert not scorer.score(LATER, {})["warming_up"]
+    assert_goes_on_alike(*([s.score(x, {}) for x in next_events()] for s in (scorer, unbroken)))
 
 
 def test_an_encoded_result_holds_little_more_memory_than_its_length():

@@ -65,5 +65,5 @@ def _over_horizon(predictor: Predictor, tick: Tick) -> tuple[float, float]:
     # The level goes on following the residuals, and so wanders as far as they persist.
     step = gain(regime.count, level_memory(tick))
     pull = min(step * (1.0 + persistence(regime)) / (1.0 - persistence(regime)), 2.0)
-    wander = 2.0 * steps * step * pull  # once in the level, and once in what it follows
+    wander = 4.0 * (steps - 1.0) * step * pull  # the value moves about twice as far as the level
     return carried * kept, math.sqrt(1.0 - (1.0 - first) * kept * kept + wander)

@@ -46,6 +46,8 @@ TABLE = (
 ) = range(TESTS := len(TABLE))  # fmt: skip
 # Runs are learned when they end. From LEVEL on, a predictive distribution gives the surprise.
 _LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
+#: The root of a count is nearly Gaussian whatever is counted. That is worth so many values.
+_KNOWN_SHAPE = 100.0
 PENALTIES = tuple(-math.log(test.share) for test in TABLE)
 _IS_TWO_SIDED = tuple(test.is_two_sided for test in TABLE)
 
@@ -132,6 +134,8 @@ def learn_pasts(
                 # An average of winsorised values cannot have a heavy tail.
                 own = math.inf if test <= FREQUENCY or test == LASTING_RELATION else caution
                 student.start_student(past, centre, 2.0 * made.least, own)
+                if test == FREQUENCY:
+                    student.trust(past, _KNOWN_SHAPE)
             student.learn(
                 past, made.statistic, made.z, made.least, weight * made.weight, memory, made.stride
             )
