@@ -5,13 +5,21 @@ that a worker can keep its place in the group and score its other partitions mea
 """
 
 import logging
+import math
 import shlex
 import time
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeAlias, TypeVar
 
 from streamgen.core.errors import ConfigError, SnapshotError
-from streamgen.kafka.clients.interface import Client, LoneReader, Member, Partition, Record
+from streamgen.kafka.clients.interface import (
+    Client,
+    Interrupted,
+    LoneReader,
+    Member,
+    Partition,
+    Record,
+)
 from streamgen.kafka.forwarder import offset_name, read_offset
 from streamgen.kafka.layout import check_partition_count
 from streamgen.kafka.names import kafka_settings, topic_names
@@ -40,12 +48,20 @@ def finish(steps: Steps[_T]) -> _T:
             return result
 
 
-def stable_offset(member: Member, partition: Partition) -> Steps[int | None]:
+def stable_offset(
+    member: Member, partition: Partition, seconds: float = math.inf
+) -> Steps[int | None]:
     """Wait until no transaction of an earlier owner can commit, and return the group's offset."""
+    deadline = time.monotonic() + seconds
     while True:
         try:
             return member.committed(partition)
         except TimeoutError:
+            if time.monotonic() > deadline:
+                raise Interrupted(
+                    f"Kafka gave no offset for {partition} within {seconds:.0f} s: the connection "
+                    "is stuck, or a transaction hangs"
+                ) from None
             yield 0
 
 

@@ -102,6 +102,8 @@ def test_the_committed_offset_waits_for_an_open_transaction(cluster, pipeline, o
     producer.send_offsets_to_transaction(offsets, outsider.consumer_group_metadata())
     with pytest.raises(TimeoutError):
         member.committed(partition)
+    with pytest.raises(Interrupted, match="gave no offset"):
+        finish(stable_offset(member, partition, seconds=0))
     producer.commit_transaction()
     assert finish(stable_offset(member, partition)) == 5
 
