@@ -5,21 +5,13 @@ that a worker can keep its place in the group and score its other partitions mea
 """
 
 import logging
-import math
 import shlex
 import time
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeAlias, TypeVar
 
 from streamgen.core.errors import ConfigError, SnapshotError
-from streamgen.kafka.clients.interface import (
-    Client,
-    Interrupted,
-    LoneReader,
-    Member,
-    Partition,
-    Record,
-)
+from streamgen.kafka.clients.interface import Client, LoneReader, Member, Partition, Record
 from streamgen.kafka.forwarder import offset_name, read_offset
 from streamgen.kafka.layout import check_partition_count
 from streamgen.kafka.names import kafka_settings, topic_names
@@ -35,6 +27,7 @@ _T = TypeVar("_T")
 Steps: TypeAlias = Generator[int, None, _T]
 
 _STALL_SECONDS = 60.0
+_IF_IT_HANGS = "if it lasts, use find-hanging and abort of Kafka's kafka-transactions.sh"
 _AFRESH = "give the pipeline a new name to start afresh"
 
 
@@ -48,20 +41,19 @@ def finish(steps: Steps[_T]) -> _T:
             return result
 
 
-def stable_offset(
-    member: Member, partition: Partition, seconds: float = math.inf
-) -> Steps[int | None]:
+def stable_offset(member: Member, partition: Partition) -> Steps[int | None]:
     """Wait until no transaction of an earlier owner can commit, and return the group's offset."""
-    deadline = time.monotonic() + seconds
+    since = time.monotonic()
     while True:
         try:
             return member.committed(partition)
         except TimeoutError:
-            if time.monotonic() > deadline:
-                raise Interrupted(
-                    f"Kafka gave no offset for {partition} within {seconds:.0f} s: the connection "
-                    "is stuck, or a transaction hangs"
-                ) from None
+            if time.monotonic() > since + _STALL_SECONDS:
+                since = time.monotonic()
+                log.warning(
+                    "the restore waits for an open transaction on the group's offset of %s: %s",
+                    *(partition, _IF_IT_HANGS),
+                )
             yield 0
 
 
@@ -207,9 +199,8 @@ class Restorer:
             elif time.monotonic() > since + _STALL_SECONDS:
                 since = time.monotonic()
                 log.warning(
-                    "the restore waits for an open transaction at offset %d of %s: if it lasts, "
-                    "use find-hanging and abort of Kafka's kafka-transactions.sh",
-                    *(position, partition),
+                    "the restore waits for an open transaction at offset %d of %s: %s",
+                    *(position, partition, _IF_IT_HANGS),
                 )
             yield end - position
             records = self._reader.poll(0.05, 2_000).get(partition, [])

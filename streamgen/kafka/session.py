@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, suppress
 
 from streamgen.kafka.checkpoints import Checkpointer
 from streamgen.kafka.clients.interface import (
-    PATIENCE,
     Assignment,
     Client,
     Interrupted,
@@ -214,9 +213,7 @@ class Session:
         )
         for done, partition in enumerate(order, 1):
             started = time.monotonic()
-            # By then the broker has aborted any dead transaction, and new connections may help.
-            patience = self._settings.transaction_timeout + 2 * PATIENCE
-            committed = yield from stable_offset(self._member, partition, patience)
+            committed = yield from stable_offset(self._member, partition)
             if partition.topic == names.scored:
                 shard = self._kept.pop(partition, None)
                 if shard is None or shard.offset != committed:

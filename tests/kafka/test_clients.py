@@ -91,7 +91,9 @@ def test_a_record_that_is_refused_amid_good_ones_fails_the_commit(cluster, pipel
     assert finish(stable_offset(member, source)) is None
 
 
-def test_the_committed_offset_waits_for_an_open_transaction(cluster, pipeline, opened):
+def test_the_committed_offset_waits_for_an_open_transaction(
+    cluster, pipeline, opened, monkeypatch, caplog
+):
     member, partition = join(cluster, pipeline, opened), Partition(pipeline.input, 0)
     outsider = opened(Consumer(pipeline.topics.settings | {"group.id": pipeline.name}))
     producer = pipeline.topics.producer(transactional_id=pipeline.name)
@@ -102,8 +104,9 @@ def test_the_committed_offset_waits_for_an_open_transaction(cluster, pipeline, o
     producer.send_offsets_to_transaction(offsets, outsider.consumer_group_metadata())
     with pytest.raises(TimeoutError):
         member.committed(partition)
-    with pytest.raises(Interrupted, match="gave no offset"):
-        finish(stable_offset(member, partition, seconds=0))
+    monkeypatch.setattr("streamgen.kafka.restore._STALL_SECONDS", 0)
+    next(stable_offset(member, partition))
+    assert "find-hanging" in caplog.text
     producer.commit_transaction()
     assert finish(stable_offset(member, partition)) == 5
 

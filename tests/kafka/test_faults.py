@@ -2,6 +2,8 @@
 
 import json
 import random
+import signal
+import time
 
 import pytest
 
@@ -85,7 +87,14 @@ def test_a_broker_restart_in_mid_stream(own_broker, tmp_path, request):
         workers = [pipeline.start() for pipeline in pipelines]
         for worker in workers:
             worker.wait_to_score(200)
+        # A lone broker that dies while it writes commit markers can skip one when it starts again,
+        # which only an operator can mend. So transactions may be open, but none is just ending.
+        for worker in workers:
+            worker.process.send_signal(signal.SIGSTOP)
+        time.sleep(1)
         broker.stop()
+        for worker in workers:
+            worker.process.send_signal(signal.SIGCONT)
         try:
             for worker in workers:
                 wait_for(lambda w=worker: w.get("/readyz")[0] == 503, "the outage", pause=0.3)
