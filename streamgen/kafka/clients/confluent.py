@@ -51,6 +51,7 @@ from streamgen.pipeline.kafka_settings import KafkaSettings
 _T = TypeVar("_T")
 # A new topic reaches the brokers one by one, and its partitions then elect their leaders.
 _NOT_YET = {
+    "_NOENT",
     "LEADER_NOT_AVAILABLE",
     "NOT_LEADER_FOR_PARTITION",
     "UNKNOWN_TOPIC_OR_PART",
