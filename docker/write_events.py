@@ -5,7 +5,7 @@ import json
 import sys
 from itertools import chain, islice
 
-from streamgen.cli.demo_events import steps
+from streamgen.cli.demo.events import steps
 
 
 def main(path: str, count: str = "15000") -> None:

@@ -14,6 +14,6 @@ def from_bytes(data: bytes) -> Any:
     'Detector'
     """
     # Imported late, so that `streamgen --help` does not wait for numpy.
-    from streamgen.core.snapshot import load_model
+    from streamgen.core.storage.snapshot import load_model
 
     return load_model(data)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from streamgen.core import limits
-from streamgen.pipeline.config import build_config, parse_config
+from streamgen.pipeline.config.settings import build_config, parse_config
 from streamgen.pipeline.scorer import Scorer
 
 ROOT = Path(__file__).parents[1]

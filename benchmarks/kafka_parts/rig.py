@@ -13,9 +13,9 @@ from confluent_kafka import Consumer, TopicPartition
 
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.times import format_time
-from streamgen.kafka.seeding import seed
+from streamgen.kafka.admin.seeding import seed
 from streamgen.pipeline.scorer import Scorer
-from streamgen.pipeline.state import StateFile
+from streamgen.pipeline.state_file import StateFile
 from tests.broker.deployment import Deployment
 from tests.broker.server import Broker
 from tests.broker.traffic import BY_PUMP

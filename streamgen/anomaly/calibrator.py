@@ -14,10 +14,10 @@ from streamgen.anomaly.paging import SECONDS_A_RECORD, Pager, Sign
 from streamgen.anomaly.result import FALSE_ALARM_RATE, Result
 from streamgen.core import structs
 from streamgen.core.kernels import kernel
-from streamgen.core.snapshot import Storable
+from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.ranks import KNOTS, Ranks, learn_rank, rank_surprise
-from streamgen.robust.student import HUGE, clip
+from streamgen.robust.kernels.ranks import KNOTS, Ranks, learn_rank, rank_surprise
+from streamgen.robust.kernels.student import HUGE, clip
 
 
 class History(Struct):

@@ -9,19 +9,19 @@ import numpy as np
 from river import base
 
 from streamgen.anomaly import verdicts
-from streamgen.anomaly.batch import Table
-from streamgen.anomaly.engine.predict import SEEDS
+from streamgen.anomaly.driver.batch import FrameRun
+from streamgen.anomaly.driver.engine import Engine
+from streamgen.anomaly.driver.wall_clock import WallClock
+from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.explanation import Review
 from streamgen.anomaly.forecasts import forecast_fields
 from streamgen.anomaly.interests import check_direction, check_min_size, is_of_interest
 from streamgen.anomaly.migration import migrate_detector
-from streamgen.anomaly.model import Model
 from streamgen.anomaly.paging import SECONDS_A_RECORD, Pager
 from streamgen.anomaly.result import Forecast, Result
-from streamgen.anomaly.wall_clock import WallClock
 from streamgen.core.durations import FALSE_ALARM_INTERVAL, parse_duration
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
-from streamgen.core.snapshot import Storable
+from streamgen.core.storage.snapshot import Storable
 from streamgen.core.values import find_value
 
 _VERSION = 2
@@ -77,7 +77,7 @@ class Detector(base.AnomalyDetector, Storable):
         self.time = time
         self.timezone = timezone
         self._clock = WallClock.of(timezone)
-        self._model = Model(time, verdicts.threshold_rule(None, FALSE_ALARM_INTERVAL))
+        self._model = Engine(time, verdicts.threshold_rule(None, FALSE_ALARM_INTERVAL))
         self._rate: float | None = None
         self.false_alarm_interval = false_alarm_interval
         self.false_alarm_rate = false_alarm_rate
@@ -183,7 +183,7 @@ class Detector(base.AnomalyDetector, Storable):
         `X` is a pandas or polars frame, or a 2-D numpy array. The same kind comes back, with a
         column for each field of `Result`. A bad time is refused before any row is learned.
         """
-        table = Table(X, self.time, self._clock)
+        table = FrameRun(X, self.time, self._clock)
         while table.done < len(table):
             if self._events >= SEEDS:
                 self._events += table.learn_ordinary(self._model)

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.engine import evidence as e
-from streamgen.anomaly.engine.neighbours import FARTHEST_PART
-from streamgen.anomaly.model import Model
+from streamgen.anomaly.engine.predictors.neighbours import FARTHEST_PART
 from streamgen.anomaly.paging import Sign
 from streamgen.anomaly.result import Reason
-from streamgen.robust.joint import UNIT
+from streamgen.robust.kernels.joint import UNIT
 
 _MOST_REASONS = 5
 _LEAST_SHARE = 0.05
@@ -43,7 +43,7 @@ class Review:
     Fields go by their place: the numbers, and then the categories.
     """
 
-    def __init__(self, model: Model, surprise: float, threshold: float) -> None:
+    def __init__(self, model: Engine, surprise: float, threshold: float) -> None:
         self._model, self._threshold = model, threshold
         self._numbers = model.columns.layout.numbers
         self._found: dict[int, list[Found]] = defaultdict(list)

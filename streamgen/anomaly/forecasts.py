@@ -5,16 +5,16 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamgen.anomaly.engine.predict import SEEDS
+from streamgen.anomaly.driver.engine import Engine
+from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.engine.state import OFFSET, TIME
-from streamgen.anomaly.model import Model
 from streamgen.anomaly.result import Forecast
 from streamgen.core.kernels import Floats
 
 _RATE_SAMPLES = 256  # at which a running total's rate is read, on the way to a later time
 
 
-def forecast_fields(model: Model, times: Floats, level: float) -> list[dict[Hashable, Forecast]]:
+def forecast_fields(model: Engine, times: Floats, level: float) -> list[dict[Hashable, Forecast]]:
     """Return each field's forecast, for each row of a time and its offset."""
     z = NormalDist().inv_cdf(0.5 + level / 2.0)
     forecasts: list[dict[Hashable, Forecast]] = [{} for _ in times]
@@ -32,7 +32,7 @@ def forecast_fields(model: Model, times: Floats, level: float) -> list[dict[Hash
     return forecasts
 
 
-def _forecast_total(model: Model, j: int, time: Floats, z: float) -> list[float]:
+def _forecast_total(model: Engine, j: int, time: Floats, z: float) -> list[float]:
     """Add up the rate from the last reading. Its errors partly cancel, unless they persist."""
     number, pace = model.array("numbers")[j], model.array("key")[0]["clock"]["pace"] or 1.0
     field, regime = number["field"], number["predictor"]["regimes"][0]

@@ -7,8 +7,8 @@ from typing import Any
 from river import base
 
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.core.snapshot import Storable
-from streamgen.stats.inputs import checked_mapping
+from streamgen.core.storage.snapshot import Storable
+from streamgen.stats.checks.inputs import checked_mapping
 
 #: Stands in for the log of an impossible event: that of the smallest float.
 IMPOSSIBLE = math.log(5e-324)

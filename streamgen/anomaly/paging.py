@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamgen.core.durations import DAY, HOUR
-from streamgen.core.snapshot import checked_array
+from streamgen.core.storage.snapshot import checked_array
 
 # An incident is over after this much quiet: a duration, and the least number of events.
 _QUIET_TIME, _QUIET_EVENTS = 2.0 * HOUR, 6

@@ -7,7 +7,8 @@ import numpy as np
 
 from streamgen.core.errors import ConfigError
 from streamgen.core.kernels import Floats
-from streamgen.stats import Moments, settings
+from streamgen.stats import Moments
+from streamgen.stats.checks import settings
 from streamgen.stats.fields import Fields
 
 Vector: TypeAlias = float | Mapping[Any, float]

@@ -8,7 +8,7 @@ from scipy import special
 from scipy.spatial import distance
 
 from streamgen.core.kernels import Floats
-from streamgen.stats.logs import LOG_2PI
+from streamgen.stats.kernels.logs import LOG_2PI
 
 
 class Cloud:

@@ -10,8 +10,8 @@ from scipy import special, stats
 from streamgen.bayes.posterior import Posterior, interval
 from streamgen.core.errors import ConfigError
 from streamgen.mle.families import BinaryData, CategoryData, CountData, log_share
-from streamgen.stats import settings
-from streamgen.stats.logs import log_count
+from streamgen.stats.checks import settings
+from streamgen.stats.kernels.logs import log_count
 
 
 class BetaBernoulli(BinaryData, Posterior):

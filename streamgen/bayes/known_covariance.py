@@ -11,7 +11,7 @@ from streamgen.bayes.posterior import Posterior, interval
 from streamgen.core.kernels import Floats
 from streamgen.mle.families import VectorData
 from streamgen.stats.density import Density
-from streamgen.stats.logs import LOG_2PI
+from streamgen.stats.kernels.logs import LOG_2PI
 
 
 class _Belief(NamedTuple):

@@ -7,10 +7,10 @@ from scipy import stats
 
 from streamgen.bayes.posterior import Posterior, interval
 from streamgen.mle.families import RealData
-from streamgen.stats import settings
+from streamgen.stats.checks import settings
 from streamgen.stats.density import Forecast
 from streamgen.stats.estimate import PRIOR_FREEDOM, PRIOR_WEIGHT, usable_variance
-from streamgen.stats.logs import LOG_2PI
+from streamgen.stats.kernels.logs import LOG_2PI
 
 
 class NormalKnownVariance(RealData, Posterior):

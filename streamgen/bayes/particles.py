@@ -14,7 +14,7 @@ from streamgen.bayes.posterior import Posterior
 from streamgen.core import frames
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import Floats
-from streamgen.stats import inputs, settings
+from streamgen.stats.checks import inputs, settings
 
 _MOST_STAGES = 200
 _METROPOLIS_STEPS = 6

@@ -8,7 +8,7 @@ from scipy import stats
 
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
-from streamgen.stats import settings
+from streamgen.stats.checks import settings
 from streamgen.stats.density import Density
 from streamgen.stats.fields import Fields
 from streamgen.stats.model import NOTHING_LEARNED, Seeded

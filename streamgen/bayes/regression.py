@@ -14,7 +14,8 @@ from streamgen.bayes.wishart import Belief, WishartPrior
 from streamgen.core import frames
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import Floats
-from streamgen.stats import Moments, inputs
+from streamgen.stats import Moments
+from streamgen.stats.checks import inputs
 from streamgen.stats.density import Density, Forecast
 from streamgen.stats.estimate import PRIOR_FREEDOM, PRIOR_WEIGHT
 from streamgen.stats.fields import Fields

@@ -10,7 +10,8 @@ from streamgen.bayes import by_field
 from streamgen.bayes.posterior import Posterior, interval, student
 from streamgen.core.kernels import Floats
 from streamgen.mle.families import VectorData
-from streamgen.stats import Moments, settings
+from streamgen.stats import Moments
+from streamgen.stats.checks import settings
 from streamgen.stats.density import Density
 from streamgen.stats.estimate import PRIOR_FREEDOM, PRIOR_WEIGHT, usable_variance
 

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from streamgen.cli import kafka, state
-from streamgen.cli.dashboard import dashboard, demo
-from streamgen.cli.evaluate import evaluate
-from streamgen.cli.score import score
+from streamgen.cli.commands import kafka, state
+from streamgen.cli.commands.dashboard import dashboard, demo
+from streamgen.cli.commands.evaluate import evaluate
+from streamgen.cli.commands.score import score
 from streamgen.core.errors import StreamgenError
 
 app = typer.Typer(

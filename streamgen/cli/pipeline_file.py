@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from streamgen.core.errors import ConfigError, StreamgenError
-from streamgen.pipeline.config import PipelineConfig, parse_config
+from streamgen.pipeline.config.settings import PipelineConfig, parse_config
 
 
 def read_pipeline(path: Path) -> PipelineConfig:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from streamgen.core.errors import ConfigError, SnapshotError
-from streamgen.core.packing import MAGIC
+from streamgen.core.storage.packing import MAGIC
 
 _T = TypeVar("_T")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from streamgen.dashboard.board import MAX_INCIDENTS, WHOLE_FILE, Board
 from streamgen.dashboard.page import render_page, require_extra
-from streamgen.files.atomic import replacing
+from streamgen.files.write.atomic import replacing
 
 # The leading entities get detailed charts even when there are hundreds.
 _POINTS_IN_ALL, _LEADING, _LEADING_POINTS = 30_000, 10, 1_500

@@ -10,15 +10,15 @@ from typing import Any
 
 from streamgen.core.errors import BadInput
 from streamgen.files.lookalikes import Lookalikes
-from streamgen.files.names import roles
-from streamgen.files.numbers import is_missing, looks_like_number
-from streamgen.files.reading import EventFile
-from streamgen.files.source import DeadEnd
-from streamgen.pipeline.config import PipelineConfig
-from streamgen.pipeline.named_fields import AbsentFields, covers
+from streamgen.files.read.event_file import EventFile
+from streamgen.files.read.names import roles
+from streamgen.files.read.source import DeadEnd
+from streamgen.files.read.table.numbers import is_missing, looks_like_number
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.named_fields import AbsentFields, covers
+from streamgen.pipeline.keys.unjudged import Unjudged
 from streamgen.pipeline.scorer import Scorer
 from streamgen.pipeline.times import looks_like_time
-from streamgen.pipeline.unjudged import Unjudged
 from streamgen.pipeline.wording import explain
 
 _ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000

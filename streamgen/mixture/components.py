@@ -8,15 +8,15 @@ import numpy as np
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats, Ints
 from streamgen.core.limits import MAX_CELLS
-from streamgen.core.snapshot import checked_array
+from streamgen.core.storage.snapshot import checked_array
 from streamgen.mixture import kernels
 from streamgen.mixture.kernels import MASS, MEAN, PULL, REFERENCE, ROW_WEIGHT, SCATTER, SPHERICAL
+from streamgen.stats.checks.stored import checked_numbers, restore_fields
 from streamgen.stats.density import Density
-from streamgen.stats.density_kernels import FREEDOM, LOG_WEIGHT
 from streamgen.stats.estimate import usable_variance
 from streamgen.stats.fields import Fields
-from streamgen.stats.stored import checked_numbers, restore_fields
-from streamgen.stats.welford import add_row
+from streamgen.stats.kernels.densities import FREEDOM, LOG_WEIGHT
+from streamgen.stats.kernels.welford import add_row
 
 
 class Rows(NamedTuple):

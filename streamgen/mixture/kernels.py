@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from streamgen.core.kernels import Floats, kernel
-from streamgen.stats.density_kernels import (
+from streamgen.stats.kernels.densities import (
     FACTOR,
     FREEDOM,
     LOCATION,
@@ -17,10 +17,10 @@ from streamgen.stats.density_kernels import (
     LOG_WEIGHT,
     measure,
 )
-from streamgen.stats.linalg import cholesky, condition
-from streamgen.stats.logs import log_density, log_sum_exp
-from streamgen.stats.moment_kernels import PIVOT_FLOOR
-from streamgen.stats.welford import add_row
+from streamgen.stats.kernels.linalg import cholesky, condition
+from streamgen.stats.kernels.logs import log_density, log_sum_exp
+from streamgen.stats.kernels.moments import PIVOT_FLOOR
+from streamgen.stats.kernels.welford import add_row
 
 MASS = 0  # Σ responsibility
 PULL = 1  # the same, with each row scaled down by how far out it is; for a Gaussian, MASS

@@ -7,13 +7,13 @@ import numpy as np
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_CELLS
-from streamgen.core.snapshot import checked_array
+from streamgen.core.storage.snapshot import checked_array
 from streamgen.mixture import batch, moves
 from streamgen.mixture.components import Components, Rows, check_size
 from streamgen.mixture.kernels import KEEP
-from streamgen.stats import settings
+from streamgen.stats.checks import settings
+from streamgen.stats.checks.stored import checked_numbers
 from streamgen.stats.fields import Fields
-from streamgen.stats.stored import checked_numbers
 
 # While reviews change nothing, the buffers between them double: up to fewer, if drift is expected.
 _LONGEST_WAIT, _LONGEST_WAIT_IN_DRIFT = 64, 8

@@ -13,7 +13,7 @@ from streamgen.core.limits import MAX_COMPONENTS
 from streamgen.mixture import batch, kernels, moves
 from streamgen.mixture.components import Components, Rows
 from streamgen.mixture.learner import Learner
-from streamgen.stats import inputs, settings
+from streamgen.stats.checks import inputs, settings
 from streamgen.stats.density import Density
 from streamgen.stats.fields import Fields
 from streamgen.stats.model import NumericModel

@@ -17,9 +17,10 @@ from streamgen.core import frames
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
 from streamgen.core.values import read_value
-from streamgen.stats import Counts, Moments, inputs
+from streamgen.stats import Counts, Moments
+from streamgen.stats.checks import inputs
 from streamgen.stats.density import Forecast
-from streamgen.stats.density_kernels import FREEDOM
+from streamgen.stats.kernels.densities import FREEDOM
 from streamgen.stats.model import NOTHING_LEARNED, Model, NumericModel
 
 

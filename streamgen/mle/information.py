@@ -7,8 +7,9 @@ from typing import Any, Self
 from river import base
 
 from streamgen.core.errors import BadInput
-from streamgen.core.snapshot import Storable
-from streamgen.stats import Moments, settings
+from streamgen.core.storage.snapshot import Storable
+from streamgen.stats import Moments
+from streamgen.stats.checks import settings
 from streamgen.stats.model import NOTHING_LEARNED, Model
 
 

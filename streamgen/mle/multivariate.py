@@ -9,9 +9,10 @@ from scipy import linalg
 from streamgen.core.errors import BadInput
 from streamgen.mle.families import VectorData
 from streamgen.mle.information import Comparable
-from streamgen.stats import estimate, settings
+from streamgen.stats import estimate
+from streamgen.stats.checks import settings
+from streamgen.stats.checks.inputs import read_table, read_weight, read_weights
 from streamgen.stats.density import Density
-from streamgen.stats.inputs import read_table, read_weight, read_weights
 from streamgen.stats.running_factor import RunningFactor
 
 

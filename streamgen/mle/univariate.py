@@ -7,10 +7,10 @@ from scipy import special, stats
 
 from streamgen.mle.families import BinaryData, CategoryData, CountData, RealData, log_share
 from streamgen.mle.information import Comparable
-from streamgen.stats import settings
+from streamgen.stats.checks import settings
 from streamgen.stats.density import Forecast
 from streamgen.stats.estimate import usable_variance
-from streamgen.stats.logs import LOG_2PI, log_count
+from streamgen.stats.kernels.logs import LOG_2PI, log_count
 
 
 class Gaussian(RealData, Comparable):

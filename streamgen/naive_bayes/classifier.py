@@ -12,10 +12,11 @@ from streamgen.core import frames
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_CLASSES
-from streamgen.stats import Moments, estimate, inputs
+from streamgen.stats import Moments, estimate
+from streamgen.stats.checks import inputs
 from streamgen.stats.density import Density
 from streamgen.stats.fields import Fields
-from streamgen.stats.logs import log_sum_exp
+from streamgen.stats.kernels.logs import log_sum_exp
 from streamgen.stats.model import NumericModel
 from streamgen.stats.moments import NEVER_LEARNED
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamgen.core.kernels import Floats, kernel
 from streamgen.stats import Counts, Moments
-from streamgen.stats.logs import log_count
+from streamgen.stats.kernels.logs import log_count
 
 # With no smoothing at all, an event could be impossible in every class.
 _LEAST_ALPHA = 1e-10

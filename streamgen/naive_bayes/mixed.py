@@ -11,7 +11,8 @@ from streamgen.core.limits import MAX_FIELDS
 from streamgen.core.values import read_value
 from streamgen.naive_bayes import discrete
 from streamgen.naive_bayes.tallying import TallyingClassifier
-from streamgen.stats import Moments, inputs, settings
+from streamgen.stats import Moments
+from streamgen.stats.checks import inputs, settings
 from streamgen.stats.fields import Fields
 
 

@@ -8,7 +8,7 @@ from river import base
 from streamgen.core.errors import BadInput
 from streamgen.naive_bayes import discrete
 from streamgen.naive_bayes.tallying import TallyingClassifier
-from streamgen.stats import inputs, settings
+from streamgen.stats.checks import inputs, settings
 
 _WORDS = "words"
 

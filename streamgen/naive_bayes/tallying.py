@@ -12,10 +12,11 @@ from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_FIELDS
 from streamgen.naive_bayes import discrete
 from streamgen.naive_bayes.classifier import Classifier
-from streamgen.stats import Counts, settings
+from streamgen.stats import Counts
+from streamgen.stats.checks import settings
 from streamgen.stats.estimate import rule
 from streamgen.stats.fields import Fields
-from streamgen.stats.logs import log_sum_exp
+from streamgen.stats.kernels.logs import log_sum_exp
 from streamgen.stats.moments import NEVER_LEARNED
 
 

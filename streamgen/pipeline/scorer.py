@@ -9,12 +9,12 @@ from pydantic_core import to_json
 
 from streamgen.anomaly import Result
 from streamgen.core.times import format_time
-from streamgen.pipeline.config import PipelineConfig
-from streamgen.pipeline.events import Event, EventDecoder
-from streamgen.pipeline.keys import Claim, Entry, KeyTable
-from streamgen.pipeline.models import model_kind
-from streamgen.pipeline.room import Room
-from streamgen.pipeline.state import StateFile, StoredModel, check_shape, state_shape
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.decoding import Event, EventDecoder
+from streamgen.pipeline.keys.room import Room
+from streamgen.pipeline.keys.table import Claim, Entry, KeyTable
+from streamgen.pipeline.models.kinds import model_kind
+from streamgen.pipeline.state_file import StateFile, StoredModel, check_shape, state_shape
 
 _UNJUDGED = Result(None, 1.0, 0.0, anomalous=False, alert=False, warming_up=True)
 

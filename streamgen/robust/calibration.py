@@ -8,11 +8,11 @@ import numpy as np
 from streamgen.core import structs
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import kernel
-from streamgen.core.snapshot import Storable
+from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array
-from streamgen.robust import tail
+from streamgen.robust.kernels import tail
 from streamgen.robust.stored import check_finite
-from streamgen.stats.inputs import read_number
+from streamgen.stats.checks.inputs import read_number
 
 
 class Tail(Storable):

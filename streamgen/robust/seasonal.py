@@ -9,14 +9,13 @@ from streamgen.core import structs, times
 from streamgen.core.durations import DAY, WEEK
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import kernel, routine
-from streamgen.core.snapshot import Storable
+from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array, Struct
-from streamgen.robust import cycles
-from streamgen.robust.clock import Clock, Tick, events_in, learn_clock, read_clock
-from streamgen.robust.profiles import ORDINARY
-from streamgen.robust.start import FIRST_VALUES, Start, check_start, keep_first, least_scale
-from streamgen.robust.stored import check_finite
-from streamgen.robust.student import (
+from streamgen.robust.kernels import cycles
+from streamgen.robust.kernels.clock import Clock, Tick, events_in, learn_clock, read_clock
+from streamgen.robust.kernels.profiles import ORDINARY
+from streamgen.robust.kernels.start import FIRST_VALUES, Start, check_start, keep_first, least_scale
+from streamgen.robust.kernels.student import (
     ABOVE,
     BELOW,
     HUGE,
@@ -28,7 +27,8 @@ from streamgen.robust.student import (
     pull_on_median,
     start_side,
 )
-from streamgen.stats.inputs import read_number
+from streamgen.robust.stored import check_finite
+from streamgen.stats.checks.inputs import read_number
 
 # Memories: a duration, and the least number of events.
 _LEVEL_TIME, _LEVEL_EVENTS = 2.0 * DAY, 100.0  # slower than the day that it stands on

@@ -9,12 +9,12 @@ import numpy as np
 from streamgen.core import structs
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import kernel
-from streamgen.core.snapshot import Storable
+from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array
-from streamgen.robust.start import Start, check_start, keep_first, least_scale
-from streamgen.robust.student import Student, learn, log_height, quantile, score
-from streamgen.stats import settings
-from streamgen.stats.inputs import read_number, read_weight
+from streamgen.robust.kernels.start import Start, check_start, keep_first, least_scale
+from streamgen.robust.kernels.student import Student, learn, log_height, quantile, score
+from streamgen.stats.checks import settings
+from streamgen.stats.checks.inputs import read_number, read_weight
 
 _MOST_STEPS = 1_000
 #: A value that comes more often in a row is stuck, and would shrink the scale to nothing.

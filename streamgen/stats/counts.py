@@ -9,11 +9,11 @@ import numpy as np
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_CELLS, MAX_COUNTED_VALUES
-from streamgen.core.snapshot import Storable
-from streamgen.stats import settings
-from streamgen.stats.inputs import read_category, read_weight
+from streamgen.core.storage.snapshot import Storable
+from streamgen.stats.checks import settings
+from streamgen.stats.checks.inputs import read_category, read_weight
+from streamgen.stats.checks.stored import checked_numbers
 from streamgen.stats.moments import NEVER_LEARNED, NO_REVERT_WITH_FORGETTING
-from streamgen.stats.stored import checked_numbers
 
 # The first lines of the table; each value has one of those that follow.
 _KEPT, _DROPPED, _FIRST = range(3)

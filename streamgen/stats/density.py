@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamgen.core.kernels import Floats
-from streamgen.stats import density_kernels as kernels
-from streamgen.stats.density_kernels import (
+from streamgen.stats.fields import Fields
+from streamgen.stats.kernels import densities as kernels
+from streamgen.stats.kernels.densities import (
     FACTOR,
     FIELD_FREEDOM,
     FREEDOM,
@@ -17,10 +18,9 @@ from streamgen.stats.density_kernels import (
     LOG_DET,
     LOG_WEIGHT,
 )
-from streamgen.stats.fields import Fields
-from streamgen.stats.linalg import cholesky, condition
-from streamgen.stats.logs import LOG_2PI, log_density
-from streamgen.stats.moment_kernels import PIVOT_FLOOR
+from streamgen.stats.kernels.linalg import cholesky, condition
+from streamgen.stats.kernels.logs import LOG_2PI, log_density
+from streamgen.stats.kernels.moments import PIVOT_FLOOR
 
 
 class Forecast(NamedTuple):

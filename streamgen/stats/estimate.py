@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from streamgen.core.kernels import Floats, kernel, subkernel
-from streamgen.stats import settings
+from streamgen.stats.checks import settings
 from streamgen.stats.density import Density
-from streamgen.stats.density_kernels import (
+from streamgen.stats.kernels.densities import (
     FACTOR,
     FIELD_FREEDOM,
     FREEDOM,
@@ -18,8 +18,8 @@ from streamgen.stats.density_kernels import (
     MUTE,
     evaluate,
 )
-from streamgen.stats.linalg import cholesky
-from streamgen.stats.moment_kernels import MEAN, PIVOT_FLOOR, ROWS, SCATTER, WEIGHT, Table
+from streamgen.stats.kernels.linalg import cholesky
+from streamgen.stats.kernels.moments import MEAN, PIVOT_FLOOR, ROWS, SCATTER, WEIGHT, MomentTable
 from streamgen.stats.moments import Moments
 
 # The default prior is centred on the data, with the weight of PRIOR_WEIGHT rows for the mean, and
@@ -87,7 +87,7 @@ def _varies(variance: float, mean: float) -> bool:
 
 @kernel
 def _evaluate_once(
-    table: Table, totals: Floats, how: Floats, x: Floats, discriminate: bool, shares: Floats
+    table: MomentTable, totals: Floats, how: Floats, x: Floats, discriminate: bool, shares: Floats
 ) -> float:
     head = np.zeros((len(totals), 3))
     body = np.zeros((len(totals), FACTOR + table.shape[1] - SCATTER, len(x)))
@@ -96,7 +96,7 @@ def _evaluate_once(
 
 
 @kernel
-def _estimate(table: Table, totals: Floats, how: Floats, head: Floats, body: Floats) -> None:
+def _estimate(table: MomentTable, totals: Floats, how: Floats, head: Floats, body: Floats) -> None:
     size, total = table.shape[2], 0.0
     pooled, scales, floors = _pool(table), np.empty(size), np.empty(size)
     for g in range(len(totals)):
@@ -127,7 +127,7 @@ def _estimate(table: Table, totals: Floats, how: Floats, head: Floats, body: Flo
 
 
 @kernel
-def _pool(table: Table) -> Floats:
+def _pool(table: MomentTable) -> Floats:
     pooled = np.zeros((_ROWS + 1, table.shape[2]))
     for j in range(table.shape[2]):
         line, total, centre, between = min(SCATTER + j, table.shape[1] - 1), 0.0, 0.0, 0.0
@@ -147,7 +147,7 @@ def _pool(table: Table) -> Floats:
 
 @subkernel
 def _estimate_fields(
-    block: Table, pooled: Floats, how: Floats, part: Floats, scales: Floats
+    block: MomentTable, pooled: Floats, how: Floats, part: Floats, scales: Floats
 ) -> None:
     """Write one group's locations and variances.
 

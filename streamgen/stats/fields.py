@@ -10,7 +10,7 @@ import numpy as np
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats, Ints
 from streamgen.core.limits import MAX_FIELDS, MAX_MAGNITUDE
-from streamgen.stats.inputs import read_event, read_number
+from streamgen.stats.checks.inputs import read_event, read_number
 
 
 class Fields:

@@ -11,10 +11,10 @@ import numpy as np
 from streamgen.core import frames
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
-from streamgen.core.snapshot import Storable
-from streamgen.stats import settings
+from streamgen.core.storage.snapshot import Storable
+from streamgen.stats.checks import settings
+from streamgen.stats.checks.inputs import check_columns, read_event, read_table
 from streamgen.stats.density import Density, Forecast
-from streamgen.stats.inputs import check_columns, read_event, read_table
 
 NOTHING_LEARNED = "the model has learned nothing yet"
 

@@ -9,13 +9,13 @@ import numpy as np
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats, Ints
 from streamgen.core.limits import MAX_CELLS
-from streamgen.core.snapshot import Storable
-from streamgen.stats import moment_kernels as kernels
-from streamgen.stats import settings
+from streamgen.core.storage.snapshot import Storable
+from streamgen.stats.checks import settings
+from streamgen.stats.checks.inputs import read_table, read_weight, read_weights
+from streamgen.stats.checks.stored import checked_numbers, restore_fields
 from streamgen.stats.fields import Fields
-from streamgen.stats.inputs import read_table, read_weight, read_weights
-from streamgen.stats.moment_kernels import IMPUTED, MEAN, SCATTER, WEIGHT, Table
-from streamgen.stats.stored import checked_numbers, restore_fields
+from streamgen.stats.kernels import moments as kernels
+from streamgen.stats.kernels.moments import IMPUTED, MEAN, SCATTER, WEIGHT, MomentTable
 
 NEVER_LEARNED = "cannot revert what was not learned, or with more than its weight"
 NO_REVERT_WITH_FORGETTING = "cannot revert with a half_life: the row's present weight is unknown"
@@ -42,7 +42,7 @@ class Moments(Storable):
         self.keep = settings.fading(half_life)
         self.fields = Fields()
         self.totals = np.zeros(1)
-        self.table: Table = np.zeros(self._shape(1, 0), complex)
+        self.table: MomentTable = np.zeros(self._shape(1, 0), complex)
         #: A place for whatever a model derives from the moments. Every change empties it.
         self.derived: Any = None
 
@@ -180,7 +180,7 @@ class Moments(Storable):
             )
         return shape
 
-    def _arranged(self, fields: Fields, groups: Sequence[int]) -> Table:
+    def _arranged(self, fields: Fields, groups: Sequence[int]) -> MomentTable:
         table = np.zeros(self._shape(len(groups), len(fields)), complex)
         common = Fields(name for name in fields.names if name in self.fields.index)
         new, old = fields.positions(common), self.fields.positions(common)

@@ -7,14 +7,14 @@ import numpy as np
 
 from streamgen.core.kernels import Floats
 from streamgen.stats import estimate
+from streamgen.stats.checks.stored import checked_numbers
 from streamgen.stats.density import Density
-from streamgen.stats.density_kernels import FACTOR, FREEDOM, LOCATION, LOG_DET, LOG_WEIGHT
 from streamgen.stats.estimate import BAYES, DDOF, RIDGE, SHARED, SHRINKAGE
 from streamgen.stats.fields import Fields
-from streamgen.stats.linalg import rank_one_update
-from streamgen.stats.moment_kernels import PIVOT_FLOOR, ROWS
+from streamgen.stats.kernels.densities import FACTOR, FREEDOM, LOCATION, LOG_DET, LOG_WEIGHT
+from streamgen.stats.kernels.linalg import rank_one_update
+from streamgen.stats.kernels.moments import PIVOT_FLOOR, ROWS
 from streamgen.stats.moments import Moments
-from streamgen.stats.stored import checked_numbers
 
 # With fewer fields, refitting costs less than the bookkeeping.
 _WIDE = 48

@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 from streamgen.core.errors import ConfigError
-from streamgen.stats import settings
+from streamgen.stats.checks import settings
 
 
 class Window:

@@ -19,7 +19,7 @@ import streamgen
 from streamgen.anomaly import Calibrator, Detector
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.limits import MAX_FIELDS
-from streamgen.core.packing import pack, unpack
+from streamgen.core.storage.packing import pack, unpack
 from tests.anomaly.streams import clock, noise, series
 
 SHUTTLE = list(datasets.Shuttle().take(3000))

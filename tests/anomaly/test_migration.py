@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import streamgen
 from streamgen.core.errors import SnapshotError
-from streamgen.core.packing import FORMAT_VERSION, pack, unpack
+from streamgen.core.storage.packing import FORMAT_VERSION, pack, unpack
 from tests.stored import released
 from tests.stored.released import AFTER, FAULT
 

@@ -10,7 +10,7 @@ import yaml
 
 from streamgen.cli import main
 from streamgen.core.errors import StreamgenError
-from streamgen.pipeline.models import DetectorKind
+from streamgen.pipeline.models.kinds import DetectorKind
 from streamgen.pipeline.scorer import Scorer
 from tests.cli.test_score import SPIKE, readings, results, save, score, start
 

@@ -1,7 +1,7 @@
 from itertools import islice
 
-from streamgen.cli import demo_events
-from streamgen.pipeline.config import build_config
+from streamgen.cli.demo import events as demo_events
+from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.scorer import Scorer
 
 REASONS = {

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_KEY_LENGTH, MAX_NESTING
-from streamgen.pipeline.config import build_config
+from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.scorer import Scorer
 
 MEMORY, SECONDS = 1 << 30, 30

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from streamgen.cli import app
 from streamgen.core.errors import StreamgenError
-from streamgen.pipeline.config import build_config
+from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.scorer import Scorer
 
 COMMAND = [sys.executable, "-m", "streamgen", "score"]

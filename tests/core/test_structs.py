@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamgen.core.errors import SnapshotError
-from streamgen.core.packing import pack, unpack
+from streamgen.core.storage.packing import pack, unpack
 from streamgen.core.structs import Array, Struct, load, store
 
 

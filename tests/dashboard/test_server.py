@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from streamgen.cli.serving import Feed, file_feed, serve
+from streamgen.cli.runs.serving import Feed, file_feed, serve
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.dashboard.board import Board
 from streamgen.dashboard.page import require_extra

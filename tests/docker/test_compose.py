@@ -12,8 +12,8 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamgen.core.durations import parse_duration
-from streamgen.kafka.session import _FAREWELL_SECONDS
-from streamgen.pipeline.config import MetricsSettings
+from streamgen.kafka.worker.session import _FAREWELL_SECONDS
+from streamgen.pipeline.config.settings import MetricsSettings
 from tests.broker.deployment import STREAMGEN, Worker
 from tests.broker.waiting import wait_for
 from tests.dashboard.support import get, serving

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 from streamgen.cli import app
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.errors import StreamgenError
-from streamgen.kafka import session
-from streamgen.kafka.worker import run_worker
+from streamgen.kafka.worker import session
+from streamgen.kafka.worker.run import run_worker
 from streamgen.pipeline.scorer import Scorer, encode_result
 from tests.broker.deployment import by_key
 from tests.broker.waiting import PATIENCE, wait_for

@@ -2,12 +2,12 @@
 
 import json
 
-from streamgen.kafka.layout import Layout
-from streamgen.kafka.names import topic_names
-from streamgen.kafka.outgoing import Outgoing
-from streamgen.kafka.shard import Shard
-from streamgen.kafka.stored import StoredPartition
-from streamgen.pipeline.config import build_config
+from streamgen.kafka.records.outgoing import Outgoing
+from streamgen.kafka.state.shard import Shard
+from streamgen.kafka.state.snapshots import StoredPartition
+from streamgen.kafka.topics.names import topic_names
+from streamgen.kafka.topics.survey import Topology
+from streamgen.pipeline.config.settings import build_config
 from tests.broker.traffic import BY_PUMP
 
 KAFKA = {"bootstrap_servers": "unused", "input": "in", "output": "out", "input_is_keyed": True}
@@ -21,12 +21,12 @@ class Simulation:
         self.config = build_config(self._settings)
         names = topic_names(self.config)
         counts, limits = (dict.fromkeys(names.written, size) for size in (1, value_limit))
-        self.layout = Layout(names, counts, limits, can_replay=True)
+        self.topology = Topology(names, counts, limits, can_replay=True)
         self.records, self.written = [], {topic: [] for topic in names.written}
         self.shard = Shard(self.config, 0, 1)
 
     def commit(self, events, save=lambda shard: None, key=None):
-        outgoing, start = Outgoing(self.layout), len(self.records)
+        outgoing, start = Outgoing(self.topology), len(self.records)
         values = enumerate((json.dumps(event).encode() for event in events), start)
         self.records += [(offset, key, value, 0, None) for offset, value in values]
         self.shard.process(self.records[start:], outgoing)
@@ -56,7 +56,7 @@ class Simulation:
         assert len(self.shard.scorer.table.entries) == head.keys
         for must_commit in self.shard.adopt() if self.shard.is_outdated else ():
             if must_commit:
-                self._write(Outgoing(self.layout))
+                self._write(Outgoing(self.topology))
 
     def compacted_state(self):
         return {key: value for key, value in dict(self.written["p-state"]).items() if value}

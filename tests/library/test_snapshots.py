@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import streamgen
 from streamgen.core.errors import BadInput, SnapshotError
-from streamgen.core.packing import FORMAT_VERSION, pack, unpack
+from streamgen.core.storage.packing import FORMAT_VERSION, pack, unpack
 from tests.library import zoo
 
 FIXTURES = Path(__file__).parent / "fixtures"

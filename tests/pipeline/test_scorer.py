@@ -7,8 +7,8 @@ import pytest
 
 from streamgen.anomaly import Detector
 from streamgen.core.errors import ConfigError, SnapshotError
-from streamgen.core.packing import pack, unpack
-from streamgen.pipeline.config import build_config
+from streamgen.core.storage.packing import pack, unpack
+from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.scorer import Scorer, encode_result
 from tests.broker.traffic import BY_PUMP, readings
 from tests.stored.continued import VERSIONS, assert_goes_on_alike, next_events

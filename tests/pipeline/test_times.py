@@ -9,9 +9,9 @@ import pytest
 
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.files import EventFile
-from streamgen.kafka.replay import keyed_record
-from streamgen.pipeline.config import build_config
-from streamgen.pipeline.events import EventDecoder, parse_record
+from streamgen.kafka.admin.replay import keyed_record
+from streamgen.pipeline.config.settings import build_config
+from streamgen.pipeline.events.decoding import EventDecoder, parse_record
 
 MONDAY, HOUR = 1_736_121_600, 3_600
 

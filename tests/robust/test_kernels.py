@@ -10,7 +10,17 @@ from numba import njit
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from streamgen.robust import clock, counts, cycles, joint, profiles, ranks, states, student, tail
+from streamgen.robust.kernels import (
+    clock,
+    counts,
+    cycles,
+    joint,
+    profiles,
+    ranks,
+    states,
+    student,
+    tail,
+)
 
 
 def record(struct):

@@ -15,8 +15,8 @@ import streamgen
 from streamgen import robust
 from streamgen.core.durations import DAY, HOUR
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
-from streamgen.core.packing import pack, unpack
-from streamgen.pipeline.config import build_config
+from streamgen.core.storage.packing import pack, unpack
+from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.scorer import Scorer
 from tests.library.test_snapshots import places, replaced
 

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from streamgen.stats import linalg, logs, welford
+from streamgen.stats.kernels import linalg, logs, welford
 
 ROWS = np.random.default_rng(0).normal(size=(50, 5)) @ np.random.default_rng(1).normal(size=(5, 5))
 COVARIANCE = np.cov(ROWS.T)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import streamgen
 from streamgen import mle, stats
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.stats import extended
+from streamgen.stats.kernels import extended
 
 numbers = st.floats(1e-30, 1e30)
 

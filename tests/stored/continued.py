@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamgen.core.packing import FORMAT_VERSION
+from streamgen.core.storage.packing import FORMAT_VERSION
 from tests.broker.traffic import readings
 
 VERSIONS = range(1, FORMAT_VERSION + 1)

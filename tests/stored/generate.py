@@ -6,11 +6,11 @@ Run `python -m tests.stored.generate` only for a format that has not been releas
 import json
 from pathlib import Path
 
-from streamgen.core.packing import FORMAT_VERSION, pack
+from streamgen.core.storage.packing import FORMAT_VERSION, pack
 from streamgen.kafka.clients.interface import Partition
-from streamgen.kafka.forwarder import Forwarder
-from streamgen.kafka.outgoing import Outgoing
-from streamgen.pipeline.config import build_config
+from streamgen.kafka.records.outgoing import Outgoing
+from streamgen.kafka.repartition.forwarder import Forwarder
+from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.scorer import Scorer
 from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.simulation import KAFKA, Simulation, save_all

@@ -8,12 +8,12 @@ remembered for some days, so that a return to it is a recovery.
 import math
 
 from streamgen.anomaly.engine.evidence import Episode
-from streamgen.anomaly.engine.fit import seed
-from streamgen.anomaly.engine.predict import PROOF, SEEDS, Prediction, Predictor
+from streamgen.anomaly.engine.predictors.fit import seed
+from streamgen.anomaly.engine.predictors.predict import PROOF, SEEDS, Prediction, Predictor
 from streamgen.core.durations import HOUR
 from streamgen.core.kernels import routine
-from streamgen.robust.clock import Tick, events_in
-from streamgen.robust.student import ABOVE, BELOW, WINSOR, clip, start_side
+from streamgen.robust.kernels.clock import Tick, events_in
+from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, start_side
 
 #: Surprise is -ln p, in nats. From p = 0.0001 on, an event is an outlier to the learners, whatever
 #: threshold the user sets: so a threshold never changes what is learned.

@@ -5,9 +5,9 @@ from typing import Any
 
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.describe import amount_range, count_range
-from streamgen.anomaly.engine.fit import level_memory
 from streamgen.anomaly.engine.judge import local_time
-from streamgen.anomaly.engine.predict import (
+from streamgen.anomaly.engine.predictors.fit import level_memory
+from streamgen.anomaly.engine.predictors.predict import (
     PROOF,
     Predictor,
     count_mean,
@@ -17,10 +17,10 @@ from streamgen.anomaly.engine.predict import (
 )
 from streamgen.core.kernels import Floats, kernel, routine
 from streamgen.core.structs import Array
-from streamgen.robust.clock import Tick, read_clock
-from streamgen.robust.cycles import read_cycles
-from streamgen.robust.states import STATES, share
-from streamgen.robust.student import gain, quantile
+from streamgen.robust.kernels.clock import Tick, read_clock
+from streamgen.robust.kernels.cycles import read_cycles
+from streamgen.robust.kernels.states import STATES, share
+from streamgen.robust.kernels.student import gain, quantile
 
 
 @kernel

@@ -8,8 +8,8 @@ import math
 from streamgen.anomaly.engine import evidence, trends
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.evidence import Findings, Subject
-from streamgen.anomaly.engine.fields import unit_of
-from streamgen.anomaly.engine.predict import (
+from streamgen.anomaly.engine.predictors.fields import unit_of
+from streamgen.anomaly.engine.predictors.predict import (
     DEPTH,
     IN_LOGS,
     Regime,
@@ -20,10 +20,10 @@ from streamgen.anomaly.engine.predict import (
 from streamgen.anomaly.engine.state import Range
 from streamgen.core.kernels import routine, subkernel
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.clock import Tick
-from streamgen.robust.states import MAIN
-from streamgen.robust.student import ABOVE, BELOW, Side, Student, quantile
-from streamgen.robust.tail import calibrated
+from streamgen.robust.kernels.clock import Tick
+from streamgen.robust.kernels.states import MAIN
+from streamgen.robust.kernels.student import ABOVE, BELOW, Side, Student, quantile
+from streamgen.robust.kernels.tail import calibrated
 
 #: A range holds the values whose p-value alone would be above 0.0001.
 ORDINARY_Z = 3.89

@@ -9,8 +9,8 @@ from typing import Annotated, NamedTuple
 
 from streamgen.core.kernels import routine
 from streamgen.core.structs import Array, Struct
-from streamgen.robust import student
-from streamgen.robust.student import Student, surprise_of
+from streamgen.robust.kernels import student
+from streamgen.robust.kernels.student import Student, surprise_of
 
 
 class Test(NamedTuple):

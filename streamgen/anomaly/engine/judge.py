@@ -2,25 +2,26 @@
 
 import math
 
-from streamgen.anomaly.engine import evidence, neighbours, trends
+from streamgen.anomaly.engine import evidence, trends
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.categories import (
+from streamgen.anomaly.engine.evidence import Findings, Subject, measure, note
+from streamgen.anomaly.engine.predictors import neighbours
+from streamgen.anomaly.engine.predictors.categories import (
     LEVELS,
     context_scale,
     predict_category,
     predict_pairs,
 )
-from streamgen.anomaly.engine.evidence import Findings, Subject, measure, note
-from streamgen.anomaly.engine.fields import extreme_surprise, read_signal, unit_of
-from streamgen.anomaly.engine.fit import habit_memory, stride, thinning
-from streamgen.anomaly.engine.predict import SEEDS, USUAL_Z, least_scale, predict
+from streamgen.anomaly.engine.predictors.fields import extreme_surprise, read_signal, unit_of
+from streamgen.anomaly.engine.predictors.fit import habit_memory, stride, thinning
+from streamgen.anomaly.engine.predictors.predict import SEEDS, USUAL_Z, least_scale, predict
 from streamgen.core.kernels import Floats, routine, subkernel
-from streamgen.robust import joint
-from streamgen.robust.clock import Tick, read_clock
-from streamgen.robust.cycles import read_cycles
-from streamgen.robust.states import MAIN, log_add, share
-from streamgen.robust.student import HUGE, WINSOR, clip
-from streamgen.robust.tail import calibrated
+from streamgen.robust.kernels import joint
+from streamgen.robust.kernels.clock import Tick, read_clock
+from streamgen.robust.kernels.cycles import read_cycles
+from streamgen.robust.kernels.states import MAIN, log_add, share
+from streamgen.robust.kernels.student import HUGE, WINSOR, clip
+from streamgen.robust.kernels.tail import calibrated
 
 #: Of the distances field by field, jointly and to sampled events.
 VIEW_WEIGHTS = (1.0, 0.35, 1.5)

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from streamgen.anomaly.engine import adapt, categories, evidence, fields, trends
+from streamgen.anomaly.engine import adapt, evidence, trends
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.adapt import OUTLIER
 from streamgen.anomaly.engine.evidence import Findings, Subject
-from streamgen.anomaly.engine.fit import (
+from streamgen.anomaly.engine.predictors import categories, fields
+from streamgen.anomaly.engine.predictors.fit import (
     caution,
     fit,
     habit_memory,
@@ -17,14 +18,20 @@ from streamgen.anomaly.engine.fit import (
     seed,
     stride,
 )
-from streamgen.anomaly.engine.neighbours import EXAMPLES, choose_example
-from streamgen.anomaly.engine.predict import SEEDS, USUAL_Z, Predictor, least_scale, persistence
+from streamgen.anomaly.engine.predictors.neighbours import EXAMPLES, choose_example
+from streamgen.anomaly.engine.predictors.predict import (
+    SEEDS,
+    USUAL_Z,
+    Predictor,
+    least_scale,
+    persistence,
+)
 from streamgen.core.kernels import Floats, routine, subkernel
-from streamgen.robust import joint, states
-from streamgen.robust.clock import Tick, learn_clock
-from streamgen.robust.cycles import Cycles, Outcome, forget_errors, learn_cycles, rebase
-from streamgen.robust.student import ABOVE, BELOW, WINSOR, clip, gain
-from streamgen.robust.tail import calibrated, learn_tail
+from streamgen.robust.kernels import joint, states
+from streamgen.robust.kernels.clock import Tick, learn_clock
+from streamgen.robust.kernels.cycles import Cycles, Outcome, forget_errors, learn_cycles, rebase
+from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain
+from streamgen.robust.kernels.tail import calibrated, learn_tail
 
 #: Warm-up ends when every field has had this many independent values, or after so many events.
 _ENOUGH, WARM_UP = 24.0, 150

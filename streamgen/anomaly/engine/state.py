@@ -11,19 +11,25 @@ import numpy as np
 from numba import carray
 from numpy.typing import NDArray
 
-from streamgen.anomaly.engine.categories import LEVELS, RELATED, Category, Choice, Context
 from streamgen.anomaly.engine.evidence import Findings, Subject
-from streamgen.anomaly.engine.fields import Field, Signal
-from streamgen.anomaly.engine.neighbours import Examples, Neighbours
-from streamgen.anomaly.engine.predict import Prediction, Predictor
+from streamgen.anomaly.engine.predictors.categories import (
+    LEVELS,
+    RELATED,
+    Category,
+    Choice,
+    Context,
+)
+from streamgen.anomaly.engine.predictors.fields import Field, Signal
+from streamgen.anomaly.engine.predictors.neighbours import Examples, Neighbours
+from streamgen.anomaly.engine.predictors.predict import Prediction, Predictor
 from streamgen.anomaly.engine.trends import Averages, Sequence
 from streamgen.core import structs
 from streamgen.core.kernels import Floats, kernel, pointer
 from streamgen.core.structs import Array, Struct
-from streamgen.robust import joint
-from streamgen.robust.clock import Clock, Tick
-from streamgen.robust.cycles import Cycles, Season
-from streamgen.robust.tail import Tail
+from streamgen.robust.kernels import joint
+from streamgen.robust.kernels.clock import Clock, Tick
+from streamgen.robust.kernels.cycles import Cycles, Season
+from streamgen.robust.kernels.tail import Tail
 
 JOINT_FIELDS = 256  # later fields are modelled one by one
 
@@ -129,7 +135,7 @@ _KINDS: tuple[np.dtype[Any], ...] = (
 )  # fmt: skip
 
 
-class Layout:
+class BlockLayout:
     """Where the arrays lie in the block of a key with room for so many fields."""
 
     def __init__(self, numbers: int, categories: int, timed: bool) -> None:
@@ -172,7 +178,7 @@ class Layout:
         shape, kind, offset = self._places[name]
         return np.ndarray(shape, kind, buffer=block, offset=offset)
 
-    def grow(self, smaller: "Layout", old_block: NDArray[np.int32]) -> NDArray[np.int32]:
+    def grow(self, smaller: "BlockLayout", old_block: NDArray[np.int32]) -> NDArray[np.int32]:
         """Return a block that holds what one with room for fewer fields has learned."""
         block = self.new_block()
         for name in LEARNED:

@@ -8,9 +8,9 @@ from streamgen.anomaly.engine.evidence import Findings, Subject, learn_run, meas
 from streamgen.core.durations import MINUTE
 from streamgen.core.kernels import routine
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.clock import Tick, events_in
-from streamgen.robust.states import HABIT
-from streamgen.robust.student import WINSOR, clip
+from streamgen.robust.kernels.clock import Tick, events_in
+from streamgen.robust.kernels.states import HABIT
+from streamgen.robust.kernels.student import WINSOR, clip
 
 # The averages' spans: a duration, and the least number of events.
 _SHORT_TIME, _SHORT_EVENTS = 10.0, 5.0

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgen.anomaly.columns import Columns
+from streamgen.anomaly.driver.columns import Columns
 from streamgen.anomaly.engine import evidence
 from streamgen.anomaly.engine.learn import WARM_UP
 from streamgen.anomaly.engine.state import LEARNED

@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from streamgen.anomaly import verdicts
 from streamgen.anomaly.engine import evidence, step
-from streamgen.anomaly.engine.fields import SIGMAS
-from streamgen.anomaly.engine.predict import SEEDS
-from streamgen.anomaly.engine.state import Layout
+from streamgen.anomaly.engine.predictors.fields import SIGMAS
+from streamgen.anomaly.engine.predictors.predict import SEEDS
+from streamgen.anomaly.engine.state import BlockLayout
 from streamgen.anomaly.migration import layout_v1 as v1
 from streamgen.core.durations import DAY, HOUR
 from streamgen.core.kernels import Floats
-from streamgen.robust import profiles
-from streamgen.robust.profiles import CYCLES, DAILY, SLOTS, STARTS
-from streamgen.robust.states import HABIT
-from streamgen.robust.student import PRIOR_SHAPE
+from streamgen.robust.kernels import profiles
+from streamgen.robust.kernels.profiles import CYCLES, DAILY, SLOTS, STARTS
+from streamgen.robust.kernels.states import HABIT
+from streamgen.robust.kernels.student import PRIOR_SHAPE
 
-_ONE_RECORD = Layout(1, 0, timed=False)
+_ONE_RECORD = BlockLayout(1, 0, timed=False)
 # What was converted counts as at most so many values, so that later ones soon correct it.
 _WORTH = 500.0
 _ANCHOR_Z = 3.0  # about where the lowest of a statistic's kept peaks lay

@@ -2,7 +2,7 @@
 
 from streamgen.core.errors import missing_extra
 from streamgen.kafka.clients.interface import Client
-from streamgen.pipeline.kafka_settings import KafkaSettings
+from streamgen.pipeline.config.kafka import KafkaSettings
 
 
 def connect(settings: KafkaSettings) -> Client:

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients.interface import Interrupted, Refused
-from streamgen.pipeline.config_sources import variable
-from streamgen.pipeline.kafka_settings import KafkaSettings
+from streamgen.pipeline.config.kafka import KafkaSettings
+from streamgen.pipeline.config.sources import variable
 
 _T = TypeVar("_T")
 _CLOSING_SECONDS = 3.0

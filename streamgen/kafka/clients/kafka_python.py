@@ -46,7 +46,7 @@ from streamgen.kafka.clients.interface import (
     Refused,
     SettingRefused,
 )
-from streamgen.pipeline.kafka_settings import KafkaSettings
+from streamgen.pipeline.config.kafka import KafkaSettings
 
 _T = TypeVar("_T")
 _KINDS = (KafkaAdminClient, KafkaConsumer, KafkaProducer)

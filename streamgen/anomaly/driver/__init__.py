@@ -1,0 +1,1 @@
+"""The Python side of the engine: events in, arrays kept."""

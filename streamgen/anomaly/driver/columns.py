@@ -1,0 +1,116 @@
+"""From an event's dict to the row of numbers that the engine reads."""
+
+import functools
+import math
+import struct
+import zlib
+from collections.abc import Callable, Container, Hashable, Mapping
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from streamgen.anomaly.engine.state import FIRST_FIELD, BlockLayout
+from streamgen.core.errors import BadInput
+from streamgen.core.limits import MAX_FIELDS
+from streamgen.core.values import SCALARS, flatten, read_value
+
+_PLAIN = frozenset({float, int, np.float64, np.float32, np.int64})
+_SCALAR = _PLAIN | SCALARS
+
+Names = tuple[Hashable, ...]
+Values = dict[Hashable, float | str]
+
+
+class Columns:
+    """A set of fields, each with its place in a row. It never changes, so keys can share it.
+
+    A field that holds both numbers and text has a place among each kind.
+    """
+
+    def __init__(self, time: Hashable | None, numbers: Names, categories: Names) -> None:
+        if len({*numbers, *categories}) > MAX_FIELDS:
+            raise BadInput(
+                f"a key may have {MAX_FIELDS:,} fields over its life, and this event brings more; "
+                "ignore the fields whose names keep changing"
+            )
+        self.time, self.numbers, self.categories = time, numbers, categories
+        room = _room(len(numbers)), _room(len(categories))
+        self.layout = BlockLayout(*room, timed=time is not None)
+        self.width = FIRST_FIELD + sum(room)
+        self.number_at = {name: FIRST_FIELD + j for j, name in enumerate(numbers)}
+        self._category_at = {name: FIRST_FIELD + room[0] + c for c, name in enumerate(categories)}
+        if (len(self.number_at), len(self._category_at)) != (len(numbers), len(categories)):
+            raise BadInput("a field is named twice")
+        self._pack = struct.Struct(f"{self.width}d").pack
+        self._spare = (math.nan,) * (self.width - FIRST_FIELD - len(numbers))
+        self._all_numbers = _getter(numbers)
+
+    @staticmethod
+    @functools.lru_cache(maxsize=64)
+    def of(time: Hashable | None, numbers: Names = (), categories: Names = ()) -> "Columns":
+        return Columns(time, numbers, categories)
+
+    def with_fields_of(self, values: Values) -> "Columns":
+        """Add a place for each new field, in an order that does not depend on the event's."""
+        names = sorted(flatten(values), key=repr)  # which also checks the limits on names
+        numbers = [n for n in names if isinstance(values[n], float) and n not in self.number_at]
+        texts = [n for n in names if isinstance(values[n], str) and n not in self._category_at]
+        return Columns.of(self.time, (*self.numbers, *numbers), (*self.categories, *texts))
+
+    def pack_plain(self, x: Mapping[Any, Any], time: float, offset: float) -> bytes | None:
+        """Return the row of an event that has just the known numeric fields, or else None."""
+        if type(x) is not dict or len(x) - (self.time in x) != len(self.numbers):
+            return None
+        try:
+            values = self._all_numbers(x)
+            if _PLAIN.issuperset(map(type, values)):
+                return self._pack(time, offset, *values, *self._spare)
+        except (KeyError, struct.error):
+            pass
+        return None
+
+    def read(self, x: Mapping[Any, Any], identifiers: Callable[[], Container[Hashable]]) -> Values:
+        """Return the values of any event, without the missing ones."""
+        if type(x) is not dict and not isinstance(x, Mapping):
+            raise BadInput(f"an event is a dict of fields, not a {type(x).__name__}")
+        values: Values = {}
+        known = len(x) <= len(self.numbers) + len(self.categories) + 1
+        flat = x if known and _SCALAR.issuperset(map(type, x.values())) else flatten(x)
+        for name, raw in flat.items():
+            value = read_value(raw)
+            if value is None or name == self.time:
+                continue
+            if type(raw) is str and type(value) is float and name in self._category_at:
+                # Now and then a hexadecimal identifier spells a number.
+                value = raw if name in identifiers() else value
+            values[name] = value
+        return values
+
+    def pack(self, values: Values, time: float, offset: float) -> tuple[bytes, bool]:
+        """Return the row of `values`, and whether every one of them has a place in it."""
+        row, complete = [time, offset, *[math.nan] * (self.width - FIRST_FIELD)], True
+        for name, value in values.items():
+            at = (self.number_at if type(value) is float else self._category_at).get(name)
+            if at is None:
+                complete = False
+            else:
+                row[at] = code_of(value) if isinstance(value, str) else value
+        return self._pack(*row), complete
+
+
+def code_of(text: str) -> int:
+    """Return the number by which the engine knows a category."""
+    return zlib.crc32(text.encode(errors="surrogatepass"))
+
+
+def _room(fields: int) -> int:
+    """Round a large number of fields up, so that adding them one by one copies little."""
+    step = 1 << max(fields.bit_length() - 5, 0)
+    return -(-fields // step) * step
+
+
+def _getter(names: Names) -> Callable[[Any], Any]:
+    if len(names) > 1:
+        return itemgetter(*names)
+    return (lambda x: (x[names[0]],)) if names else (lambda x: ())

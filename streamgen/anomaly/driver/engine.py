@@ -1,0 +1,226 @@
+"""One detector's engine, driven from Python: events in, arrays kept, snapshots out."""
+
+import array
+import math
+from collections.abc import Collection, Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import zstandard
+from numpy.typing import NDArray
+
+from streamgen.anomaly.driver.columns import Columns, Values, code_of
+from streamgen.anomaly.engine import step
+from streamgen.anomaly.engine.ahead import forecast_signal
+from streamgen.anomaly.engine.describe import Finding
+from streamgen.anomaly.engine.evidence import TESTS
+from streamgen.anomaly.engine.predictors.categories import SLOTS
+from streamgen.anomaly.engine.predictors.predict import SEEDS
+from streamgen.anomaly.engine.state import FIRST_FIELD, Range
+from streamgen.core.kernels import Floats
+
+_IDENTIFIER_NOVELTY = 0.25  # a field is an identifier if this share of its values is new
+_LABEL_LENGTH, _LABELLED_FIELDS = 80, 256  # so that no snapshot can pass its limit
+_NO_VALUES: Values = {}
+_NO_BLOCK: NDArray[np.int32] = np.zeros(0, np.int32)
+_NO_RANGES = np.zeros((0, 3))
+
+
+class Engine:
+    """The likelihood and surprise of events.
+
+    `load` an event, `judge` it any number of times, and `learn` it. `verdict` then holds its
+    surprise, its log-likelihood and the threshold that `rule` gives.
+    """
+
+    def __init__(self, time: Hashable | None, rule: Floats) -> None:
+        self.rule = rule
+        self.values = _NO_VALUES
+        #: For each categorical field, the text behind its codes.
+        self.labels: list[dict[int, str]] = []
+        self.verdict = array.array("d", [0.0] * step.VERDICT)  # far quicker to read than its view
+        self._out: Floats = np.ndarray((1, step.VERDICT), buffer=self.verdict)
+        self._judged: bytes | None = None  # the row that the block's notes describe
+        self._resting, self._row_bytes = b"", bytearray()
+        self._block = _NO_BLOCK
+        #: `[value, low, high]` for each numeric field of the event last judged alone.
+        self.ranges: Floats = _NO_RANGES
+        columns = Columns.of(time)
+        self._move(columns, columns.layout.new_block())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the event at hand is a flat dict of the known numeric fields."""
+        return self.values is _NO_VALUES
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether the event at hand has been judged, and not yet learned."""
+        return self._judged is not None
+
+    def rest(self) -> None:
+        """Compress the block until it is next needed. A young key's is nearly all zeros."""
+        if not self._resting:
+            self._resting = zstandard.compress(self._block.data, 1)
+            self._resting = bytes(memoryview(self._resting))  # without the compressor's spare room
+            self._block, self.ranges = _NO_BLOCK, _NO_RANGES
+
+    def load(self, x: Mapping[Any, Any], time: float, offset: float) -> None:
+        """Make `x` the event at hand. If it is the one already judged, that work is kept."""
+        if self._resting:
+            self._wake()
+        row = self.columns.pack_plain(x, time, offset)
+        if row is None:
+            self.values = self.columns.read(x, self._identifiers)
+            row, self._complete = self.columns.pack(self.values, time, offset)
+        else:
+            self.values, self._complete = _NO_VALUES, True
+        if row != self._judged:
+            self._row_bytes[:], self._judged = row, None
+        self._loaded = row
+
+    def judge(self, muted: Collection[int] = ()) -> None:
+        """Judge the event at hand, with some numeric fields left out."""
+        if muted:
+            flags = self.array("findings")["is_muted"]
+            flags[list(muted)] = True
+            step.advance(self._block, self.row, self._out, self.rule, False, step.JUDGE)
+            flags[:], self._judged = False, None
+        else:
+            is_judged, self._judged = self._judged is not None, self._loaded
+            step.advance(self._block, self.row, self._out, self.rule, is_judged, step.JUDGE)
+
+    def learn_ordinary(self) -> bool:
+        """Judge and learn in one call, unless the event has a new field or is anomalous."""
+        if not self._complete:
+            return False
+        is_judged = self._judged is not None
+        if not step.advance(
+            self._block, self.row, self._out, self.rule, is_judged, step.LEARN_ORDINARY
+        ):
+            self._judged = self._loaded
+            return False
+        self._judged = None
+        if self.labels:
+            self._learn_labels()
+        return True
+
+    def learn(self) -> None:
+        """Learn any event."""
+        if not self._complete:
+            time, offset = self.row[0, :FIRST_FIELD]
+            old, columns = self.columns.layout, self.columns.with_fields_of(self.values)
+            same_room = columns.width == self.columns.width
+            self._move(columns, self._block if same_room else columns.layout.grow(old, self._block))
+            self._loaded, _ = columns.pack(self.values, time, offset)
+            self._row_bytes[:] = self._loaded
+        is_judged, self._judged = self._judged is not None, None
+        step.advance(self._block, self.row, self._out, self.rule, is_judged, step.LEARN)
+        self._learn_labels()
+
+    def learn_ordinary_rows(self, rows: Floats, out: Floats) -> int:
+        """Judge and learn rows into `out` until one is anomalous, and count those learned."""
+        self._judged = None
+        return step.advance(self._wake(), rows, out, self.rule, False, step.LEARN_ORDINARY)
+
+    def findings(self, least: float) -> list[Any]:
+        """Describe the tests of the event just judged, as `describe.list_findings` does."""
+        rows = np.empty(self.columns.layout.subjects * TESTS, Finding.dtype)
+        return list(rows[: step.describe(self._block, rows, least)].tolist())
+
+    def forecast(self, j: int, times: Floats, z: float) -> Floats:
+        """Return field j's expected signal, low and high, for each row of a time and an offset."""
+        spans, self._judged = np.zeros(len(times), Range.dtype), None
+        forecast_signal(self._wake(), j, times, z, spans)
+        return spans.view(np.float64).reshape(-1, 3)
+
+    def value_at(self, place: int) -> float:
+        """Return a number of the event at hand, or a category's code."""
+        return float(self.row[0, FIRST_FIELD + place])
+
+    def time_and_age(self, untimed: float) -> tuple[float, float]:
+        """Return the event's time and the model's age. Without a clock, both are `untimed`."""
+        if self.columns.time is None:
+            return untimed, untimed
+        clock, tick = self.array("key")["clock"].item(), self.array("notes")["tick"].item()
+        (time, _, pace, _, events), is_believed = clock, tick[-1]
+        if not pace:
+            return untimed, untimed
+        return tick[0] if is_believed and tick[0] == tick[0] else time, events * pace
+
+    def field_kinds(self) -> dict[Hashable, str]:
+        identifiers = self._identifiers()
+        kinds = {
+            n: "identifier" if n in identifiers else "category" for n in self.columns.categories
+        }
+        for name, field in zip(self.columns.numbers, self.array("numbers")["field"], strict=False):
+            if field["is_ignored"]:
+                kinds[name] = "identifier"
+            elif name not in identifiers:
+                kinds[name] = "running total" if field["is_total"] else "number"
+        return kinds
+
+    def dump(self) -> dict[str, Any]:
+        is_resting = bool(self._resting)
+        stored = {
+            "numbers": self.columns.numbers,
+            "categories": self.columns.categories,
+            "labels": [self._counted_labels(c) for c in range(len(self.labels))],
+            "arrays": self.columns.layout.dump(self._wake()),
+        }
+        if is_resting:
+            self.rest()
+        return stored
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        columns = Columns.of(self.columns.time, stored["numbers"], stored["categories"])
+        self.labels = [
+            {int(code): str(text) for code, text in labels.items()}
+            for labels, _ in zip(stored["labels"], columns.categories, strict=True)
+        ]
+        self._move(columns, columns.layout.restore(stored["arrays"]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy and pickle as a snapshot does, since the arrays share their memory."""
+        return Engine, (self.columns.time, self.rule), self.dump()
+
+    __setstate__ = restore
+
+    def array(self, name: str) -> NDArray[Any]:
+        """Return one of the arrays of `engine.state.State`."""
+        return self.columns.layout.array(self._wake(), name)
+
+    def _wake(self) -> NDArray[np.int32]:
+        if self._resting:
+            self._hold(np.frombuffer(zstandard.decompress(self._resting), np.int32).copy())
+        return self._block
+
+    def _hold(self, block: NDArray[np.int32]) -> None:
+        self._block, self._resting = block, b""
+        self.ranges = self.array("ranges").view(np.float64).reshape(-1, 3)
+
+    def _move(self, columns: Columns, block: NDArray[np.int32]) -> None:
+        self.columns, self._judged = columns, None
+        self._hold(block)
+        self.labels += [{} for _ in columns.categories[len(self.labels) :]]
+        self.ranges[:] = math.nan
+        self._row_bytes = bytearray(8 * columns.width)
+        self.row: Floats = np.ndarray((1, columns.width), buffer=self._row_bytes)
+        self._loaded, self._complete = b"", True
+
+    def _identifiers(self) -> set[Hashable]:
+        tallies = self.array("categories")
+        novel = (tallies["count"] >= SEEDS) & (tallies["novelty"] > _IDENTIFIER_NOVELTY)
+        return {name for name, new in zip(self.columns.categories, novel, strict=False) if new}
+
+    def _learn_labels(self) -> None:
+        """Keep the text of the event's categories, for as long as the engine counts their codes."""
+        for c, name in enumerate(self.columns.categories[:_LABELLED_FIELDS]):
+            if isinstance(text := self.values.get(name), str):
+                self.labels[c][code_of(text)] = text[:_LABEL_LENGTH]
+                if len(self.labels[c]) > 2 * SLOTS:
+                    self.labels[c] = self._counted_labels(c)
+
+    def _counted_labels(self, c: int) -> dict[int, str]:
+        codes = set(self.array("categories")[c]["codes"].tolist())
+        return {code: text for code, text in sorted(self.labels[c].items()) if code in codes}

@@ -1,0 +1,1 @@
+"""Each kind of field's predictive distribution."""

@@ -1,0 +1,75 @@
+"""`streamgen run`, `check` and `replay`."""
+
+import gc
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamgen.cli.commands import options
+
+PipelineFile = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline's YAML file.")]
+
+
+def run(
+    pipeline: PipelineFile,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Log the Kafka client's own messages too.")
+    ] = False,
+) -> None:
+    """Score a Kafka topic, exactly once. Start more copies to share the work."""
+    stopping = threading.Event()
+
+    def stop(number: int, _: object) -> None:
+        stopping.set()
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.monitoring.logs import start_logging
+    from streamgen.kafka.worker.run import run_worker
+
+    # A batch holds many small objects at once; at Python's default, each would set off collections.
+    gc.set_threshold(200_000)
+    with secretive_pipeline(pipeline) as config:
+        start_logging(config, verbose)
+        run_worker(config, stopping)
+
+
+def check(pipeline: PipelineFile) -> None:
+    """Check a pipeline against its broker, topics, latest events and state. Changes nothing."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.admin.checkup import check_pipeline
+
+    with secretive_pipeline(pipeline) as config:
+        for finding in check_pipeline(config):
+            print(finding, flush=True)
+
+
+def replay(
+    pipeline: PipelineFile,
+    file: options.EventFile,
+    rate: Annotated[
+        float | None, typer.Option(min=1e-6, help="Events a second. By default, no limit.")
+    ] = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD", help="The field to key records by, if not events.key."),
+    ] = None,
+    partitions: Annotated[int, typer.Option(min=1, help="For a topic that must be created.")] = 1,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    time_format: options.TimeFormat = None,
+) -> None:
+    """Send a file's events to a pipeline's input topic."""
+    from streamgen.cli.runs.replay_file import replay_file
+    from streamgen.files import ReadOptions
+
+    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
+    raise typer.Exit(replay_file(pipeline, file, reading, key, rate, partitions))

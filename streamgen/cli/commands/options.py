@@ -1,0 +1,148 @@
+"""The arguments and options of every command that reads a file of events."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from streamgen.pipeline.config.settings import PipelineConfig
+
+
+_FIELDS, _SPELLING = "Fields", "If the file is ambiguous"
+
+EventFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="CSV, JSON Lines, a JSON array or Parquet; - is standard input."
+    ),
+]
+Key = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--key",
+        metavar="FIELD",
+        help="The entity. Each gets its own model. Repeat it for a key of several fields.",
+        rich_help_panel=_FIELDS,
+    ),
+]
+Time = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--time",
+        metavar="FIELD",
+        help="The time. With it, each entity's events are a time series. Repeat it to join fields.",
+        rich_help_panel=_FIELDS,
+    ),
+]
+Unwrap = Annotated[
+    str | None,
+    typer.Option(
+        "--unwrap",
+        metavar="FIELD",
+        help="Where each record holds its event, or an array of them.",
+        rich_help_panel=_FIELDS,
+    ),
+]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore", metavar="FIELD", help="Leave a field out. Repeatable.", rich_help_panel=_FIELDS
+    ),
+]
+Timezone = Annotated[
+    str | None,
+    typer.Option(
+        "--timezone",
+        metavar="ZONE",
+        help="The zone of daily cycles, and of times that name none. UTC by default.",
+        rich_help_panel=_FIELDS,
+    ),
+]
+Pipeline = Annotated[
+    Path | None,
+    typer.Option("--pipeline", metavar="YAML", help="Settings. Flags take precedence."),
+]
+FalseAlarmRate = Annotated[
+    float | None,
+    typer.Option(
+        "--false-alarm-rate", metavar="RATE", help="The share of normal events to call anomalous."
+    ),
+]
+FalseAlarmInterval = Annotated[
+    str | None,
+    typer.Option(
+        "--false-alarm-interval",
+        metavar="DURATION",
+        help="With --time: allow an entity one false alert in this long. 90d by default.",
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding",
+        metavar="NAME",
+        help="If not UTF-8: cp1252, utf-16, ...",
+        rich_help_panel=_SPELLING,
+    ),
+]
+Delimiter = Annotated[
+    str | None,
+    typer.Option(
+        "--delimiter", metavar="CHAR", help="What parts the cells.", rich_help_panel=_SPELLING
+    ),
+]
+Decimal = Annotated[
+    Literal["point", "comma"] | None,
+    typer.Option("--decimal", help="The decimal mark.", rich_help_panel=_SPELLING),
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None,
+    typer.Option("--date-order", help="How to read 01/02/03.", rich_help_panel=_SPELLING),
+]
+TimeFormat = Annotated[
+    str | None,
+    typer.Option(
+        "--time-format",
+        metavar="FORMAT",
+        help="epoch, serial (a spreadsheet's days), or a strptime pattern.",
+        rich_help_panel=_SPELLING,
+    ),
+]
+
+
+def configure(
+    pipeline: Path | None,
+    *,
+    key: list[str] | None = None,
+    time: list[str] | None = None,
+    unwrap: str | None = None,
+    ignore: list[str] | None = None,
+    timezone: str | None = None,
+    false_alarm_rate: float | None = None,
+    false_alarm_interval: str | None = None,
+) -> "PipelineConfig":
+    """Return the settings of the pipeline file, if any, with the flags laid over them."""
+    from streamgen.cli.pipeline_file import read_pipeline
+    from streamgen.pipeline.config.settings import PipelineConfig, build_config
+
+    base = read_pipeline(pipeline) if pipeline else PipelineConfig()
+    flags: dict[str, dict[str, object]] = {
+        "events": {
+            "key": key or None,
+            "time": time or None,
+            "unwrap": unwrap,
+            "timezone": timezone,
+            "ignore": (*base.events.ignore, *(ignore or ())),
+        },
+        "model": {
+            "false_alarm_rate": false_alarm_rate,
+            "false_alarm_interval": false_alarm_interval,
+        },
+    }
+    sections = {
+        section: getattr(base, section).model_dump(exclude_unset=True)
+        | {name: value for name, value in given.items() if value is not None}
+        for section, given in flags.items()
+    }
+    return build_config({name: getattr(base, name) for name in base.model_fields_set} | sections)

@@ -1,0 +1,60 @@
+"""`streamgen score`: its options."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamgen.cli.commands import options
+
+
+def score(
+    file: options.EventFile,
+    key: options.Key = None,
+    time: options.Time = None,
+    unwrap: options.Unwrap = None,
+    ignore: options.Ignore = None,
+    timezone: options.Timezone = None,
+    pipeline: options.Pipeline = None,
+    false_alarm_rate: options.FalseAlarmRate = None,
+    false_alarm_interval: options.FalseAlarmInterval = None,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Start from the models in this file, and save them."),
+    ] = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="PATH", help="A .jsonl, .csv or .parquet file."),
+    ] = Path("-"),
+    alerts_only: Annotated[bool, typer.Option("--alerts-only", help="Write only alerts.")] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="HTML", help="Also write a self-contained page of charts."),
+    ] = None,
+    encoding: options.Encoding = None,
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = None,
+    date_order: options.DateOrder = None,
+    time_format: options.TimeFormat = None,
+) -> None:
+    """Score each event of a file or a pipe, and write one result for each."""
+    from streamgen.cli.runs.score_file import Outputs, score_file
+    from streamgen.files import ReadOptions, refuse_overwriting
+
+    refuse_overwriting(
+        {"the input": file, "the pipeline file": pipeline},
+        {"the results": output, "--state": state, "--report": report},
+    )
+    config = options.configure(
+        pipeline,
+        key=key,
+        time=time,
+        unwrap=unwrap,
+        ignore=ignore,
+        timezone=timezone,
+        false_alarm_rate=false_alarm_rate,
+        false_alarm_interval=false_alarm_interval,
+    )
+    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
+    outputs = Outputs(output, alerts_only, state, report)
+    raise typer.Exit(score_file(file, config, reading, ignore or [], outputs))

@@ -1,0 +1,78 @@
+"""`streamgen state`: a Kafka pipeline's stored models."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from streamgen.cli.commands.kafka import PipelineFile
+
+app = typer.Typer(help="Inspect, export, reset or seed a pipeline's models.", no_args_is_help=True)
+
+_KEY_HELP = "The entity. '' stands for events that have none."
+
+
+@app.command()
+def inspect(
+    pipeline: PipelineFile, key: Annotated[str | None, typer.Argument(help=_KEY_HELP)] = None
+) -> None:
+    """Describe one key's model, or else each partition, as JSON lines."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.admin.inspection import inspecting_state
+
+    with secretive_pipeline(pipeline) as config, inspecting_state(config) as store:
+        for facts in store.summary() if key is None else store.inspect(key or None):
+            print(json.dumps(facts))
+
+
+@app.command()
+def export(
+    pipeline: PipelineFile,
+    output: Annotated[Path, typer.Argument(help="The file to write.")],
+    key: Annotated[str | None, typer.Option(help=_KEY_HELP)] = None,
+) -> None:
+    """Write every model as a state file, or one key's as a snapshot for streamgen.from_bytes."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.state_file import locked
+    from streamgen.files import refuse_overwriting, replacing
+    from streamgen.kafka.admin.inspection import inspecting_state
+
+    refuse_overwriting({"the pipeline file": pipeline}, {"the export": output})
+    with secretive_pipeline(pipeline) as config, inspecting_state(config) as store:
+        data = store.export().to_bytes() if key is None else store.export_model(key or None)
+    with locked(output), replacing(output) as stream:
+        stream.write(data)
+
+
+@app.command()
+def reset(pipeline: PipelineFile, key: Annotated[str, typer.Argument(help=_KEY_HELP)]) -> None:
+    """Delete one key's model, so that it learns afresh. Stop the workers first."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.admin.inspection import inspecting_state
+
+    with secretive_pipeline(pipeline) as config, inspecting_state(config) as store:
+        store.reset(key or None)
+    print(f"deleted the model of {key!r}", file=sys.stderr)
+
+
+@app.command()
+def seed(
+    pipeline: PipelineFile,
+    state: Annotated[Path, typer.Argument(help="From `score --state` or `state export`.")],
+    partitioner: Annotated[
+        Literal["murmur2", "crc32"] | None,
+        typer.Option(help="How producers place keys, if the input's records do not show it."),
+    ] = None,
+) -> None:
+    """Give a pipeline that has never run the models of a state file."""
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.state_file import read_state
+    from streamgen.kafka.admin import seeding
+    from streamgen.pipeline.state_file import StateFile
+
+    source = read_state(state, StateFile.from_bytes)
+    with secretive_pipeline(pipeline) as config:
+        seeding.seed(config, source, partitioner)
+    print(f"seeded {config.name} with {len(source.models):,} models", file=sys.stderr)

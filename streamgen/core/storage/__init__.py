@@ -1,0 +1,1 @@
+"""Where a snapshot is written and read."""

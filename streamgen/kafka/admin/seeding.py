@@ -1,0 +1,103 @@
+"""Starting a pipeline from the models of a state file, so that history warms it."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.kafka.admin.exclusive import as_only_member
+from streamgen.kafka.admin.placement import place
+from streamgen.kafka.clients import connect
+from streamgen.kafka.clients.interface import Client, Outbox
+from streamgen.kafka.records.outgoing import partition_of
+from streamgen.kafka.state import snapshots
+from streamgen.kafka.state.restore import Restorer, finish
+from streamgen.kafka.state.shard import Shard
+from streamgen.kafka.state.snapshots import Changes, Head, StoredKey
+from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.survey import Topology, survey
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.models.kinds import ModelKind
+from streamgen.pipeline.state_file import StateFile, StoredModel, check_shape, state_shape
+
+_SLICE_BYTES = 8 << 20
+
+
+def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = None) -> None:
+    """Write the models of `source` to the state topic of a pipeline that has never run."""
+    names, shard = topic_names(config), Shard(config, 0, 1)
+    _check_models(config, shard.scorer.kind, source)
+    with (
+        closing(connect(kafka_settings(config))) as client,
+        closing(client.reader(config.name)) as reader,
+    ):
+        topology, restorer = survey(client, config, create=True), Restorer(config, client, reader)
+        partitions = topology.partitions(names.scored)
+        homes = _homes(config, client, topology, source, partitioner)
+        # An export of the same topic goes on where it left off, and reads new partitions whole.
+        if (reached := source.offsets.get(names.scored)) is None:
+            offsets = {at: restorer.first_offset(at) for at in partitions}
+        else:
+            first = client.first_offsets(partitions)
+            offsets = {at: reached.get(at.number, first[at]) for at in partitions}
+        with as_only_member(config, client) as commit:
+            states = [finish(restorer.read_state(at.number)) for at in partitions]
+            if any(state.head() for state in states):
+                raise ConfigError(
+                    f"{config.name} has state already: seed a pipeline with a new name"
+                )
+            heads: Outbox = {}
+            for at, state, models in zip(partitions, states, homes, strict=True):
+                leftovers: Changes = dict.fromkeys(state.pending)  # of a seeding cut short
+                for changes in _slices(leftovers, models):
+                    commit({state.partition: snapshots.messages(changes, None)}, {at: offsets[at]})
+                head = Head(shard.shape, len(partitions), offsets[at], offsets[at], len(models))
+                head.settings = shard.settings
+                heads[state.partition] = snapshots.messages({}, head)
+            commit(heads, offsets)  # only this makes the models count
+
+
+def _check_models(config: PipelineConfig, kind: ModelKind, source: StateFile) -> None:
+    # A file names its key column, where a topic may have the entity as its records' key.
+    may_differ = {} if config.events.key is not None else {"events.key": None}
+    stored_shape, shape = source.shape | may_differ, state_shape(config, kind)
+    check_shape(stored_shape, shape, "the state file", "score the history with --pipeline")
+    for key, _, snapshot in source.models:
+        try:
+            kind.load(snapshot)
+        except SnapshotError as error:
+            raise SnapshotError(f"the model of key {key!r} cannot be used: {error}") from None
+
+
+def _homes(
+    config: PipelineConfig,
+    client: Client,
+    topology: Topology,
+    source: StateFile,
+    partitioner: str | None,
+) -> list[list[StoredModel]]:
+    """Put each model in the partition that its events will arrive in."""
+    partitions = topology.partitions(topology.names.scored)
+    keys = [model.key for model in source.models if model.key is not None]
+    if is_regrouped := topology.names.repartition is not None:
+        numbers = {key: partition_of(key.encode(), len(partitions)) for key in keys}
+    else:
+        numbers = place(config, client, partitions, keys, partitioner)
+    homes: list[list[StoredModel]] = [[] for _ in partitions]
+    for model in source.models:
+        if model.key is not None:
+            homes[numbers[model.key]].append(model)
+        else:  # events with no key have a model in each partition that they arrive in
+            for home in homes[:1] if is_regrouped else homes:
+                home.append(model)
+    return homes
+
+
+def _slices(changes: Changes, models: list[StoredModel]) -> Iterator[Changes]:
+    """Yield `changes` and the models' records, in amounts that fit a transaction."""
+    size = 0
+    for rank, (key, seen, snapshot) in enumerate(models, -len(models)):
+        changes |= snapshots.model_records(key, StoredKey(0, seen, rank, None, snapshot))
+        if (size := size + len(snapshot)) > _SLICE_BYTES:
+            yield changes
+            changes, size = {}, 0
+    yield changes

@@ -1,0 +1,1 @@
+"""A worker's metrics, health and log."""

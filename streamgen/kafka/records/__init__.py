@@ -1,0 +1,1 @@
+"""From Kafka's records to events, and from results to records."""

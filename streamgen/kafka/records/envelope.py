@@ -1,0 +1,36 @@
+"""What a record of the repartition topic holds before its event: where that came from."""
+
+import struct
+
+from streamgen.core.errors import SnapshotError
+from streamgen.kafka.records.outgoing import Place
+
+# Before the event's own bytes: a version, and its partition, offset and timestamp in the input.
+_ENVELOPE, _VERSION = struct.Struct("<BIqq"), 1
+# The next version is for an event that was unwrapped, and adds its index in the record.
+_ITEM_ENVELOPE, _ITEM_VERSION = struct.Struct("<BIqqI"), 2
+# An envelope with this offset holds no event, and its timestamp is its partition's stream time.
+# Without such ticks, time would stop with a key that no other accompanies from its partition.
+TICK = -1
+
+
+def open_envelope(value: bytes) -> tuple[Place, int, bytes]:
+    """Return a forwarded event's place and timestamp in the input, and its bytes."""
+    if len(value) >= _ITEM_ENVELOPE.size and value[0] == _ITEM_VERSION:
+        _, origin, offset, timestamp, item = _ITEM_ENVELOPE.unpack_from(value)
+        return (origin, offset, item), timestamp, value[_ITEM_ENVELOPE.size :]
+    if len(value) < _ENVELOPE.size or value[0] != _VERSION:
+        raise SnapshotError(
+            "the repartition topic holds a record that this streamgen did not write: "
+            "only workers may write to it, and none may be of a newer release"
+        )
+    _, origin, offset, timestamp = _ENVELOPE.unpack_from(value)
+    return (origin, offset, None), timestamp, value[_ENVELOPE.size :]
+
+
+def envelope(place: Place, timestamp: int) -> bytes:
+    """Return the bytes to put before an event."""
+    origin, offset, item = place
+    if item is None:
+        return _ENVELOPE.pack(_VERSION, origin, offset, timestamp)
+    return _ITEM_ENVELOPE.pack(_ITEM_VERSION, origin, offset, timestamp, item)

@@ -1,0 +1,103 @@
+"""What one transaction writes, and where."""
+
+import functools
+from collections import Counter, defaultdict
+from typing import Any, TypeAlias
+
+from kafka.partitioner import murmur2
+
+from streamgen.kafka.clients.interface import Headers, Outbox, Partition, Record
+from streamgen.kafka.topics.survey import Topology
+from streamgen.pipeline.events.decoding import encode_record
+from streamgen.pipeline.scorer import encode_result
+
+# An event's partition and offset in the input, and its index in a record that was unwrapped.
+Place: TypeAlias = tuple[int, int, int | None]
+
+_MAX_DEAD_KEY_BYTES = 8 << 10
+_MAX_REASON_LENGTH = 1_000
+_BYTES_A_HEADER = 10
+
+
+@functools.lru_cache(maxsize=1 << 18)
+def partition_of(key: bytes, count: int) -> int:
+    """Place a key as Java's producer does. librdkafka's default would place it elsewhere."""
+    return int(murmur2(key) & 0x7FFF_FFFF) % count
+
+
+def fitting_headers(headers: Headers, room: int) -> tuple[list[tuple[str, bytes]], int]:
+    """Return those of a record's headers that fit in `room` bytes, and the room that is left."""
+    kept = []
+    for name, value in headers or ():
+        value = value or b""  # kafka-python cannot write a null
+        if (size := len(name.encode()) + len(value) + _BYTES_A_HEADER) <= room:
+            kept.append((name, value))
+            room -= size
+    return kept, room
+
+
+class Outgoing:
+    """Collects the records of a transaction, and counts them for the metrics."""
+
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self.outbox: Outbox = defaultdict(list)
+        self.tally: Counter[str] = Counter()
+        self.unjudged: Counter[str | None] = Counter()
+        self.thresholds = 0.0  # summed over the judged events
+        self.last_reason = ""
+        self.has_new_keys = False
+        output = topology.names.output
+        self._results = [self.outbox[partition] for partition in topology.partitions(output)]
+        self._result_limit = topology.value_limits[output]
+
+    def result(self, key: bytes | None, result: dict[str, Any], origin: int) -> None:
+        """Add a result. One with no key follows `origin`, the partition of its event."""
+        value, results = encode_result(result), self._results
+        if len(value) > self._result_limit:
+            value = _abridged(result)
+        number = partition_of(key, len(results)) if key else origin % len(results)
+        results[number].append((key, value, None))
+        if result["alert"]:
+            self.alert(key, result, origin)
+            self.tally["alerts"] += 1
+
+    def alert(self, key: bytes | None, record: dict[str, Any], origin: int) -> None:
+        """Add a record to the alerts topic."""
+        topic, value = self.topology.names.alerts, encode_result(record)
+        if len(value) > self.topology.value_limits[topic]:
+            value = _abridged(record)
+        count = self.topology.counts[topic]
+        number = partition_of(key, count) if key else origin % count
+        self.outbox[Partition(topic, number)].append((key, value, None))
+
+    def dead_letter(
+        self, record: Record, event: bytes | dict[str, Any], place: Place, reason: str
+    ) -> None:
+        """Add an event's own bytes and headers, followed by the reason and the source."""
+        key, (origin, offset, item) = record[1], place
+        value = event if isinstance(event, bytes) else encode_record(event)
+        topic = self.topology.names.dead_letters
+        limit, self.last_reason = self.topology.value_limits[topic], reason[:_MAX_REASON_LENGTH]
+        facts = {
+            "reason": self.last_reason,
+            "topic": self.topology.names.input,
+            "partition": origin,
+            "offset": offset,
+        }
+        if item is not None:
+            facts["item"] = item
+        if len(value) > limit:
+            facts["truncated_from"] = len(value)
+        headers, _ = fitting_headers(record[4], limit - len(value))
+        headers += [(name, str(fact).encode(errors="replace")) for name, fact in facts.items()]
+        letter = (key and key[:_MAX_DEAD_KEY_BYTES], value[:limit], headers)
+        self.outbox[Partition(topic, origin % self.topology.counts[topic])].append(letter)
+        self.tally["dead_letters"] += 1
+
+
+def _abridged(result: dict[str, Any]) -> bytes:
+    """Drop the parts that quote the event, so that even a huge one has its result."""
+    quoting = ("explanation", "input", "ranges", "prediction", "probabilities")
+    kept = {name: value for name, value in result.items() if name not in quoting}
+    return encode_result(kept | {"explanation": [], "abridged": True})

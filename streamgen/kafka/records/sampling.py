@@ -1,0 +1,108 @@
+"""A look at the input's events, to catch settings that do not fit them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from typing import Any, TypeAlias
+
+from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.times import find_zone
+from streamgen.core.values import flatten, read_value
+from streamgen.kafka.clients.interface import Client, Partition, Record
+from streamgen.kafka.records.payload import parser, splitter
+from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.decoding import key_of
+from streamgen.pipeline.events.named_fields import AbsentFields
+from streamgen.pipeline.times import AmbiguousDate, TimeReader, format_of_numbers, join_time
+
+# Records, each with its partition's number.
+Sample: TypeAlias = list[tuple[int, Record]]
+
+
+def latest_records(
+    config: PipelineConfig, client: Client, partitions: list[Partition], each: int = 100
+) -> Sample:
+    """Return the last few records of each partition."""
+    first, end = client.first_offsets(partitions), client.end_offsets(partitions)
+    filled = [partition for partition in partitions if first[partition] < end[partition]]
+    if not filled:
+        return []
+    sample = []
+    with closing(client.reader(config.name)) as reader:
+        for partition in filled:
+            reader.start(partition, max(first[partition], end[partition] - each))
+        heard = time.monotonic()
+        # An open transaction can hold the end back.
+        while time.monotonic() < heard + 5.0 and any(reader.position(p) < end[p] for p in filled):
+            for at, records in reader.poll(0.05, 1_000).items():
+                if wanted := [(at.number, record) for record in records if record[0] < end[at]]:
+                    sample += wanted
+                    heard = time.monotonic()
+    return sample
+
+
+def events_in(
+    config: PipelineConfig, sample: Iterable[tuple[int, Record]]
+) -> Iterator[tuple[int, bytes | None, dict[str, Any]]]:
+    """Yield the partition, the record's key and the flat fields of each event that can be read."""
+    parse, split = parser(kafka_settings(config).schema_registry), splitter(config)
+    for number, (_, key, value, _, _) in sample:
+        with suppress(BadInput):
+            yield from [(number, key, flatten(event)) for event in split(parse(value or b""))]
+
+
+def absent_fields(config: PipelineConfig, sample: Sample) -> AbsentFields:
+    """Hold the fields that the settings name against those of the sample."""
+    absent = AbsentFields(config)
+    for _, _, fields in events_in(config, sample):
+        absent.see(fields)
+    return absent
+
+
+def check_fields(config: PipelineConfig, sample: Sample) -> None:
+    """Refuse a key or time field that no event has, and a false `input_is_keyed`."""
+    topic, absent = kafka_settings(config).input, absent_fields(config, sample)
+    for setting, name in absent.pending if absent.records else ():
+        if setting in ("events.key", "events.time"):
+            raise ConfigError(
+                f"{setting}: none of the latest events in {topic} has a field {name!r}; "
+                f"they have {absent.likely(name)}"
+            )
+    if topic_names(config).repartition is not None:
+        return
+    homes = defaultdict(set)
+    for number, _, fields in events_in(config, sample):
+        with suppress(BadInput):
+            homes[key_of(fields, config.events.key_fields)].add(number)
+    if spread := [key for key, numbers in homes.items() if key is not None and len(numbers) > 1]:
+        raise ConfigError(
+            f"kafka.input_is_keyed is set, but events of {spread[0]!r} are in several partitions "
+            f"of {topic}, so it would get several models: remove that setting"
+        )
+
+
+def check_times(config: PipelineConfig, sample: Sample) -> None:
+    """Refuse times that only a whole column can settle, as a file's does and a topic's cannot."""
+    events = config.events
+    if events.time is None or events.time_format is not None:
+        return
+    joined = (
+        join_time([fields.get(name) for name in events.time_fields])
+        for _, _, fields in events_in(config, sample)
+    )
+    times = [str(time).strip() for time in joined if read_value(time) is not None]
+    if (likely := format_of_numbers(times)) is not None:
+        choices = " or ".join(map(repr, dict.fromkeys([likely, "epoch"])))
+        raise ConfigError(
+            f"events.time: {times[0]!r} may be a date or a count of seconds; "
+            f"set events.time_format to {choices}"
+        )
+    reader = TimeReader(find_zone(events.timezone))
+    for text in times:
+        with suppress(BadInput):
+            try:
+                reader.respell(text)
+            except AmbiguousDate as error:
+                raise ConfigError(f"events.time: {error}") from None

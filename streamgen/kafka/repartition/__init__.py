@@ -1,0 +1,1 @@
+"""Regrouping an input that is not partitioned by entity."""

@@ -1,0 +1,208 @@
+"""Bringing a partition's models back from the state topic and the input.
+
+The work is done by generators that yield often, with the number of records still to read, so
+that a worker can keep its place in the group and score its other partitions meanwhile.
+"""
+
+import logging
+import shlex
+import time
+from collections.abc import Callable, Generator, Iterable
+from typing import TypeAlias, TypeVar
+
+from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.kafka.clients.interface import Client, LoneReader, Member, Partition, Record
+from streamgen.kafka.repartition.forwarder import offset_name, read_offset
+from streamgen.kafka.state.shard import Shard
+from streamgen.kafka.state.snapshots import Head, StoredPartition
+from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.survey import check_partition_count
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.keys.room import Room
+from streamgen.pipeline.state_file import check_shape
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+Steps: TypeAlias = Generator[int, None, _T]
+
+_STALL_SECONDS = 60.0
+_IF_IT_HANGS = "if it lasts, use find-hanging and abort of Kafka's kafka-transactions.sh"
+_AFRESH = "give the pipeline a new name to start afresh"
+
+
+def finish(steps: Steps[_T]) -> _T:
+    """Run `steps` to its end, and return its result."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: _T = end.value
+            return result
+
+
+def stable_offset(member: Member, partition: Partition) -> Steps[int | None]:
+    """Wait until no transaction of an earlier owner can commit, and return the group's offset."""
+    since = time.monotonic()
+    while True:
+        try:
+            return member.committed(partition)
+        except TimeoutError:
+            if time.monotonic() > since + _STALL_SECONDS:
+                since = time.monotonic()
+                log.warning(
+                    "the restore waits for an open transaction on the group's offset of %s: %s",
+                    *(partition, _IF_IT_HANGS),
+                )
+            yield 0
+
+
+class Restorer:
+    """Reads one partition at a time. `lost` counts the events that retention took."""
+
+    def __init__(self, config: PipelineConfig, client: Client, reader: LoneReader) -> None:
+        self.lost = 0
+        self._config, self._client, self._reader = config, client, reader
+        self._names = topic_names(config)
+        self.room = Room(config.keys.limit)
+
+    def shard(self, number: int, partitions: int, committed: int | None) -> Steps[Shard]:
+        """Restore a shard to take over from `committed`, the group's stable offset."""
+        shard = Shard(self._config, number, partitions, self.room)
+        state = yield from self.read_state(number)
+        head = state.head()
+        if head is None:
+            if committed is not None or any(state.pending.values()):
+                raise SnapshotError(
+                    f"{state.partition} holds no complete state, yet this is not a new pipeline: "
+                    "the topic was deleted, a seeding was cut short, or another application has "
+                    f"the consumer group {self._config.name}. Seed it again, or {_AFRESH}"
+                )
+            shard.offset = self.first_offset(shard.partition)
+            return shard
+        check_partition_count(self._names, head.partitions, partitions)
+        if committed not in (None, head.offset):
+            raise ConfigError(
+                f"the group {self._config.name} stands at offset {committed} of {shard.partition}, "
+                f"but its models at {head.offset}: its offsets were moved by hand. Delete the "
+                f"group to resume from the models, or {_AFRESH}"
+            )
+        yield from self.rebuild(shard, state, head, state.keys())
+        if (found := len(shard.scorer.table.entries)) != head.keys:
+            raise SnapshotError(
+                f"{state.partition} should hold {head.keys:,} keys but has {found:,}: records "
+                f"were deleted from it, or added. To go on, {_AFRESH}"
+            )
+        shard.offset = self.still_held(shard.partition, head.offset)
+        return shard
+
+    def read_state(self, number: int) -> Steps[StoredPartition]:
+        """Read a partition of the state topic."""
+        state = StoredPartition(Partition(self._names.state, number))
+        yield from self._read_all(state.partition, state.add)
+        return state
+
+    def check_fit(self, shard: Shard, head: Head) -> None:
+        """Refuse stored state that was learned under other settings than the shard's."""
+        check_shape(head.shape, shard.shape, f"the state in {self._names.state}", _AFRESH)
+
+    def rebuild(
+        self, shard: Shard, state: StoredPartition, head: Head, keys: Iterable[str | None]
+    ) -> Steps[None]:
+        """Load the snapshots of `keys`, and replay what came after them."""
+        self.check_fit(shard, head)
+        shard.recall(head)
+        for count, key in enumerate(keys, 1):
+            try:
+                shard.load(state, key)
+            except SnapshotError as error:
+                raise SnapshotError(
+                    f"the model of key {key!r} in {state.partition} cannot be restored: {error}. "
+                    f"To let that key start afresh: streamgen state reset PIPELINE "
+                    f"{shlex.quote(key or '')}"
+                ) from None
+            if count % 100 == 0:
+                yield head.keys - count + head.offset - head.replay_from
+        first = min(self._oldest_left(shard.partition, head.offset), head.offset)
+        if first > head.replay_from:
+            log.warning(
+                "retention has deleted up to %s events of %s that were scored but are in no "
+                "snapshot: the models go on without them",
+                f"{first - head.replay_from:,}",
+                shard.partition,
+            )
+        start = max(first, head.replay_from)
+        yield from self._read(shard.partition, start, head.offset, shard.replay)
+        shard.finish_restore(state, head)
+
+    def forwarded_offset(self, partition: Partition, committed: int | None) -> Steps[int]:
+        """Return where to go on forwarding an input partition from."""
+        if committed is None:
+            latest: dict[bytes | None, bytes | None] = {}
+            yield from self._read_all(
+                Partition(str(self._names.offsets), 0),
+                lambda records: latest.update((name, value) for _, name, value, _, _ in records),
+            )
+            if (copy := latest.get(offset_name(partition))) is None:
+                return self.first_offset(partition)
+            committed = read_offset(copy)
+        return self.still_held(partition, committed)
+
+    def first_offset(self, partition: Partition) -> int:
+        """Return where a new pipeline starts."""
+        is_input = partition.topic == self._names.input
+        if is_input and kafka_settings(self._config).start == "latest":
+            return self._client.end_offsets([partition])[partition]
+        return self._client.first_offsets([partition])[partition]
+
+    def still_held(self, partition: Partition, offset: int) -> int:
+        """Return `offset`, or the oldest that is left if retention has passed it."""
+        first = self._oldest_left(partition, offset)
+        if first > offset:
+            self.lost += first - offset
+            log.error(
+                "retention has deleted offsets %d to %d of %s before they were scored: up to %s "
+                "events are lost",
+                *(offset, first - 1, partition, f"{first - offset:,}"),
+            )
+        return max(first, offset)
+
+    def _oldest_left(self, partition: Partition, offset: int) -> int:
+        """Return the oldest offset left, having checked that `offset` is not past the end."""
+        if offset > (end := self._client.end_offsets([partition])[partition]):
+            raise ConfigError(
+                f"the pipeline stands at offset {offset} of {partition}, which ends at {end}: the "
+                f"topic was deleted and made again. To go on, {_AFRESH}"
+            )
+        return self._client.first_offsets([partition])[partition]
+
+    def _read_all(self, partition: Partition, take: Callable[[list[Record]], None]) -> Steps[None]:
+        # The end lies past any open transaction. The committed end would stop at a dead worker's,
+        # and hide what was committed after it.
+        end = self._client.end_offsets([partition])[partition]
+        yield from self._read(
+            partition, self._client.first_offsets([partition])[partition], end, take
+        )
+
+    def _read(
+        self, partition: Partition, start: int, end: int, take: Callable[[list[Record]], None]
+    ) -> Steps[None]:
+        if start >= end:
+            return
+        self._reader.stop()  # a rebalance may have cut the last read short
+        self._reader.start(partition, start)
+        stood_at, since = start, time.monotonic()
+        # The last record may lie well short of `end`: commit markers leave gaps in offsets.
+        while (position := self._reader.position(partition)) < end:
+            if position != stood_at:
+                stood_at, since = position, time.monotonic()
+            elif time.monotonic() > since + _STALL_SECONDS:
+                since = time.monotonic()
+                log.warning(
+                    "the restore waits for an open transaction at offset %d of %s: %s",
+                    *(position, partition, _IF_IT_HANGS),
+                )
+            yield end - position
+            records = self._reader.poll(0.05, 2_000).get(partition, [])
+            take([record for record in records if record[0] < end])
+        self._reader.stop()

@@ -1,0 +1,1 @@
+"""A pipeline's topics: their names, their making and their checks."""

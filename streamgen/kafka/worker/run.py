@@ -1,0 +1,99 @@
+"""`streamgen run`: check, warm up, and then work in sessions until told to stop."""
+
+import gc
+import logging
+import math
+import socket
+import threading
+import uuid
+from contextlib import closing, suppress
+
+from streamgen.core.errors import BadInput
+from streamgen.kafka.clients import connect
+from streamgen.kafka.clients.interface import Interrupted
+from streamgen.kafka.monitoring.endpoints import serving
+from streamgen.kafka.monitoring.metrics import Metrics
+from streamgen.kafka.records.payload import parser
+from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.survey import survey
+from streamgen.kafka.worker.first_look import FirstLook
+from streamgen.kafka.worker.session import Session
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.models.factory import FactoryKind
+from streamgen.pipeline.models.kinds import ModelKind, model_kind
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.5
+_WARM_UP_EVENTS = 400
+
+
+def run_worker(config: PipelineConfig, stopping: threading.Event) -> None:
+    """Score the input until `stopping` is set.
+
+    At the start any failure raises. Once at work, only one that needs a person does.
+    """
+    settings, kind = kafka_settings(config), usable_kind(config)
+    with closing(connect(settings)) as client:
+        first_look = FirstLook(config, client, survey(client, config, create=False))
+        survey(client, config, create=True)
+    metrics = Metrics(config)
+    with serving(config.metrics, metrics) as address:
+        log.info("metrics are at %s/metrics", address, extra={"facts": {"address": address}})
+        warm_up(config, kind)
+        # Workers that shared an id would fence each other.
+        name = f"{config.name}-{socket.gethostname()[:40]}-{uuid.uuid4().hex[:12]}"
+        while not stopping.is_set():
+            metrics.beat()
+            try:
+                _run_session(config, metrics, name, stopping, first_look)
+            except Interrupted as error:
+                # A commit that timed out may have succeeded, so only Kafka knows where we stand.
+                log.warning("%s; dropping all state, to restore it from Kafka", error)
+                metrics.interrupted()
+                stopping.wait(_RETRY_SECONDS)
+            gc.collect()  # or the old models might still be in memory when the new ones are loaded
+    log.info("stopped")
+
+
+def usable_kind(config: PipelineConfig) -> ModelKind:
+    """Return the pipeline's kind of model, having checked all that needs no broker."""
+    topic_names(config)
+    parser(kafka_settings(config).schema_registry)
+    kind = model_kind(config)
+    kind.load(kind.dump(kind.create()))
+    return kind
+
+
+def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
+    """Compile the kernels on a scratch model, before there is a group waiting on this worker."""
+    if isinstance(kind, FactoryKind):  # a user's code sees real events only
+        return
+    log.info("loading the model's kernels; the first run compiles them, for under a minute")
+    # Some models take only one field, or only numbers.
+    for names in (["count"], ["count", "level"], ["count", "level", "mode"]):
+        model = kind.create()
+        for step in range(_WARM_UP_EVENTS):
+            values = {"count": float(step % 7), "level": math.sin(step**2), "mode": "idle"}
+            if step == _WARM_UP_EVENTS - 2:
+                values["count"] = 1e6  # an anomaly, to be explained
+            is_last = step == _WARM_UP_EVENTS - 1  # which lacks a field
+            fields = {name: values[name] for name in names[is_last:]}
+            time = None if config.events.time is None else 600.0 * step
+            with suppress(BadInput):
+                kind.step(model, Event(None, time, fields, label=step % 2))
+        kind.load(kind.dump(model))
+
+
+def _run_session(
+    config: PipelineConfig,
+    metrics: Metrics,
+    name: str,
+    stopping: threading.Event,
+    first_look: FirstLook,
+) -> None:
+    with closing(connect(kafka_settings(config))) as client:
+        topology = survey(client, config, create=True)
+        with closing(Session(config, client, topology, metrics, name)) as session:
+            session.run(stopping, first_look)

@@ -1,0 +1,310 @@
+"""One life of a worker's clients: poll, score, commit. Any error ends it, and all its state."""
+
+import logging
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+
+from streamgen.kafka.clients.interface import (
+    Assignment,
+    Client,
+    Interrupted,
+    Member,
+    Partition,
+    Record,
+    Writer,
+)
+from streamgen.kafka.monitoring.metrics import Metrics
+from streamgen.kafka.records.envelope import TICK, open_envelope
+from streamgen.kafka.records.outgoing import Outgoing
+from streamgen.kafka.repartition.forwarder import Forwarder
+from streamgen.kafka.repartition.gathering import Gatherer
+from streamgen.kafka.state.checkpoints import Checkpointer
+from streamgen.kafka.state.restore import Restorer, Steps, stable_offset
+from streamgen.kafka.state.shard import Shard
+from streamgen.kafka.topics.names import kafka_settings
+from streamgen.kafka.topics.survey import Topology, check_partition_count
+from streamgen.kafka.worker.first_look import FirstLook
+from streamgen.pipeline.config.settings import PipelineConfig
+
+log = logging.getLogger(__name__)
+
+# A batch is sized to take this long to score, so that slow models do not stall a rebalance.
+_BATCH_SECONDS = 0.25
+_FIRST_BATCH, _MAX_BATCH = 100, 20_000
+# While polls bring this many, there is a backlog, and a larger batch is worth more than haste.
+_BACKLOG_RECORDS, _BACKLOG_SECONDS = 500, 0.5
+_IDLE_POLL_SECONDS = 0.25
+_RESTORE_SLICE_SECONDS = 0.2
+_PROBE_SECONDS = 5.0
+_FAREWELL_SECONDS = 15.0
+
+
+class Session:
+    """`name` is the process's transactional id. `close` leaves the group."""
+
+    def __init__(
+        self,
+        config: PipelineConfig,
+        client: Client,
+        topology: Topology,
+        metrics: Metrics,
+        name: str,
+    ) -> None:
+        self._config, self._client, self._topology, self._metrics = (
+            config,
+            client,
+            topology,
+            metrics,
+        )
+        self._settings = kafka_settings(config)
+        with ExitStack() as stack:
+            # First, since it aborts any transaction that the last session left open.
+            self._writer = stack.enter_context(closing(_transactional_writer(client, name)))
+            reader = stack.enter_context(closing(client.reader(config.name)))
+            self._member: Member = client.member(config.name, topology.names.read)
+            if topology.names.repartition is not None:
+                self._member = Gatherer(self._member, client, config.name, topology.names.input)
+            stack.callback(self._member.close)
+            self.close = stack.pop_all().close
+        self._restorer = Restorer(config, client, reader)
+        self._checkpointer = Checkpointer(self._settings.checkpoint_interval, topology.can_replay)
+        self._forwarder = Forwarder(config)
+        self._paused: set[Partition] = set()
+        self._assignment: Assignment | None = None
+        self._shards: dict[Partition, Shard] = {}
+        # Shards from before a rebalance, and the last generation in which they were ours.
+        self._kept: dict[Partition, Shard] = {}
+        self._kept_generation = -1
+        # The group's offset for each partition that is being read. None if it has none yet.
+        self._committed: dict[Partition, int | None] = {}
+        self._restoring: Steps[None] | None = None
+        self._batch_limit = _FIRST_BATCH
+        self._probed_at = time.monotonic()
+
+    def run(self, stopping: threading.Event, first_look: FirstLook) -> None:
+        """Work until `stopping` is set, then save every model, to spare the next owner a replay."""
+        while not stopping.is_set():
+            self._metrics.beat()
+            polled = self._poll()
+            if self._member.assignment is not self._assignment:
+                self._reassign()  # what was polled is dropped, and will be read again
+            elif self._assignment is not None:
+                first_look.look(polled)
+                self._commit(self._assignment, polled)
+                self._restore_a_little()
+                if time.monotonic() > self._probed_at + _PROBE_SECONDS:
+                    self._probe()
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        while self._assignment is not None and time.monotonic() < deadline:
+            if not self._commit(self._assignment, {}, hurry=True):
+                break
+
+    def _poll(self) -> dict[Partition, list[Record]]:
+        """Gather records up to a number or a time. This is never called inside a transaction."""
+        if self._assignment is None:
+            return self._member.poll(_IDLE_POLL_SECONDS, 1)
+        polled = self._member.poll(0 if self._restoring else _IDLE_POLL_SECONDS, self._batch_limit)
+        count = sum(map(len, polled.values()))
+        room = self._batch_limit - count
+        deadline = time.monotonic() + self._settings.commit_interval
+        while polled and room > 0 and self._member.assignment is self._assignment:
+            left = deadline - time.monotonic()
+            if left <= 0 and count < _BACKLOG_RECORDS:
+                break
+            count = 0
+            for partition, records in self._member.poll(max(left, 0.005), room).items():
+                polled.setdefault(partition, []).extend(records)
+                count += len(records)
+            room -= count
+        return polled
+
+    def _commit(
+        self, assignment: Assignment, polled: dict[Partition, list[Record]], hurry: bool = False
+    ) -> bool:
+        """Put results, dead letters, snapshots and offsets in one transaction, if there are any."""
+        count = sum(map(len, polled.values()))
+        if count >= min(self._batch_limit, _BACKLOG_RECORDS) or self._has_waited(polled):
+            self._measure_backlog(assignment.partitions)
+        started, outgoing = time.monotonic(), Outgoing(self._topology)
+        # Positions pass commit markers, which would otherwise look like lag for ever.
+        positions = {partition: self._member.position(partition) for partition in self._committed}
+        positions |= self._forwarder.forward(polled, positions, outgoing)
+        self._pause_those_ahead()
+        input_bytes = 0
+        for partition, shard in self._shards.items():
+            if records := polled.get(partition):
+                shard.process(records, outgoing)
+                input_bytes += sum([len(value) for _, _, value, _, _ in records if value])
+            shard.offset = positions[partition]
+        saved = self._checkpointer.save(self._shards.values(), input_bytes, hurry)
+        self._size_next_batch(count, time.monotonic() - started)
+        # A partition whose state is written has its offset committed too: that fences the write.
+        offsets = {at: n for at, n in positions.items() if n != self._committed[at]}
+        offsets |= {shard.partition: shard.offset for shard in saved}
+        if not offsets:
+            return False
+        for partition, offset in offsets.items():
+            if partition in self._shards:
+                self._shards[partition].seal(outgoing)
+            else:
+                self._forwarder.seal(partition, offset, outgoing)
+        if outgoing.has_new_keys:  # a key that was moved by new partitions looks like a new one
+            self._check_partition_count()
+        self._writer.commit(outgoing.outbox, offsets, assignment)
+        self._committed |= offsets
+        outgoing.tally["checkpoint_bytes"] = sum(saved.values())
+        if outgoing.unjudged:
+            self._metrics.turned_away(outgoing.unjudged, str(self._restorer.room))
+        self._metrics.committed(outgoing, polled.keys(), self._oldest_timestamp(polled))
+        self._count_keys()
+        return True
+
+    def _has_waited(self, polled: dict[Partition, list[Record]]) -> bool:
+        """Say whether input to be forwarded is so old that it is a backlog, however small."""
+        firsts = (polled[at][0] for at in self._forwarder.partitions if polled.get(at))
+        return any(record[3] / 1000 < time.time() - _BACKLOG_SECONDS for record in firsts)
+
+    def _pause_those_ahead(self) -> None:
+        ahead = {
+            Partition(self._topology.names.input, n)
+            for n in self._forwarder.interleaver.far_ahead()
+        }
+        for partition in ahead - self._paused:
+            self._member.pause(partition)
+        for partition in self._paused - ahead:
+            self._member.start(partition, self._member.position(partition))
+        self._paused = ahead
+
+    def _measure_backlog(self, partitions: frozenset[Partition]) -> None:
+        """Find where the input ends, if several of its partitions are to be merged."""
+        inputs = [at for at in partitions if at.topic != self._topology.names.scored]
+        if len(inputs) > 1:
+            with suppress(Interrupted):  # without it, events are only less well ordered
+                self._forwarder.interleaver.expect(self._client.end_offsets(inputs))
+
+    def _size_next_batch(self, count: int, seconds: float) -> None:
+        if count >= self._batch_limit or (count and seconds > _BATCH_SECONDS):
+            fitting = int(count * _BATCH_SECONDS / max(seconds, 1e-6))
+            self._batch_limit = max(self._batch_limit // 2, min(fitting, _MAX_BATCH), 1)
+
+    def _oldest_timestamp(self, polled: dict[Partition, list[Record]]) -> float | None:
+        """Return when the longest-waiting event that was scored entered the input."""
+        firsts = [records[0] for at, records in polled.items() if at in self._shards]
+        if self._topology.names.repartition is None:
+            return min((timestamp / 1000 for _, _, _, timestamp, _ in firsts), default=None)
+        envelopes = (open_envelope(value) for _, _, value, _, _ in firsts if value)
+        return min((at / 1000 for place, at, _ in envelopes if place[1] != TICK), default=None)
+
+    def _reassign(self) -> None:
+        if self._assignment is not None:
+            self._kept |= self._shards
+            self._kept_generation = self._assignment.generation
+        self._assignment = assignment = self._member.assignment
+        self._shards, self._committed, self._restoring = {}, {}, None
+        self._forwarder, self._paused = Forwarder(self._config), set()
+        self._metrics.assigned(None if assignment is None else assignment.partitions)
+        if assignment is None:
+            return
+        if assignment.generation < 0:  # the broker would not fence a commit made with it
+            raise Interrupted("this worker lost its place in the group while joining")
+        # In a generation that we missed, another member may have changed the state.
+        is_unbroken = assignment.generation == self._kept_generation + 1
+        self._kept = {
+            at: s for at, s in self._kept.items() if is_unbroken and at in assignment.partitions
+        }
+        self._check_partition_count()
+        log.info("assigned %s", ", ".join(map(str, sorted(assignment.partitions))) or "nothing")
+        self._restoring = self._take_over(assignment)
+
+    def _take_over(self, assignment: Assignment) -> Steps[None]:
+        names, restorer, partitions = self._topology.names, self._restorer, assignment.partitions
+        # Forwarding comes last: it must not begin under settings that the stored state refuses.
+        order = sorted(
+            partitions, key=lambda at: (at.topic != names.scored, at not in self._kept, at)
+        )
+        for done, partition in enumerate(order, 1):
+            started = time.monotonic()
+            committed = yield from stable_offset(self._member, partition)
+            if partition.topic == names.scored:
+                shard = self._kept.pop(partition, None)
+                if shard is None or shard.offset != committed:
+                    count = self._topology.counts[names.state]
+                    shard = yield from restorer.shard(partition.number, count, committed)
+                    if shard.is_outdated:
+                        yield from self._change_settings(shard, assignment)
+                        committed = shard.offset
+                    _log_restored(shard, time.monotonic() - started)
+                self._shards[partition], offset = shard, shard.offset
+            else:
+                offset = yield from restorer.forwarded_offset(partition, committed)
+                if not self._forwarder.partitions:
+                    self._measure_backlog(partitions)
+                self._forwarder.partitions.add(partition)
+            self._committed[partition] = committed
+            self._member.start(partition, offset)
+            self._metrics.restored(len(order) - done, restorer.lost)
+            restorer.lost = 0
+        self._count_keys()
+
+    def _change_settings(self, shard: Shard, assignment: Assignment) -> Steps[None]:
+        log.info("%s was learned under other settings: saving it first", shard.partition)
+        for must_commit in shard.adopt():
+            if must_commit:
+                shard.seal(outgoing := Outgoing(self._topology))
+                self._writer.commit(outgoing.outbox, {shard.partition: shard.offset}, assignment)
+            yield len(shard.unsaved)
+
+    def _count_keys(self) -> None:
+        self._metrics.keys.set(sum(len(s.scorer.table.entries) for s in self._shards.values()))
+
+    def _restore_a_little(self) -> None:
+        deadline = time.monotonic() + _RESTORE_SLICE_SECONDS
+        while self._restoring and time.monotonic() < deadline:
+            remaining = next(self._restoring, None)
+            self._metrics.restore_remaining.set(remaining or 0)
+            if remaining is None:
+                self._restoring = None
+                self._metrics.is_ready = True
+                log.info("ready")
+
+    def _probe(self) -> None:
+        """Measure the lag. Failing to is no reason to drop the state: nothing was written."""
+        is_reachable, inputs = False, 0
+        with suppress(Interrupted):
+            self._check_partition_count()
+            ends = self._client.end_offsets(list(self._committed)) if self._committed else {}
+            self._metrics.probed({at: end - (self._committed[at] or 0) for at, end in ends.items()})
+            if self._forwarder.partitions and not self._restoring:
+                inputs = self._client.partition_count(self._topology.names.input)
+            is_reachable = True
+        if inputs > len(self._forwarder.partitions):
+            raise Interrupted(f"{self._topology.names.input} has new partitions")
+        if not is_reachable:
+            log.warning("Kafka does not answer; waiting for it")
+        self._metrics.is_ready = is_reachable and not self._restoring
+        self._probed_at = time.monotonic()
+
+    def _check_partition_count(self) -> None:
+        names = self._topology.names
+        if not (count := self._client.partition_count(names.scored)):
+            raise Interrupted(f"the topic {names.scored} is gone")
+        check_partition_count(names, self._topology.counts[names.state], count)
+
+
+def _transactional_writer(client: Client, name: str) -> Writer:
+    try:
+        return client.writer(name)
+    except Interrupted as error:
+        raise Interrupted(
+            f"cannot start transactions ({error}). With under three brokers, they need a lower "
+            "transaction.state.log.replication.factor and transaction.state.log.min.isr"
+        ) from None
+
+
+def _log_restored(shard: Shard, seconds: float) -> None:
+    keys = len(shard.scorer.table.entries)
+    facts = {"partition": str(shard.partition), "keys": keys, "offset": shard.offset}
+    log.info(
+        "restored %s: %d keys in %.1f s", shard.partition, keys, seconds, extra={"facts": facts}
+    )

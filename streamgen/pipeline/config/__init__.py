@@ -1,0 +1,1 @@
+"""The pipeline file: its settings, where they come from, and their faults."""

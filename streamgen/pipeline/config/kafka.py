@@ -1,0 +1,134 @@
+"""The `kafka` section of the pipeline file. docs/settings.md explains each setting."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from streamgen.pipeline.config.section import Settings
+
+Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+# Client options that the guarantees rest on, or that a setting of ours decides.
+_RESERVED_OPTIONS = frozenset(
+    {
+        "acks",
+        "auto_commit_enable",
+        "auto_offset_reset",
+        "bootstrap_servers",
+        "enable_auto_commit",
+        "enable_idempotence",
+        "enable_partition_eof",
+        "group_id",
+        "group_protocol",
+        "isolation_level",
+        "metadata_broker_list",
+        "partition_assignment_strategy",
+        "request_required_acks",
+        "session_timeout_ms",
+        "transaction_timeout_ms",
+        "transactional_id",
+    }
+)
+# Options that decide whether the broker is who it says, each with the value that makes sure.
+_VERIFYING_OPTIONS = {
+    "enable_ssl_certificate_verification": "true",
+    "ssl_check_hostname": "true",
+    "ssl_endpoint_identification_algorithm": "https",
+}
+
+
+class TlsSettings(Settings):
+    """Encryption. The broker's certificate and host name are always verified."""
+
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    key_password: SecretStr | None = None
+
+
+class SaslSettings(Settings):
+    """The account at the broker."""
+
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: str
+    password: SecretStr | None = None
+
+
+class RegistrySettings(Settings):
+    """The schema registry, for input in Avro."""
+
+    url: Annotated[str, Field(pattern=r"^https?://[^@]+$")]
+    username: str | None = None
+    password: SecretStr | None = None
+
+
+class KafkaSettings(Settings):
+    """Where events come from and results go. Durations are in seconds."""
+
+    bootstrap_servers: str
+    input: Topic
+    output: Topic
+    alerts: Topic | None = None
+    dead_letters: Topic | None = None
+    input_is_keyed: bool = False
+    start: Literal["earliest", "latest"] = "earliest"
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
+    replication_factor: Annotated[int, Field(ge=1)] | None = None
+    commit_interval: Annotated[float, Field(gt=0, le=10)] = 0.025
+    checkpoint_interval: Annotated[float, Field(ge=0, le=900)] = 10.0
+    # Takeover after a crash waits for both, and for the broker's sweep of dead transactions.
+    session_timeout: Annotated[float, Field(ge=1, le=300)] = 10.0
+    transaction_timeout: Annotated[float, Field(ge=1, le=300)] = 5.0
+    tls: TlsSettings | Literal[False] | None = None
+    sasl: SaslSettings | None = None
+    schema_registry: RegistrySettings | None = None
+    options: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    @property
+    def encryption(self) -> TlsSettings | None:
+        """The TLS in force. A password never travels in the clear unless `tls` is false."""
+        if self.tls is None and self.sasl is not None:
+            return TlsSettings()
+        return self.tls or None
+
+    @field_validator("bootstrap_servers", mode="before")
+    @classmethod
+    def _addresses(cls, given: Any) -> str:
+        listed = given if isinstance(given, list) else str(given).split(",")
+        addresses = [str(address).strip() for address in listed]
+        shape = r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?"
+        if not addresses or not all(re.fullmatch(shape, address) for address in addresses):
+            raise ValueError("should be host:port, or several of them with commas between")
+        return ",".join(addresses)
+
+    @field_validator("tls", mode="plain")
+    @classmethod
+    def _switch_or_section(cls, given: Any) -> TlsSettings | Literal[False] | None:
+        if given is None:
+            return None
+        if given in (False, "false"):
+            return False
+        return TlsSettings.model_validate({} if given in (True, "true") else given)
+
+    @field_validator("options")
+    @classmethod
+    def _passed_through(cls, given: dict[str, Any]) -> dict[str, Any]:
+        options = {name.replace(".", "_"): value for name, value in given.items()}
+        if reserved := sorted(options.keys() & _RESERVED_OPTIONS):
+            raise ValueError(f"{reserved[0]} is set by streamgen and cannot be passed through")
+        for name, safe in _VERIFYING_OPTIONS.items():
+            if str(options.get(name, safe)).lower() != safe:
+                raise ValueError(
+                    f"{name} cannot be switched off: the broker's certificate and host name are "
+                    "always verified. kafka.tls.ca_file names the authorities to trust"
+                )
+        return options
+
+    @model_validator(mode="after")
+    def _stays_encrypted(self) -> Self:
+        protocol = str(self.options.get("security_protocol", "SSL"))
+        if self.encryption and not protocol.upper().endswith("SSL"):
+            raise ValueError("options.security_protocol would switch TLS off; only tls: false may")
+        return self

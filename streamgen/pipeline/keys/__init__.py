@@ -1,0 +1,1 @@
+"""Which keys have a model, and which have gone silent."""

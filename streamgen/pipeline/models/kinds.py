@@ -1,0 +1,87 @@
+"""The kinds of model that a pipeline can give each key."""
+
+from typing import Any, Protocol
+
+from streamgen.anomaly import Detector, Result
+from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.core.storage.snapshot import load_model
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.models.factory import FactoryKind
+
+
+class ModelKind(Protocol):
+    """Makes, drives and stores the models of one pipeline. It holds no state of any key."""
+
+    def create(self) -> Any:
+        """Return a model for a new key."""
+
+    def step(self, model: Any, event: Event) -> tuple[Result, dict[str, Any]]:
+        """Judge `event`, then learn it. Return the result and any further result fields.
+
+        On `BadInput` the model is unchanged.
+        """
+
+    def learn(self, model: Any, event: Event) -> None:
+        """Change `model` exactly as `step` does, for a replay, which needs no result."""
+
+    def dump(self, model: Any) -> bytes:
+        """Return a snapshot of `model`."""
+
+    def load(self, data: bytes) -> Any:
+        """Restore a snapshot, under this pipeline's present thresholds."""
+
+    def shape(self) -> dict[str, Any]:
+        """Return the model's settings that stored state depends on: no thresholds."""
+
+
+class DetectorKind:
+    """`anomaly.Detector`, the default."""
+
+    def __init__(self, config: PipelineConfig) -> None:
+        extra = config.model.model_extra or {}
+        self._thresholds: dict[str, Any] = {
+            "false_alarm_rate": config.model.false_alarm_rate,
+            "false_alarm_interval": config.model.false_alarm_interval,
+            "direction": extra.get("direction"),
+            "min_size": extra.get("min_size"),
+        }
+        if unknown := sorted(extra.keys() - self._thresholds.keys()):
+            raise ConfigError(f"model.{unknown[0]} is not a setting of the detector")
+        self._time, self._timezone = config.events.time, config.events.timezone
+        self._ranges = config.results.ranges
+        self.create()  # a wrong setting fails now, not at the first event
+
+    def create(self) -> Detector:
+        return Detector(time=self._time, timezone=self._timezone, **self._thresholds)
+
+    def step(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
+        result = model.score_learn_one(event.fields, event.time, event.offset)
+        return result, {"ranges": model.ranges(self._ranges)} if self._ranges else {}
+
+    def learn(self, model: Detector, event: Event) -> None:
+        model.score_learn_one(event.fields, event.time, event.offset)
+
+    def dump(self, model: Detector) -> bytes:
+        return model.to_bytes()
+
+    def load(self, data: bytes) -> Detector:
+        model = load_model(data)
+        if not isinstance(model, Detector):
+            raise SnapshotError(f"expected a detector's snapshot, not a {type(model).__name__}")
+        model.mutate(self._thresholds)
+        return model
+
+    def shape(self) -> dict[str, Any]:
+        return {"type": "detector"}
+
+
+def model_kind(config: PipelineConfig) -> ModelKind:
+    """Return the kind that `model.type` names."""
+    if config.model.type == "detector":
+        return DetectorKind(config)
+    if ":" in config.model.type:
+        return FactoryKind(config)
+    from streamgen.pipeline.models.library import LibraryKind  # late, as it imports SciPy
+
+    return LibraryKind(config)

@@ -1,0 +1,167 @@
+"""The library's models as a pipeline's `model`, with calibrated and explained results."""
+
+import inspect
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from scipy import special
+
+from streamgen.anomaly import Calibrator, Reason, Result
+from streamgen.anomaly.likelihood import IMPOSSIBLE
+from streamgen.anomaly.result import FALSE_ALARM_RATE
+from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.core.storage.packing import pack, unpack
+from streamgen.core.storage.snapshot import find_model, load_model
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.decoding import Event, as_text
+from streamgen.pipeline.models.library_adapters import Adapter, adapter_for
+from streamgen.stats.density import Forecast
+from streamgen.stats.model import Model
+
+# A fit to fewer events is so poor that its surprises would only mislead the calibrator.
+_SETTLING = 25
+_MOST_REASONS = 5
+# Each candidate costs a pass over the event, so the widest events are explained from their start.
+_MOST_CANDIDATES = 256
+# A worker holds many keys' models, so they are smaller by default; and none may be random.
+_DEFAULTS = {"seed": 0, "max_categories": 1_000, "max_words": 10_000}
+
+
+@dataclass(slots=True)
+class Watched:
+    """One key's model, and what judges its surprises."""
+
+    model: Any
+    calibrator: Calibrator
+    events: int = 0
+    #: The field that a model of single values has been learning, once there is one.
+    followed: list[Hashable] = field(default_factory=list)
+
+    def field_kinds(self) -> dict[Hashable, str]:
+        """Say how each field is modelled: "number" or "category"."""
+        return adapter_for(self.model).field_kinds(self.model, self.followed)
+
+
+class LibraryKind:
+    """A model named by its public name, such as `mle.MultivariateGaussian`."""
+
+    def __init__(self, config: PipelineConfig) -> None:
+        self._name = config.model.type
+        self._class: Any = _find(self._name)
+        parameters = inspect.signature(self._class).parameters
+        given = config.model.model_extra or {}
+        if unknown := sorted(given.keys() - parameters.keys()):
+            raise ConfigError(
+                f"model.{unknown[0]} is not a setting of {self._name}, "
+                f"which has {', '.join(parameters)}"
+            )
+        self._settings = {name: _DEFAULTS.get(name, p.default) for name, p in parameters.items()}
+        self._settings |= {name: _as_meant(value) for name, value in given.items()}
+        if self._settings["seed"] is None:
+            raise ConfigError("model.seed cannot be null: replayed events must give the same model")
+        if "target" in parameters and "target" not in given and config.events.label:
+            self._settings["target"] = config.events.label
+        self._rate = config.model.false_alarm_rate or FALSE_ALARM_RATE
+        self._ranges = config.results.ranges
+        try:
+            self._adapter: Adapter = adapter_for(self.create().model)
+        except ConfigError as error:
+            raise ConfigError(f"model: {error}") from None
+        if self._adapter.supervised and config.events.label is None:
+            raise ConfigError(f"{self._name} learns from labels: set events.label to their field")
+
+    def create(self) -> Watched:
+        return Watched(self._class(**self._settings), Calibrator(self._rate))
+
+    def step(self, model: Watched, event: Event) -> tuple[Result, dict[str, Any]]:
+        adapter, learner, calibrator = self._adapter, model.model, model.calibrator
+        x = adapter.read(learner, event, model.followed)
+        adapter.check_size(learner, x, event)
+        log_likelihood = surprise = None
+        if adapter.can_score(learner, x):
+            log_likelihood = adapter.log_pdf(learner, x)
+            log_likelihood = IMPOSSIBLE if log_likelihood == -math.inf else log_likelihood
+            if model.events >= _SETTLING:
+                surprise = adapter.surprise(learner, x, log_likelihood)
+        # Learning can still refuse the event, so the calibrator learns last.
+        anomalous = calibrator.judge(surprise, log_likelihood, learn=False).anomalous
+        reasons = self._explain(learner, x) if anomalous else []
+        further = adapter.predict(learner, x)
+        if self._ranges:
+            forecasts = adapter.forecast(learner, x, self._ranges) if surprise is not None else {}
+            further["ranges"] = {name: [x[name], *self._range(f)] for name, f in forecasts.items()}
+        adapter.learn(learner, x, event)
+        model.events += 1
+        if adapter.single and x:
+            model.followed = list(x)
+        result = calibrator.judge(surprise, log_likelihood)
+        result.explanation = reasons
+        return result, further
+
+    def learn(self, model: Watched, event: Event) -> None:
+        self.step(model, event)
+
+    def dump(self, model: Watched) -> bytes:
+        parts = model.model.to_bytes(), model.calibrator.to_bytes()
+        return pack([*parts, model.events, model.followed])
+
+    def load(self, data: bytes) -> Watched:
+        match unpack(data):
+            case [bytes(model), bytes(calibrator), int(events), list(followed)]:
+                watched = Watched(load_model(model), load_model(calibrator), events, followed)
+                if type(watched.model) is self._class and type(watched.calibrator) is Calibrator:
+                    watched.calibrator.false_alarm_rate = self._rate
+                    return watched
+        raise SnapshotError(f"this is not the snapshot of a pipeline's {self._name}")
+
+    def shape(self) -> dict[str, Any]:
+        return {"type": self._name, **self._settings}
+
+    def _range(self, forecast: Forecast) -> tuple[float, float]:
+        reach = -float(special.stdtrit(forecast.freedom, self._rate / 2)) * forecast.scale
+        return forecast.location - reach, forecast.location + reach
+
+    def _explain(self, model: Any, x: dict[Any, Any]) -> list[Reason]:
+        """Rank the fields by how much likelier the event would be if each were as expected."""
+        forecasts, reasons = self._adapter.forecast(model, x, _MOST_CANDIDATES), []
+        for name, forecast in forecasts.items():
+            nats = forecast.log_pdf(forecast.location) - forecast.log_pdf(x[name])
+            reasons.append(Reason(name, x[name], forecast.location, nats, *self._range(forecast)))
+        for name in [name for name in x if name not in forecasts][:_MOST_CANDIDATES]:
+            reasons += self._adapter.blame(model, x, name)
+        reasons.sort(key=lambda reason: -reason.share)
+        total = sum(max(reason.share, 0.0) for reason in reasons)
+        reasons = [reason for reason in reasons[:_MOST_REASONS] if reason.share > 0] or reasons[:1]
+        for reason in reasons:
+            reason.share = reason.share / total if total else 1.0
+        return reasons
+
+
+def _find(name: str) -> type[Model]:
+    kind = find_model(name)
+    if kind is None or not issubclass(kind, Model):
+        from streamgen import bayes, mixture, mle, naive_bayes
+
+        known = [
+            f"{package.__name__.partition('.')[2]}.{member}"
+            for package in (mle, bayes, naive_bayes, mixture)
+            for member in package.__all__
+            if issubclass(getattr(package, member), Model)
+        ]
+        raise ConfigError(
+            f"model.type: {name!r} is not a model that a pipeline can name; "
+            f"use detector, {', '.join(known)}"
+        )
+    return kind
+
+
+def _as_meant(setting: Any) -> Any:
+    """Mend YAML's reading: 1e-3 is a number, and a field or category called 404 is text."""
+    if isinstance(setting, dict):
+        return {as_text(key): _as_meant(value) for key, value in setting.items()}
+    try:
+        return float(setting) if isinstance(setting, str) else setting
+    except ValueError:
+        return setting

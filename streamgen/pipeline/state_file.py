@@ -1,0 +1,104 @@
+"""State files, and the settings that any stored state is tied to."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.core.storage.packing import pack, unpack
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.keys.table import Claim
+from streamgen.pipeline.models.kinds import ModelKind
+
+Shape: TypeAlias = dict[str, Any]
+
+_VERSION = 1
+# Fields may come and go, so `ignore` and `fields` are free to change, like the thresholds.
+_EVENT_SETTINGS = ("key", "time", "label", "timezone")
+
+
+def state_shape(config: PipelineConfig, kind: ModelKind) -> Shape:
+    """Return the settings that give stored models their meaning, by their dotted names."""
+    shape = {f"model.{name}": value for name, value in kind.shape().items()}
+    shape |= {f"events.{name}": getattr(config.events, name) for name in _EVENT_SETTINGS}
+    plain: Shape = json.loads(json.dumps(shape, default=str))
+    return {name: value for name, value in plain.items() if value is not None}
+
+
+def check_shape(stored: Shape, present: Shape, holder: str, remedy: str) -> None:
+    """Refuse state that was learned under other settings."""
+    changes = [
+        f"{name} was {_spelled(stored.get(name))} and is now {_spelled(present.get(name))}"
+        for name in sorted(stored.keys() | present.keys())
+        if stored.get(name) != present.get(name)
+    ]
+    if changes:
+        raise ConfigError(
+            f"{holder} was learned under other settings: {'; '.join(changes)}. "
+            f"Change that back, or {remedy}"
+        )
+
+
+def _spelled(value: object) -> str:
+    return "not set" if value is None else json.dumps(value, ensure_ascii=False)
+
+
+class StoredModel(NamedTuple):
+    """A key, the number of events that its model has learned, and the model's snapshot."""
+
+    key: str | None
+    seen: int
+    snapshot: bytes
+
+
+@dataclass
+class StateFile:
+    """Models, least recently seen first.
+
+    An export from Kafka also says how far they have read: `offsets[topic][partition]`.
+    `lasts` holds the position of each model's last event. It and `claims` count back from 0.
+    `units` are those that a table's columns were converted to.
+    """
+
+    shape: Shape
+    models: list[StoredModel]
+    offsets: dict[str, dict[int, int]] = field(default_factory=dict)
+    lasts: list[int] = field(default_factory=list)
+    claims: dict[str | None, Claim] = field(default_factory=dict)
+    units: dict[str, list[str]] = field(default_factory=dict)
+
+    def to_bytes(self) -> bytes:
+        """Return the contents of the file."""
+        parts = {"shape": self.shape, "models": self.models, "offsets": self.offsets}
+        claims = [(key, *claim) for key, claim in self.claims.items()]
+        further = {"lasts": self.lasts, "claims": claims, "units": self.units}
+        return pack({"state file": _VERSION, **parts, **further})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Read the contents of a file. The snapshots are checked when they are loaded."""
+        tree = unpack(data)
+        if not isinstance(tree, dict) or "state file" not in tree:
+            raise SnapshotError("this is not a state file; is it the snapshot of a single model?")
+        if tree["state file"] != _VERSION:
+            raise SnapshotError("the state file was written by a newer streamgen: upgrade")
+        try:
+            offsets = {
+                topic: {int(number): int(offset) for number, offset in partitions.items()}
+                for topic, partitions in tree["offsets"].items()
+            }
+            shape = {str(name): value for name, value in tree["shape"].items()}
+            json.dumps(shape)
+            models = [StoredModel(*model) for model in tree["models"]]
+            lasts = list(map(int, tree.get("lasts", ())))
+            if len(lasts) != len(models):
+                lasts = list(range(-len(models), 0))
+            claims = {key: Claim(*map(int, claim)) for key, *claim in tree.get("claims", ())}
+            units = {name: list(map(str, own)) for name, own in tree.get("units", {}).items()}
+            state = cls(shape, models, offsets, lasts, claims, units)
+        except (TypeError, ValueError, KeyError, AttributeError, OverflowError) as error:
+            raise SnapshotError(f"the state file is malformed: {error}") from None
+        for key, seen, snapshot in state.models:
+            if not (isinstance(key, str | None) and type(seen) is int and type(snapshot) is bytes):
+                raise SnapshotError("the state file is malformed: a model's entry is not valid")
+        return state

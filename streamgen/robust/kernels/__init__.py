@@ -1,0 +1,1 @@
+"""The compiled parts that the robust models and the detector share."""

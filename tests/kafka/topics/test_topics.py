@@ -1,0 +1,114 @@
+"""The topics that workers create, on clusters that are replicated, hosted or locked down."""
+
+from contextlib import closing
+
+import pytest
+from confluent_kafka.admin import (
+    AclBinding,
+    AclOperation,
+    AclPermissionType,
+    ResourcePatternType,
+    ResourceType,
+)
+
+from streamgen.cli.pipeline_file import read_pipeline
+from streamgen.kafka.clients import connect
+from streamgen.kafka.topics import creation
+from streamgen.kafka.topics.survey import survey
+from tests.broker.deployment import Deployment, by_key
+from tests.broker.server import PASSWORD, RESTRICTED_USER, missing_tools, three_brokers
+from tests.broker.traffic import BY_PUMP, readings
+from tests.broker.waiting import wait_for
+from tests.kafka.inline import command, crash_after, feed, refusal, scored
+
+pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("defaults")]
+
+
+def create_topics(pipeline):
+    config = read_pipeline(pipeline.path)
+    with closing(connect(config.kafka)) as client:
+        topology = survey(client, config, create=True)
+        client.end_offsets(topology.partitions(topology.names.state))
+    return topology.names
+
+
+def test_on_three_brokers_a_first_start_succeeds_and_follows_the_inputs_replication(tmp_path):
+    if reason := missing_tools():
+        pytest.skip(reason)
+    with three_brokers(tmp_path) as brokers:
+        for client in ("kafka-python", "confluent", "confluent", "confluent"):
+            pipeline = Deployment(
+                brokers[0].address, tmp_path, 0, events=BY_PUMP, kafka={"client": client}
+            )
+            topics = pipeline.topics
+            topics.create(pipeline.input, 2, {"min.insync.replicas": "2"}, copies=3)
+            for topic in create_topics(pipeline).written:
+                assert {len(replicas) for replicas, _ in topics.replicas(topic)} == {3}
+            assert topics.config(pipeline.output)["min.insync.replicas"] == "2"
+
+
+@pytest.mark.parametrize(
+    ("of_input", "expected"),
+    [
+        ({"retention.ms": "-1"}, ("-1", "-1")),
+        ({"cleanup.policy": "compact"}, ("-1", "-1")),
+        ({"retention.ms": "2592000000", "retention.bytes": "1000000"}, ("2592000000", "4000000")),
+    ],
+    ids=["for ever", "compacted", "limited"],
+)
+def test_the_repartition_topic_keeps_events_as_long_as_the_input(
+    deploy, client, of_input, expected
+):
+    for existed in (False, True):
+        pipeline = deploy(
+            partitions=2, input_config=of_input, events=BY_PUMP, kafka={"client": client}
+        )
+        topic = f"{pipeline.name}-repartition"
+        if existed:
+            pipeline.topics.create(topic, 2, {"retention.bytes": "2000000"})
+        create_topics(pipeline)
+
+        def retention(pipeline=pipeline, topic=topic):
+            config = pipeline.topics.config(topic)
+            return config["retention.ms"], config["retention.bytes"]
+
+        wait_for(lambda: retention() == expected, "the new retention", seconds=20)
+
+
+def test_tuning_that_the_cluster_refuses_is_left_out(deploy, client, monkeypatch):
+    monkeypatch.setitem(creation._COMPACTION_TUNING, "segment.bytes", "1")
+    pipeline = deploy(kafka={"client": client})
+    config = pipeline.topics.config(create_topics(pipeline).state)
+    assert (config["cleanup.policy"], config["min.compaction.lag.ms"]) == ("compact", "0")
+
+
+def grant(pipeline, kind, name, operations, pattern=ResourcePatternType.LITERAL):
+    user, allow = f"User:{RESTRICTED_USER}", AclPermissionType.ALLOW
+    bindings = [
+        AclBinding(kind, name, pattern, user, "*", AclOperation[operation], allow)
+        for operation in operations.split()
+    ]
+    pipeline.topics.admin("create_acls", bindings)
+
+
+def test_the_documented_rights_are_enough_to_restart(broker, deploy, client, monkeypatch):
+    monkeypatch.setenv("STREAMGEN_KAFKA__SASL__PASSWORD", PASSWORD)
+    secure = {"tls": {"ca_file": str(broker.certificate)}, "sasl": {"username": RESTRICTED_USER}}
+    kafka = {"client": client, "bootstrap_servers": broker.secure_address, **secure}
+    pipeline, events = deploy(events=BY_PUMP, kafka=kafka), list(readings(60))
+    assert "authoriz" in refusal(pipeline).lower()
+    name = pipeline.name
+    grant(pipeline, ResourceType.TOPIC, pipeline.input, "READ DESCRIBE_CONFIGS")
+    for suffix in ("out", "alerts", "dead-letters", "state", "repartition", "offsets"):
+        grant(
+            pipeline, ResourceType.TOPIC, f"{name}-{suffix}", "CREATE READ WRITE DESCRIBE_CONFIGS"
+        )
+    grant(pipeline, ResourceType.GROUP, name, "READ")
+    grant(
+        pipeline, ResourceType.TRANSACTIONAL_ID, f"{name}-", "WRITE", ResourcePatternType.PREFIXED
+    )
+    pipeline.send(events[:30])
+    crash_after(pipeline, 30)
+    feed(pipeline, events[30:], 60)
+    assert by_key(pipeline.results()) == scored(pipeline, events)
+    assert "state: 12 key(s)" in command(pipeline, "check", "PIPELINE")
