@@ -149,9 +149,11 @@ class Detector(base.AnomalyDetector, Storable):
         surprise = model.verdict[0]
         return verdicts.score(surprise) if surprise == surprise else 0.0
 
-    def explain_one(self, x: Mapping[Any, Any]) -> Result:
-        """Return the whole judgement of `x`, without learning it."""
-        self._load(x)
+    def explain_one(
+        self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0
+    ) -> Result:
+        """Return the whole judgement of `x`, without learning it. See `score_learn_one` for `t`."""
+        self._load(x, t, offset)
         return self._review(learn=False)
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:

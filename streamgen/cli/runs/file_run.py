@@ -53,7 +53,7 @@ class FileRun:
 
     def _events(self) -> Iterator[_Placed]:
         decode, summary = self.scorer.decode, self.summary
-        is_unwrapped = self.scorer.config.events.unwrap is not None
+        is_unwrapped = self.scorer.config.events.is_split
         item, last_line = 0, 0
         for place, (line, record) in enumerate(self.file.reader.records()):
             source = {"line": line}

@@ -53,7 +53,7 @@ def check_pipeline(config: PipelineConfig) -> Iterator[str]:
 
 def _describe(config: PipelineConfig, records: list[Record]) -> str:
     registry, split = kafka_settings(config).schema_registry, splitter(config)
-    parse, read_key, decode = parser(registry), key_reader(registry), EventDecoder(config).decode
+    parse, read_key, decode = parser(config), key_reader(registry), EventDecoder(config).decode
     keys, faults = [], []
     for _, key, value, _, _ in records:
         try:

@@ -22,12 +22,12 @@ class Intake:
     def __init__(self, config: PipelineConfig, number: int, has_raw_keys: bool) -> None:
         registry = kafka_settings(config).schema_registry
         self._number = number
-        self._parse, self._decode = parser(registry), EventDecoder(config).decode
+        self._parse, self._decode = parser(config), EventDecoder(config).decode
         self._read_key = key_text if has_raw_keys else key_reader(registry)
         self._has_key_field = config.events.key is not None
         self._is_forwarded = topic_names(config).repartition is not None
         # The forwarder has already split what it sends.
-        is_whole = config.events.unwrap is None or self._is_forwarded
+        is_whole = not config.events.is_split or self._is_forwarded
         self._split = None if is_whole else splitter(config)
 
     def events(

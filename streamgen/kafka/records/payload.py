@@ -11,6 +11,7 @@ from streamgen.core.errors import BadInput, StreamgenError, missing_extra
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.core.values import flatten
 from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
+from streamgen.kafka.topics.names import kafka_settings
 from streamgen.pipeline.config.kafka import RegistrySettings
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decoding import as_text, key_of, parse_record
@@ -36,8 +37,9 @@ def key_bytes(text: str) -> bytes:
     return re.sub(rb"\\x([89a-f][0-9a-f])", lambda byte: bytes([int(byte[1], 16)]), text.encode())
 
 
-def parser(registry: RegistrySettings | None) -> Parser:
+def parser(config: PipelineConfig) -> Parser:
     """Return the function that reads a record's value, and raises `BadInput` if it cannot."""
+    registry = kafka_settings(config).schema_registry
     return parse_record if registry is None else _avro(registry).record
 
 

@@ -47,7 +47,7 @@ def events_in(
     config: PipelineConfig, sample: Iterable[tuple[int, Record]]
 ) -> Iterator[tuple[int, bytes | None, dict[str, Any]]]:
     """Yield the partition, the record's key and the flat fields of each event that can be read."""
-    parse, split = parser(kafka_settings(config).schema_registry), splitter(config)
+    parse, split = parser(config), splitter(config)
     for number, (_, key, value, _, _) in sample:
         with suppress(BadInput):
             yield from [(number, key, flatten(event)) for event in split(parse(value or b""))]

@@ -11,7 +11,6 @@ from streamgen.kafka.records.envelope import TICK, envelope
 from streamgen.kafka.records.outgoing import Outgoing, Place, fitting_headers, partition_of
 from streamgen.kafka.records.payload import parser, splitter
 from streamgen.kafka.repartition.interleaver import Arrival, Interleaver, Part
-from streamgen.kafka.topics.names import kafka_settings
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decoding import EventDecoder, encode_record
 from streamgen.pipeline.keys.silence import SilenceWatch
@@ -38,9 +37,9 @@ class Forwarder:
     def __init__(self, config: PipelineConfig) -> None:
         self.partitions: set[Partition] = set()
         self.interleaver = Interleaver()
-        self._parse = parser(kafka_settings(config).schema_registry)
+        self._parse = parser(config)
         self._decode = EventDecoder(config).decode
-        self._split = None if config.events.unwrap is None else splitter(config)
+        self._split = splitter(config) if config.events.is_split else None
         self._watch = SilenceWatch() if config.keys.silence else None
         # For each input partition: the offset and the wall-clock time of its last ticks.
         self._ticked: dict[int, tuple[int, float]] = {}

@@ -15,6 +15,8 @@ class TopicNames:
     output: str
     alerts: str
     dead_letters: str
+    incidents: str
+    commands: str
     state: str
     repartition: str | None
     offsets: str | None
@@ -33,7 +35,8 @@ class TopicNames:
     def written(self) -> list[str]:
         """The topics that workers write, and create if they are missing."""
         own = (self.repartition, self.offsets, self.state)
-        return [topic for topic in (*own, self.output, self.alerts, self.dead_letters) if topic]
+        told = (self.output, self.alerts, self.dead_letters, self.incidents, self.commands)
+        return [topic for topic in (*own, *told) if topic]
 
 
 def kafka_settings(config: PipelineConfig) -> KafkaSettings:
@@ -47,13 +50,15 @@ def topic_names(config: PipelineConfig) -> TopicNames:
     """Return the topics that `config` names or implies."""
     kafka, name = kafka_settings(config), config.name
     # The events in one record may be of several entities, however the record is keyed.
-    is_in_place = kafka.input_is_keyed and config.events.unwrap is None
+    is_in_place = kafka.input_is_keyed and not config.events.is_split
     is_regrouped = config.events.key is not None and not is_in_place
     names = TopicNames(
         input=kafka.input,
         output=kafka.output,
         alerts=kafka.alerts or f"{name}-alerts",
         dead_letters=kafka.dead_letters or f"{name}-dead-letters",
+        incidents=f"{name}-incidents",
+        commands=f"{name}-commands",
         state=f"{name}-state",
         repartition=f"{name}-repartition" if is_regrouped else None,
         offsets=f"{name}-offsets" if is_regrouped else None,

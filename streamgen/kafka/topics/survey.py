@@ -43,7 +43,8 @@ def survey(client: Client, pipeline: PipelineConfig, create: bool) -> Topology:
         holds_state = topic in (names.state, names.offsets)
         count = client.partition_count(topic)
         if create and not count:
-            wanted = 1 if topic == names.offsets else counts.get(names.scored, counts[names.input])
+            is_single = topic in (names.offsets, names.commands)
+            wanted = 1 if is_single else counts.get(names.scored, counts[names.input])
             count = maker.create(topic, wanted)
         if count:
             config = client.topic_config(topic)

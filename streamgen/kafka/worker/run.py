@@ -60,7 +60,7 @@ def run_worker(config: PipelineConfig, stopping: threading.Event) -> None:
 def usable_kind(config: PipelineConfig) -> ModelKind:
     """Return the pipeline's kind of model, having checked all that needs no broker."""
     topic_names(config)
-    parser(kafka_settings(config).schema_registry)
+    parser(config)
     kind = model_kind(config)
     kind.load(kind.dump(kind.create()))
     return kind

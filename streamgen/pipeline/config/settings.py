@@ -18,6 +18,7 @@ from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone
 from streamgen.pipeline.config.faults import explain
 from streamgen.pipeline.config.kafka import KafkaSettings
+from streamgen.pipeline.config.notify import NotifySettings
 from streamgen.pipeline.config.section import Duration, Names, OneOrMoreNames, Settings, listed
 from streamgen.pipeline.config.sources import is_secret, read_settings
 from streamgen.pipeline.times import check_time_format
@@ -26,6 +27,7 @@ from streamgen.pipeline.times import check_time_format
 class EventSettings(Settings):
     """How records are read. Nested fields go by their dotted names."""
 
+    format: Literal["json", "otlp", "line-protocol"] = "json"
     key: OneOrMoreNames = None
     time: OneOrMoreNames = None
     time_format: Annotated[str, AfterValidator(check_time_format)] | None = None
@@ -42,6 +44,11 @@ class EventSettings(Settings):
     @property
     def time_fields(self) -> tuple[str, ...]:
         return tuple(listed(self.time))
+
+    @property
+    def is_split(self) -> bool:
+        """Whether one record may hold several events."""
+        return self.unwrap is not None or self.format != "json"
 
     @field_validator("timezone")
     @classmethod
@@ -98,6 +105,7 @@ class PipelineConfig(Settings):
     model: ModelSettings = ModelSettings()
     keys: KeySettings = KeySettings()
     results: ResultSettings = ResultSettings()
+    notify: NotifySettings = NotifySettings()
     metrics: MetricsSettings = MetricsSettings()
 
     @model_validator(mode="after")

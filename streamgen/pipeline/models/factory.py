@@ -65,18 +65,24 @@ class FactoryKind:
         calibrator = Calibrator(self._rate)
         return CalibratedModel(self._factory(**self._arguments), calibrator)
 
-    def step(self, model: CalibratedModel, event: Event) -> tuple[Result, dict[str, Any]]:
+    def step(
+        self, model: CalibratedModel, event: Event, learn: bool = True
+    ) -> tuple[Result, dict[str, Any]]:
         values = ((name, read_value(value)) for name, value in event.fields.items())
         x = {name: value for name, value in values if value is not None}
         try:
             score = float(model.estimator.score_one(x))
-            model.estimator.learn_one(x)
+            if learn:
+                model.estimator.learn_one(x)
         except _NO_FAULT_OF_THE_DATA:
             raise
         except Exception as error:
             raise BadInput(f"{self._settings.type} refused the event: {error!r:.300}") from None
         surprise = score if math.isfinite(score) else None
-        return model.calibrator.judge(surprise), {"model_score": score}
+        return model.calibrator.judge(surprise, learn=learn), {"model_score": score}
+
+    def judge(self, model: CalibratedModel, event: Event) -> tuple[Result, dict[str, Any]]:
+        return self.step(model, event, learn=False)
 
     def learn(self, model: CalibratedModel, event: Event) -> None:
         self.step(model, event)

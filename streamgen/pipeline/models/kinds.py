@@ -22,6 +22,9 @@ class ModelKind(Protocol):
         On `BadInput` the model is unchanged.
         """
 
+    def judge(self, model: Any, event: Event) -> tuple[Result, dict[str, Any]]:
+        """`step`, but `model` learns nothing."""
+
     def learn(self, model: Any, event: Event) -> None:
         """Change `model` exactly as `step` does, for a replay, which needs no result."""
 
@@ -57,6 +60,10 @@ class DetectorKind:
 
     def step(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
         result = model.score_learn_one(event.fields, event.time, event.offset)
+        return result, {"ranges": model.ranges(self._ranges)} if self._ranges else {}
+
+    def judge(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
+        result = model.explain_one(event.fields, event.time, event.offset)
         return result, {"ranges": model.ranges(self._ranges)} if self._ranges else {}
 
     def learn(self, model: Detector, event: Event) -> None:

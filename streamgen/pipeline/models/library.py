@@ -75,7 +75,9 @@ class LibraryKind:
     def create(self) -> Watched:
         return Watched(self._class(**self._settings), Calibrator(self._rate))
 
-    def step(self, model: Watched, event: Event) -> tuple[Result, dict[str, Any]]:
+    def step(
+        self, model: Watched, event: Event, learn: bool = True
+    ) -> tuple[Result, dict[str, Any]]:
         adapter, learner, calibrator = self._adapter, model.model, model.calibrator
         x = adapter.read(learner, event, model.followed)
         adapter.check_size(learner, x, event)
@@ -92,13 +94,17 @@ class LibraryKind:
         if self._ranges:
             forecasts = adapter.forecast(learner, x, self._ranges) if surprise is not None else {}
             further["ranges"] = {name: [x[name], *self._range(f)] for name, f in forecasts.items()}
-        adapter.learn(learner, x, event)
-        model.events += 1
-        if adapter.single and x:
-            model.followed = list(x)
-        result = calibrator.judge(surprise, log_likelihood)
+        if learn:
+            adapter.learn(learner, x, event)
+            model.events += 1
+            if adapter.single and x:
+                model.followed = list(x)
+        result = calibrator.judge(surprise, log_likelihood, learn)
         result.explanation = reasons
         return result, further
+
+    def judge(self, model: Watched, event: Event) -> tuple[Result, dict[str, Any]]:
+        return self.step(model, event, learn=False)
 
     def learn(self, model: Watched, event: Event) -> None:
         self.step(model, event)

@@ -130,7 +130,7 @@ def test_a_key_from_the_environment_is_one_field_or_several(monkeypatch, text, k
 
 
 def test_the_reference_lists_every_setting_and_no_other():
-    page = (Path(__file__).parents[3] / "docs" / "settings.md").read_text()
+    page = "".join(map(Path.read_text, (Path(__file__).parents[3] / "docs").glob("*.md")))
     listed = set(re.findall(r"^\| `([a-z_.]+)` \|", page, re.MULTILINE))
     names = set(setting_names(PipelineConfig))
     sections = {name.rpartition(".")[0] for name in names} - {"kafka.tls"}
