@@ -131,7 +131,8 @@ def test_a_key_from_the_environment_is_one_field_or_several(monkeypatch, text, k
 
 def test_the_reference_lists_every_setting_and_no_other():
     page = "".join(map(Path.read_text, (Path(__file__).parents[3] / "docs").glob("*.md")))
-    listed = set(re.findall(r"^\| `([a-z_.]+)` \|", page, re.MULTILINE))
+    tables = "".join(re.findall(r"^\| Setting \|.*\n(?:\|.*\n)+", page, re.MULTILINE))
+    listed = set(re.findall(r"^\| `([a-z_.]+)` \|", tables, re.MULTILINE))
     names = set(setting_names(PipelineConfig))
     sections = {name.rpartition(".")[0] for name in names} - {"kafka.tls"}
     assert listed == (names - sections) | {"model.direction", "model.min_size"}
