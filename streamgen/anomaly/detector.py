@@ -134,6 +134,11 @@ class Detector(base.AnomalyDetector, Storable):
         return size if self._events >= SEEDS else size // _COMPRESSION
 
     @property
+    def pace(self) -> float:
+        """The usual seconds between a series' events, or 0."""
+        return float(self._model.array("key")["clock"]["pace"][0])
+
+    @property
     def _mutable_attributes(self) -> set[str]:
         return {"false_alarm_rate", "false_alarm_interval", "direction", "min_size"}
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from streamgen.cli.commands import kafka, state
+from streamgen.cli.commands import kafka, on_call, state
 from streamgen.cli.commands.dashboard import dashboard, demo
 from streamgen.cli.commands.evaluate import evaluate
 from streamgen.cli.commands.score import score
@@ -25,6 +25,10 @@ app.command()(kafka.run)
 app.command()(kafka.check)
 app.command()(kafka.replay)
 app.add_typer(state.app, name="state")
+app.command()(on_call.mute)
+app.command()(on_call.unmute)
+app.command()(on_call.accept)
+app.command()(on_call.commands)
 app.command()(dashboard)
 app.command()(demo)
 

@@ -15,10 +15,14 @@ from streamgen.files.read.names import roles
 from streamgen.files.read.source import DeadEnd
 from streamgen.files.read.table.numbers import is_missing, looks_like_number
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.config.window import MEASURED
+from streamgen.pipeline.events.conditions import PassedOver
+from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.events.named_fields import AbsentFields, covers
 from streamgen.pipeline.keys.unjudged import Unjudged
 from streamgen.pipeline.scorer import Scorer
 from streamgen.pipeline.times import looks_like_time
+from streamgen.pipeline.windows.advice import EVENTS_LOOKED_AT, suggest_window
 from streamgen.pipeline.wording import explain
 
 _ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000
@@ -36,11 +40,29 @@ class Summary:
     def __init__(self, config: PipelineConfig) -> None:
         self.absent, self.lookalikes = AbsentFields(config), Lookalikes()
         self.was_sorted = False
+        self.passed_over = self.late = self.decoded = 0
+        self._first_late = ""
+        self._first_events: list[Event] = []
         self._unjudged = Unjudged()
         self.events = self.bad_lines = 0
         self._warming_up = self._anomalous = self._alerts = 0
         self._dead_end: int | None = None
         self._strongest: list[tuple[float, int, dict[str, Any]]] = []
+
+    def see(self, event: Event) -> None:
+        """Note an event as it is read."""
+        self.decoded += 1
+        self.lookalikes.see(event.fields)
+        if self.decoded <= 8 * EVENTS_LOOKED_AT:
+            self._first_events.append(Event(event.key, event.time, {}))
+
+    def leave_out(self, line: int, reason: BadInput) -> None:
+        """Count a sound event that gets no result."""
+        if isinstance(reason, PassedOver):
+            self.passed_over += 1
+        else:
+            self.late += 1
+            self._first_late = self._first_late or f"line {line}: {reason}"
 
     def add(self, result: dict[str, Any]) -> None:
         self.events += 1
@@ -69,6 +91,8 @@ class Summary:
             *_suggestions(file, scorer),
             *self.cautions(scorer),
         ]
+        if advice := suggest_window(scorer.config, self._first_events):
+            lines.append(f"{advice[0].upper()}{advice[1:]}.")
         if self.bad_lines:
             lines.append(f"{_count(self.bad_lines, 'bad line')}, listed above, went unscored.")
         if self._dead_end is not None:
@@ -84,24 +108,34 @@ class Summary:
             yield "The times often step backwards, so the events were scored in time order."
         yield from (f"{finding}." for finding in self.absent.findings())
         yield from self.lookalikes.findings(table.entries)
-        if self._unjudged.events:
-            yield f"{self._unjudged.describe(table.room)}."
+        if self.passed_over:
+            yield f"events.where left out {_count(self.passed_over, 'event')}."
+        if self.late:
+            yield f"{_count(self.late, 'late event')} went in no window, first {self._first_late}."
+        for unjudged in (self._unjudged, scorer.unjudged):
+            if unjudged.events:
+                yield f"{unjudged.describe(table.room)}."
         if table.evictions:
             yield f"{_count(table.evictions, 'model')} gave way to stay within {table.room}."
 
     def _totals(self, file: EventFile, scorer: Scorer) -> Iterator[str]:
+        if scorer.windows and self.decoded and not self.events:
+            yield f"No window has closed yet, after {_count(self.decoded, 'event')}."
+            return
         if not self.events:
             yield f"Scored no events from {file.source.name}."
             return
         keyed = scorer.config.events.key is not None
-        keys = f" with {_count(sum(1 for _ in scorer.models()), 'key')}" if keyed else ""
+        keys = f" with {_count(len(scorer.table), 'key')}" if keyed else ""
+        unit = "window" if scorer.windows else "event"
+        of = f" of {_count(self.decoded - self.late, 'event')}" if scorer.windows else ""
         yield (
-            f"Scored {_count(self.events, 'event')}{keys} from {file.source.name} "
+            f"Scored {_count(self.events, unit)}{of}{keys} from {file.source.name} "
             f"({file.reader.description}): {_count(self._alerts, 'alert')}, "
             f"{self._anomalous:,} anomalous, {self._warming_up:,} in warm-up."
         )
         if self._warming_up == self.events:
-            yield "Nothing could be judged yet: each key needs up to 150 events of history."
+            yield f"Nothing could be judged yet: each key needs up to 150 {unit}s of history."
 
     def _alert_lines(self) -> Iterator[str]:
         if self._strongest:
@@ -129,7 +163,7 @@ def _field_lines(file: EventFile, scorer: Scorer) -> Iterator[str]:
     kinds, reader = field_kinds(scorer), file.reader
     readings = {
         name: ", ".join([_reading(name, kinds, file, scorer), *reader.remarks(name)])
-        for name in dict.fromkeys([*reader.fields, *kinds])
+        for name in dict.fromkeys([*reader.fields, *(() if scorer.windows else kinds)])
     }
     if len(readings) > _FIELDS_SHOWN:
         plain = [name for name, reading in readings.items() if reading == "number"]
@@ -146,6 +180,12 @@ def _reading(name: str, kinds: dict[str, Counter[str]], file: EventFile, scorer:
         return role
     if any(covers(prefix, name) for prefix in scorer.config.events.ignore):
         return "ignored, as asked"
+    if name == scorer.config.events.peers:
+        return "peers"
+    if (used := scorer.config.events.use) and not any(covers(prefix, name) for prefix in used):
+        return "ignored: it is not in events.use"
+    if scorer.windows and (measures := [m for m in kinds if m != MEASURED.sub("", m) == name]):
+        return f"judged as {', '.join(measures[:4])}{', ...' if measures[4:] else ''}"
     if name in file.reader.unnamed:
         return "ignored: it has no name in the header"
     if name in kinds:

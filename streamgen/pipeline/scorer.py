@@ -1,101 +1,87 @@
-"""The one road of every event: decode, its key's model, result."""
+"""A whole stream in one process, as a file or the demo is, with its own time and its state file."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-import orjson
-from pydantic_core import to_json
-
-from streamgen.anomaly import Result
-from streamgen.core.times import format_time
+from streamgen.core.errors import SnapshotError
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import Event, EventDecoder
-from streamgen.pipeline.keys.room import Room
-from streamgen.pipeline.keys.table import Claim, Entry, KeyTable
-from streamgen.pipeline.models.kinds import model_kind
+from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.keys.silence import SilenceWatch
+from streamgen.pipeline.keys.table import Claim, Entry
+from streamgen.pipeline.keys.unjudged import Unjudged
+from streamgen.pipeline.road import Road
 from streamgen.pipeline.state_file import StateFile, StoredModel, check_shape, state_shape
+from streamgen.pipeline.windows.clock import StreamClock
 
-_UNJUDGED = Result(None, 1.0, 0.0, anomalous=False, alert=False, warming_up=True)
+_EVENTS_A_SWEEP = 4_096
 
 
-class Scorer:
-    """One model for each key that `table` has room for. Other keys' results are `unjudged`."""
+class Scorer(Road):
+    """`feed` it events, and `take_changes` for their incidents.
 
-    def __init__(self, config: PipelineConfig, table: KeyTable | None = None) -> None:
-        self.config = config
-        self.kind = model_kind(config)
-        self.decode = EventDecoder(config).decode
-        self.table = KeyTable(Room(config.keys.limit)) if table is None else table
+    Keys that stop reporting are noticed only with `watches_silence`.
+    """
+
+    def __init__(self, config: PipelineConfig, watches_silence: bool = False) -> None:
+        super().__init__(config)
         #: The units that the models' fields are in, where a table wrote them after its numbers.
         self.units: dict[str, list[str]] = {}
-        self._position = 0
+        #: The events that no window was opened for, for want of room.
+        self.unjudged = Unjudged()
+        self.position = 0
+        self._clock = StreamClock(config) if config.window else None
+        is_watched = watches_silence and config.keys.silence and not config.window
+        self._watch = SilenceWatch() if is_watched else None
 
     def score(self, record: Mapping[str, Any], source: dict[str, Any]) -> dict[str, Any]:
-        """Score a record, then learn it. On `BadInput` nothing has changed."""
-        return self.score_event(self.decode(record), source)
-
-    def score_event(self, event: Event, source: dict[str, Any]) -> dict[str, Any]:
-        """`score`, for a decoded event."""
-        result = self.judge(event, source, self._position)
-        self._position += 1
+        """Score a record, then learn it, where there are no windows. See `judge`."""
+        result = self.judge(self.decode(record), source, self.position)
+        self.position += 1
         return result
 
-    def judge(self, event: Event, source: dict[str, Any], position: int) -> dict[str, Any]:
-        """`score_event`, at a `position` that rises from one record to the next."""
-        key, table = event.key, self.table
-        entry = table.entries.get(key)
-        if entry is not None:
-            result, further = self.kind.step(entry.model, event)
-            if (growth := table.touch(key, entry, position)) > 0:
-                table.shed(growth, position)
-        elif table.may_enter(key, position):
-            model = self.kind.create()
-            result, further = self.kind.step(model, event)
-            table.enter(key, Entry(model, 1, position))
-        else:
-            result, further = _UNJUDGED, {"unjudged": True}
-            table.turn_away(key, position)
-        reasons = result.explanation
-        record = {
-            "key": key,
-            "time": None if event.time is None else format_time(event.time),
-            "log_likelihood": result.log_likelihood,
-            "p_value": result.p_value,
-            "score": result.score,
-            "anomalous": result.anomalous,
-            "alert": result.alert,
-            "warming_up": result.warming_up,
-            "explanation": [asdict(reason) for reason in reasons] if reasons else [],
-            "source": source,
-            "threshold": result.threshold,
-            **further,
-        }
-        if event.entity is not None:
-            record["entity"] = event.entity
-        if event.included is not None:
-            record["input"] = event.included
-        return record
+    def feed(self, event: Event, source: dict[str, Any]) -> Iterable[dict[str, Any]]:
+        """Return an event's result or, with windows, those of the windows that it closes.
 
-    def models(self) -> Iterator[tuple[str | None, Any]]:
-        """Yield each key with its model."""
-        return ((key, entry.model) for key, entry in self.table.entries.items())
+        These are judged as they are taken, and all must be. `BadInput` comes before any.
+        """
+        position = self.position
+        self.position += 1
+        if self._clock is None or self.windows is None:
+            result = self.judge(event, source, position)
+            if self._watch is not None and event.time is not None:
+                self._listen(self._watch, event.key, event.time, position)
+            return (result,)
+        closing = None
+        try:
+            if not self.gather(event, source, position):
+                self.unjudged.add(event.key)
+        finally:  # a late event has a vote too, or time could never go back
+            if event.time is not None and (closing := self._clock.hear(event.time)):
+                self.windows.note(closing)
+        return map(self.judge_window, self.windows.close()) if closing else ()
+
+    def finish(self) -> Iterator[dict[str, Any]]:
+        """Yield the results of the windows that are still open, at the stream's end."""
+        if self._clock and self.windows and (closing := self._clock.finish()):
+            self.windows.note(closing)
+            yield from map(self.judge_window, self.windows.close_all(closing.until - 1))
 
     def to_bytes(self) -> bytes:
-        """Return every key's model: the contents of a state file."""
+        """Return all that has been learned: the contents of a state file."""
         entries = sorted(self.table.entries.items(), key=lambda item: item[1].last)
         models = [StoredModel(key, e.seen, self.kind.dump(e.model)) for key, e in entries]
-        now = self._position
+        now = self.position
         lasts = [entry.last - now for _, entry in entries]
         claims = {
             key: Claim(since - now, events, last - now, absence)
             for key, (since, events, last, absence) in self.table.claims.items()
         }
-        shape = state_shape(self.config, self.kind)
-        return StateFile(shape, models, {}, lasts, claims, self.units).to_bytes()
+        shape, side = state_shape(self.config, self.kind), self.holdings.side.dump()
+        windows = self._clock and self._clock.dump()
+        return StateFile(shape, models, {}, lasts, claims, self.units, side, windows).to_bytes()
 
     def restore(self, data: bytes) -> None:
-        """Take over the models of a state file. On an error nothing has changed."""
+        """Take over the contents of a state file. On an error nothing has changed."""
         state = StateFile.from_bytes(data)
         shape = state_shape(self.config, self.kind)
         check_shape(state.shape, shape, "the state", "start afresh with another state file")
@@ -103,14 +89,29 @@ class Scorer:
             key: Entry(self.kind.load(model), seen, last)
             for (key, seen, model), last in zip(state.models, state.lasts, strict=True)
         }
+        clock = self._clock and StreamClock(self.config)
+        if clock and state.windows:
+            try:
+                clock.restore(state.windows)
+            except (ValueError, TypeError, LookupError, OverflowError) as error:
+                raise SnapshotError(f"the state's stream time is malformed: {error}") from None
+        self.holdings.side.restore(state.side)
         self.table.replace(entries, state.claims)
-        self.units, self._position = state.units, 0
+        self.units, self.position, self._clock = state.units, 0, clock
+        self.holdings.progress.closed = clock.closed if clock else None
 
-
-def encode_result(result: Mapping[str, Any]) -> bytes:
-    """Return a result as one line of strict JSON, with no line break."""
-    try:
-        # Copied, as orjson's own bytes keep a 4 kB buffer, and a transaction holds thousands.
-        return memoryview(orjson.dumps(result)).tobytes()
-    except TypeError:  # an included field that orjson will not write, such as a huge integer
-        return to_json(result, inf_nan_mode="null", bytes_mode="base64", fallback=str)
+    def _listen(self, watch: SilenceWatch, key: str | None, time: float, position: int) -> None:
+        if not key or key not in self.table.entries:
+            watch.overhear(time, 0)
+        elif watch.hear(key, time, 0, position):
+            for silence in watch.silences(
+                0, lambda key, now: self.planned.covers(key, now, now, 0)
+            ):
+                if silence["key"] in self.table.entries:
+                    self.report_silence(silence)
+        if position % _EVENTS_A_SWEEP == 0:
+            self.tracker.sweep(watch.stream_times()[0])
+            if len(watch.rhythms) > 2 * len(self.table):
+                watch.rhythms = {
+                    k: own for k, own in watch.rhythms.items() if k in self.table.entries
+                }

@@ -8,19 +8,21 @@ from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.keys.table import Claim
-from streamgen.pipeline.models.kinds import ModelKind
+from streamgen.pipeline.models.kinds import ModelStore
+from streamgen.pipeline.side_state import Item
 
 Shape: TypeAlias = dict[str, Any]
 
 _VERSION = 1
 # Fields may come and go, so `ignore` and `fields` are free to change, like the thresholds.
-_EVENT_SETTINGS = ("key", "time", "label", "timezone")
+_EVENT_SETTINGS = ("key", "time", "label", "timezone", "peers")
 
 
-def state_shape(config: PipelineConfig, kind: ModelKind) -> Shape:
+def state_shape(config: PipelineConfig, kind: ModelStore) -> Shape:
     """Return the settings that give stored models their meaning, by their dotted names."""
     shape = {f"model.{name}": value for name, value in kind.shape().items()}
     shape |= {f"events.{name}": getattr(config.events, name) for name in _EVENT_SETTINGS}
+    shape["window.every"] = config.window and config.window.every
     plain: Shape = json.loads(json.dumps(shape, default=str))
     return {name: value for name, value in plain.items() if value is not None}
 
@@ -57,7 +59,8 @@ class StateFile:
 
     An export from Kafka also says how far they have read: `offsets[topic][partition]`.
     `lasts` holds the position of each model's last event. It and `claims` count back from 0.
-    `units` are those that a table's columns were converted to.
+    `units` are those that a table's columns were converted to. `side` holds incidents and peers'
+    priors, and `windows` how far the stream's time has come.
     """
 
     shape: Shape
@@ -66,12 +69,15 @@ class StateFile:
     lasts: list[int] = field(default_factory=list)
     claims: dict[str | None, Claim] = field(default_factory=dict)
     units: dict[str, list[str]] = field(default_factory=dict)
+    side: list[Item] = field(default_factory=list)
+    windows: dict[str, Any] | None = None
 
     def to_bytes(self) -> bytes:
         """Return the contents of the file."""
         parts = {"shape": self.shape, "models": self.models, "offsets": self.offsets}
         claims = [(key, *claim) for key, claim in self.claims.items()]
-        further = {"lasts": self.lasts, "claims": claims, "units": self.units}
+        further: dict[str, Any] = {"lasts": self.lasts, "claims": claims, "units": self.units}
+        further |= {"side": self.side, "windows": self.windows}
         return pack({"state file": _VERSION, **parts, **further})
 
     @classmethod
@@ -95,7 +101,8 @@ class StateFile:
                 lasts = list(range(-len(models), 0))
             claims = {key: Claim(*map(int, claim)) for key, *claim in tree.get("claims", ())}
             units = {name: list(map(str, own)) for name, own in tree.get("units", {}).items()}
-            state = cls(shape, models, offsets, lasts, claims, units)
+            side = [(str(kind), name, data) for kind, name, data in tree.get("side", ())]
+            state = cls(shape, models, offsets, lasts, claims, units, side, tree.get("windows"))
         except (TypeError, ValueError, KeyError, AttributeError, OverflowError) as error:
             raise SnapshotError(f"the state file is malformed: {error}") from None
         for key, seen, snapshot in state.models:

@@ -8,10 +8,12 @@ _ASPECTS = {
     "relation": " given the other fields",
     "change": " (a sudden change)",
     "time of day": " at this time of day",
+    "peers": " among its peers",
 }
 _CATEGORY_ASPECTS = {
     "new category": "never seen before",
     "relation": "odd given the other fields",
+    "peers": "which is rare among its peers",
     "frequency": "lately far more frequent",
     "stuck": "unchanged for unusually long",
 }
@@ -37,6 +39,11 @@ def main_reasons(result: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 def describe(reason: Mapping[str, Any]) -> str:
     """Return one entry of an explanation in words."""
+    mostly = f", mostly for {_short(reason['mostly'])}" if reason.get("mostly") else ""
+    return _describe(reason) + mostly
+
+
+def _describe(reason: Mapping[str, Any]) -> str:
     field, value = _short(reason["field"]), reason["value"]
     expected, aspect = reason.get("expected"), str(reason.get("aspect"))
     low, high = reason.get("low"), reason.get("high")
@@ -44,6 +51,14 @@ def describe(reason: Mapping[str, Any]) -> str:
         verdict = _CATEGORY_ASPECTS.get(aspect, "which is rare")
         usual = "" if expected in (None, value) else f" (usually \u201c{_short(expected)}\u201d)"
         return f"{field} \u201c{_short(value)}\u201d, {verdict}{usual}"
+    if aspect == "limit":
+        return _describe_limit(field, value, reason)
+    if "of" in reason:  # a window's share
+        low, high, value = (100 * (part or 0.0) for part in (low, high, value))
+        step = max(min(high - low, abs(value - 100 * (expected or 0.0))), 0.1)
+        norm = " to ".join(dict.fromkeys(f"{_number(end, step)}%" for end in (low, high)))
+        way = "rose" if reason["value"] > (expected or 0.0) else "fell"
+        return f"{field} {way} to {_number(value, step)}% of {reason['of']:,}, expected {norm}"
     if aspect == "stuck":
         return f"{field} stuck at {value:.10g}"
     if aspect == "volatility":  # the recent values are at fault, whatever this one is
@@ -65,14 +80,23 @@ def describe(reason: Mapping[str, Any]) -> str:
     return f"{field} {_number(value, step)}, expected {norm}{qualifier}"
 
 
-def duration(seconds: float) -> str:
+def _describe_limit(field: str, value: float, reason: Mapping[str, Any]) -> str:
+    if (seconds := reason.get("in_seconds")) is not None:
+        when = duration(seconds, is_rough=True)
+        return f"{field} reaches {reason['expected']:.10g} in about {when}, from {value:.4g}"
+    is_over = reason.get("high") is not None and value > reason["high"]
+    side, bound = ("over", reason["high"]) if is_over else ("under", reason["low"])
+    return f"{field} {value:.10g}, {side} its limit of {bound:.10g}"
+
+
+def duration(seconds: float, is_rough: bool = False) -> str:
     """Return a span of time in its handiest unit.
 
     >>> duration(0.25), duration(300)
     ('0.25 s', '5 min')
     """
     size, unit = next((unit for unit in _UNITS if seconds >= unit[0]), (1, "s"))
-    return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / size:{'.0f' if is_rough else '.3g'}} {unit}"
 
 
 def _number(value: float, step: float) -> str:

@@ -99,6 +99,12 @@ class Cycles(Storable):
             raise BadInput("the model has learned nothing yet: call update first")
         return Expected(*_predict(*self._records(), seconds, local))
 
+    def effect(self, time: object) -> float:
+        """Return what the cycles add to the level at `time`. It is 0 until one has been proved."""
+        if not self._start["size"][0]:
+            return 0.0
+        return self.predict(time).centre - float(self._student["centre"][0])
+
     def _records(self) -> tuple[Any, Any, Any, Any]:
         return self._student, self._series, self._cycles, np.zeros(1, _Notes.dtype)
 

@@ -14,7 +14,8 @@ from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.errors import StreamgenError
 from streamgen.kafka.worker import session
 from streamgen.kafka.worker.run import run_worker
-from streamgen.pipeline.scorer import Scorer, encode_result
+from streamgen.pipeline.results import encode_result
+from streamgen.pipeline.scorer import Scorer
 from tests.broker.deployment import by_key
 from tests.broker.waiting import PATIENCE, wait_for
 

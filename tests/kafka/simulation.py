@@ -38,7 +38,7 @@ class Simulation:
         self.shard.seal(outgoing)
         for partition, messages in outgoing.outbox.items():
             self.written[partition.topic] += [(key, value) for key, value, _ in messages]
-        return outgoing.tally
+        return outgoing.counts()
 
     def crash(self, **sections):
         """Restore as a new worker would, whose settings have `sections` in place of the old."""
@@ -48,12 +48,12 @@ class Simulation:
         state = StoredPartition(self.shard.state_partition)
         state.add([(0, key, value, 0, None) for key, value in self.written["p-state"]])
         head = state.head()
-        self.shard.recall(head)
+        self.shard.recall(state, head)
         for key in state.keys():  # noqa: SIM118 - not a dict
             self.shard.load(state, key)
         self.shard.replay(self.records[head.replay_from : head.offset])
         self.shard.finish_restore(state, head)
-        assert len(self.shard.scorer.table.entries) == head.keys
+        assert len(self.shard.road.table.entries) == head.keys
         for must_commit in self.shard.adopt() if self.shard.is_outdated else ():
             if must_commit:
                 self._write(Outgoing(self.topology))

@@ -9,7 +9,8 @@ from streamgen.anomaly import Detector
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.pipeline.config.settings import build_config
-from streamgen.pipeline.scorer import Scorer, encode_result
+from streamgen.pipeline.results import encode_result
+from streamgen.pipeline.scorer import Scorer
 from tests.broker.traffic import BY_PUMP, readings
 from tests.stored.continued import VERSIONS, assert_goes_on_alike, next_events
 from tests.stored.generate import LATER, stored_events

@@ -44,6 +44,24 @@ Unwrap = Annotated[
         rich_help_panel=_FIELDS,
     ),
 ]
+Peers = Annotated[
+    str | None,
+    typer.Option(
+        "--peers",
+        metavar="FIELD",
+        help="Entities that agree in this field learn from each other; true for all of them.",
+        rich_help_panel=_FIELDS,
+    ),
+]
+Window = Annotated[
+    str | None,
+    typer.Option(
+        "--window",
+        metavar="DURATION",
+        help="For single requests and the like: judge each entity's events by the minute, as 1m.",
+        rich_help_panel=_FIELDS,
+    ),
+]
 Ignore = Annotated[
     list[str] | None,
     typer.Option(
@@ -117,6 +135,8 @@ def configure(
     key: list[str] | None = None,
     time: list[str] | None = None,
     unwrap: str | None = None,
+    peers: str | None = None,
+    window: str | None = None,
     ignore: list[str] | None = None,
     timezone: str | None = None,
     false_alarm_rate: float | None = None,
@@ -132,6 +152,7 @@ def configure(
             "key": key or None,
             "time": time or None,
             "unwrap": unwrap,
+            "peers": peers,
             "timezone": timezone,
             "ignore": (*base.events.ignore, *(ignore or ())),
         },
@@ -145,4 +166,7 @@ def configure(
         | {name: value for name, value in given.items() if value is not None}
         for section, given in flags.items()
     }
+    if window is not None:
+        kept = base.window.model_dump(exclude_unset=True) if base.window else {}
+        sections["window"] = kept | {"every": window}
     return build_config({name: getattr(base, name) for name in base.model_fields_set} | sections)

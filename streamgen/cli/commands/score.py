@@ -13,6 +13,8 @@ def score(
     key: options.Key = None,
     time: options.Time = None,
     unwrap: options.Unwrap = None,
+    peers: options.Peers = None,
+    window: options.Window = None,
     ignore: options.Ignore = None,
     timezone: options.Timezone = None,
     pipeline: options.Pipeline = None,
@@ -27,6 +29,10 @@ def score(
         typer.Option("--output", "-o", metavar="PATH", help="A .jsonl, .csv or .parquet file."),
     ] = Path("-"),
     alerts_only: Annotated[bool, typer.Option("--alerts-only", help="Write only alerts.")] = False,
+    incidents: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Also write each change to an incident, as JSON Lines."),
+    ] = None,
     report: Annotated[
         Path | None,
         typer.Option(metavar="HTML", help="Also write a self-contained page of charts."),
@@ -37,24 +43,26 @@ def score(
     date_order: options.DateOrder = None,
     time_format: options.TimeFormat = None,
 ) -> None:
-    """Score each event of a file or a pipe, and write one result for each."""
+    """Score each event of a file or a pipe, and write one result for each, or for each window."""
     from streamgen.cli.runs.score_file import Outputs, score_file
     from streamgen.files import ReadOptions, refuse_overwriting
 
     refuse_overwriting(
         {"the input": file, "the pipeline file": pipeline},
-        {"the results": output, "--state": state, "--report": report},
+        {"the results": output, "--state": state, "--report": report, "--incidents": incidents},
     )
     config = options.configure(
         pipeline,
         key=key,
         time=time,
         unwrap=unwrap,
+        peers=peers,
+        window=window,
         ignore=ignore,
         timezone=timezone,
         false_alarm_rate=false_alarm_rate,
         false_alarm_interval=false_alarm_interval,
     )
     reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
-    outputs = Outputs(output, alerts_only, state, report)
+    outputs = Outputs(output, alerts_only, state, report, incidents)
     raise typer.Exit(score_file(file, config, reading, ignore or [], outputs))

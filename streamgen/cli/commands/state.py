@@ -48,13 +48,10 @@ def export(
 
 @app.command()
 def reset(pipeline: PipelineFile, key: Annotated[str, typer.Argument(help=_KEY_HELP)]) -> None:
-    """Delete one key's model, so that it learns afresh. Stop the workers first."""
-    from streamgen.cli.pipeline_file import secretive_pipeline
-    from streamgen.kafka.admin.inspection import inspecting_state
+    """Retire one key: its model is deleted, and it learns afresh if it comes back."""
+    from streamgen.cli.runs import commanding
 
-    with secretive_pipeline(pipeline) as config, inspecting_state(config) as store:
-        store.reset(key or None)
-    print(f"deleted the model of {key!r}", file=sys.stderr)
+    raise typer.Exit(commanding.reset(pipeline, key or None))
 
 
 @app.command()

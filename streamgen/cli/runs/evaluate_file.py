@@ -63,6 +63,10 @@ def evaluate_file(
     """Print how well a file's results agree with its labels, and return the exit status."""
     if roles(config).get(labels.field) in ("key", "time"):
         raise ConfigError(f"--label: {labels.field!r} is the {roles(config)[labels.field]} field")
+    if config.window:
+        raise ConfigError(
+            "labels belong to events, so a pipeline with a window cannot be evaluated"
+        )
     results = config.results.model_copy(update={"include": (labels.field,)})
     config = config.model_copy(update={"results": results})
     evaluation = Evaluation(labels.grace)

@@ -41,5 +41,5 @@ def replay_file(
         # Opened first, so that a wrong file leaves no new topic behind.
         with closing(EventFile(path, keyed, reading)) as file:
             sent = replay(settings, events(file), rate, partitions, not file.source.fully_visible)
-    print(f"sent {sent:,} events to {settings.input}", file=sys.stderr)
+    print(f"sent {sent:,} events to {settings.inputs[0]}", file=sys.stderr)
     return int(bad_lines > 0)

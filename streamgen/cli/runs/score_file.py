@@ -14,7 +14,7 @@ from streamgen.core.errors import StreamgenError
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions, replacing
 from streamgen.files.summary import field_kinds
-from streamgen.files.write.results import open_results
+from streamgen.files.write.results import open_json_lines, open_results
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.scorer import Scorer
 
@@ -25,13 +25,14 @@ class Outputs:
     alerts_only: bool
     state: Path | None
     report: Path | None
+    incidents: Path | None = None
 
 
 def score_file(
     path: Path, config: PipelineConfig, reading: ReadOptions, ignored: list[str], outputs: Outputs
 ) -> int:
     """Score a file and return the exit status. After an error, the state file is as it was."""
-    scorer = Scorer(config)
+    scorer = Scorer(config, watches_silence=bool(outputs.incidents or outputs.report))
     with ExitStack() as stack:
         if outputs.state:
             stack.enter_context(locked(outputs.state))
@@ -40,10 +41,12 @@ def score_file(
             # A model that cannot be stored fails before the work.
             scorer.kind.dump(scorer.kind.create())
         required = [("--ignore", name) for name in ignored]
+        if isinstance(peers := config.events.peers, str):
+            required.append(("--peers", peers))
         reading = replace(reading, units=scorer.units)
         file = EventFile(path, config, reading, field_kinds(scorer), required)
         scorer.units = file.reader.units
-        run = FileRun(stack.enter_context(closing(file)), scorer)
+        run = FileRun(stack.enter_context(closing(file)), scorer, goes_on=outputs.state is not None)
         try:
             status = _write_outputs(run, outputs)
         except OSError as error:
@@ -71,6 +74,9 @@ def _write_outputs(run: FileRun, outputs: Outputs) -> int | None:
         observers: list[Observer] = []
         if outputs.report:
             observers.append(stack.enter_context(open_report(outputs.report, source.title)).add)
+        if outputs.incidents:
+            changes = open_json_lines(outputs.incidents, not source.fully_visible)
+            run.on_change.append(stack.enter_context(changes))
         status = None
         try:
             with open_results(outputs.results, not source.fully_visible) as write, suppress(Stop):

@@ -99,7 +99,8 @@ def demo_feed() -> Feed:
     """The models learn their history before the page opens, so it starts with an incident."""
     require_extra(*_SERVER_PACKAGES)
     from streamgen.cli.demo import events as demo_events
-    from streamgen.pipeline.scorer import Scorer, encode_result
+    from streamgen.pipeline.results import encode_result
+    from streamgen.pipeline.scorer import Scorer
 
     scorer = Scorer(build_config({"events": {"key": "sensor", "time": "time"}}))
     board = Board("Demo", LIVE, demo_events.NOTE)

@@ -1,5 +1,6 @@
 """Scoring a file in time order when it was not saved so, in bounded memory."""
 
+import math
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from typing import Any
 
 # Further keys are not looked at: these are enough to tell how a file is ordered.
 _KEYS_FOLLOWED = 100_000
+_RUN_OF_A_KEY = 20
 
 
 class Steps:
@@ -32,6 +34,33 @@ class Steps:
     def are_disordered(self) -> bool:
         """A few late events are not. Coarse times that run backwards seldom step at all."""
         return self.backward > min(self.total / 10, self.forward)
+
+
+class Stragglers:
+    """Counts the events that lie more than `tolerance` seconds behind the stream of all keys."""
+
+    def __init__(self, tolerance: float) -> None:
+        self._tolerance, self._now = tolerance, -math.inf
+        self._last = self._before_last = -math.inf
+        self._events = self._behind = self._run = self._longest_run = 0
+
+    def add(self, time: float | None) -> None:
+        if time is None:
+            return
+        # The least of three, so that a wrong clock does not put all that follow it behind.
+        self._now = max(self._now, min(time, self._last, self._before_last))
+        self._last, self._before_last = time, self._last
+        self._events += 1
+        if time < self._now - self._tolerance:
+            self._behind, self._run = self._behind + 1, self._run + 1
+            self._longest_run = max(self._longest_run, self._run)
+        else:
+            self._run = 0
+
+    @property
+    def are_many(self) -> bool:
+        """In a file that is grouped by key they come in runs. A few late events do not."""
+        return self._longest_run >= _RUN_OF_A_KEY or self._behind > self._events / 10
 
 
 class Sorter:

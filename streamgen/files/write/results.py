@@ -14,7 +14,7 @@ from pydantic_core import to_json
 
 from streamgen.core.errors import ConfigError
 from streamgen.files.write.atomic import replacing
-from streamgen.pipeline.scorer import encode_result
+from streamgen.pipeline.results import encode_result
 from streamgen.pipeline.wording import explain
 
 Write: TypeAlias = Callable[[dict[str, Any]], object]
@@ -34,6 +34,8 @@ _COLUMN_TYPES = {
     "explanation": "string",
     "line": "int64",
     "threshold": "float64",
+    "incident": "string",
+    "muted": "bool",
 }
 _MOST_WAITING = 100_000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -70,6 +72,15 @@ def open_results(path: Path, live: bool) -> Iterator[Write]:
             stream.flush()
 
         yield write_at_once if live and not zipped else write
+
+
+@contextmanager
+def open_json_lines(path: Path, live: bool) -> Iterator[Write]:
+    """`open_results`, for records that are no results and so fit no table."""
+    if {".csv", ".tsv", ".parquet"}.intersection(map(str.lower, path.suffixes[-2:])):
+        raise ConfigError(f"{path}: incidents are written as JSON Lines; name it .jsonl")
+    with open_results(path, live) as write:
+        yield write
 
 
 def _json_lines(stream: BinaryIO) -> Write:

@@ -1,24 +1,27 @@
 """`streamgen check`: all that a worker would find wrong, found without changing anything."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from streamgen.core.errors import BadInput
 from streamgen.kafka.admin.inspection import inspecting_state
 from streamgen.kafka.clients import connect
-from streamgen.kafka.clients.interface import Record
+from streamgen.kafka.clients.interface import Client, Record
 from streamgen.kafka.records.payload import key_reader, parser, splitter
 from streamgen.kafka.records.sampling import (
     absent_fields,
     check_fields,
     check_times,
+    events_in,
     latest_records,
 )
 from streamgen.kafka.topics.names import kafka_settings, topic_names
-from streamgen.kafka.topics.survey import survey
+from streamgen.kafka.topics.survey import Topology, survey
 from streamgen.kafka.worker.run import usable_kind
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import EventDecoder
+from streamgen.pipeline.events.conditions import PassedOver
+from streamgen.pipeline.events.decoding import Event, EventDecoder
+from streamgen.pipeline.windows.advice import EVENTS_LOOKED_AT, suggest_window
 
 
 def check_pipeline(config: PipelineConfig) -> Iterator[str]:
@@ -29,7 +32,7 @@ def check_pipeline(config: PipelineConfig) -> Iterator[str]:
     with closing(connect(settings)) as client:
         yield f"broker: {settings.bootstrap_servers} answers {settings.client}"
         topology = survey(client, config, create=False)
-        for topic in (names.input, *names.written):
+        for topic in (*names.inputs, *names.written):
             count = topology.counts.get(topic)
             yield f"topic {topic}: " + (f"{count} partition(s)" if count else "will be created")
         if not topology.can_replay:
@@ -38,10 +41,12 @@ def check_pipeline(config: PipelineConfig) -> Iterator[str]:
         for topic in names.written:
             if topic in topology.counts and (copies := client.replication(topic)) < wanted:
                 yield f"warning: {topic} has {copies} replica(s), not {wanted}: reassign it"
-        sample = latest_records(config, client, topology.partitions(names.input))
+        sample = latest_records(config, client, topology.input_partitions)
         check_fields(config, sample)
         check_times(config, sample)
         yield _describe(config, [record for _, record in sample])
+        if advice := suggest_window(config, _latest_events(config, client, topology)):
+            yield f"note: {advice}"
         for finding in absent_fields(config, sample).findings():
             yield f"warning: {finding}"
         yield f"workers: {client.group_size(config.name)} running"
@@ -51,18 +56,33 @@ def check_pipeline(config: PipelineConfig) -> Iterator[str]:
         yield f"state: {keys:,} key(s), which fit these settings"
 
 
+def _latest_events(config: PipelineConfig, client: Client, topology: Topology) -> Iterator[Event]:
+    decode, read_key = (
+        EventDecoder(config).decode,
+        key_reader(kafka_settings(config).schema_registry),
+    )
+    sample = latest_records(config, client, topology.input_partitions[:8], each=EVENTS_LOOKED_AT)
+    for _, key, fields in events_in(config, sample):
+        with suppress(BadInput):
+            yield decode(fields, read_key(key))
+
+
 def _describe(config: PipelineConfig, records: list[Record]) -> str:
     registry, split = kafka_settings(config).schema_registry, splitter(config)
     parse, read_key, decode = parser(config), key_reader(registry), EventDecoder(config).decode
-    keys, faults = [], []
+    keys, faults, passed_over = [], [], 0
     for _, key, value, _, _ in records:
         try:
             if value is not None:
                 keys += [decode(event, read_key(key)).key for event in split(parse(value))]
+        except PassedOver:
+            passed_over += 1
         except BadInput as error:
             faults.append(error)
     if not keys and not faults:
-        return "events: none yet"
+        return "events: " + (
+            "events.where leaves out all of the latest" if passed_over else "none yet"
+        )
     if not keys:
         raise BadInput(f"none of the latest {len(faults)} events can be read: {faults[0]}")
     found = f"events: the latest {len(keys)} have {len(set(keys) - {None})} key(s)"

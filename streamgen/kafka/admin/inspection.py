@@ -17,6 +17,8 @@ from streamgen.kafka.state.shard import Shard
 from streamgen.kafka.state.snapshots import Head, StoredPartition
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.models.kinds import innermost, model_kind
+from streamgen.pipeline.side_state import Item
 from streamgen.pipeline.state_file import StateFile, StoredModel, state_shape
 
 
@@ -51,17 +53,17 @@ class StateInspector:
     def inspect(self, key: str | None) -> Iterator[dict[str, Any]]:
         """Yield the facts of a key's model. Only the missing key can be in several partitions."""
         for shard in self._shards_with(key):
-            entry, rhythm = shard.scorer.table.entries[key], shard.watch.rhythms.get(key or "")
+            entry, rhythm = shard.road.table.entries[key], shard.watch.rhythms.get(key or "")
             facts: dict[str, Any] = {
                 "key": key,
                 "partition": shard.partition.number,
                 "model": self._config.model.type,
                 "events_learned": entry.seen,
                 "last_offset": entry.last if entry.last >= 0 else None,
-                "snapshot_bytes": len(shard.scorer.kind.dump(entry.model)),
+                "snapshot_bytes": len(shard.road.kind.dump(entry.model)),
             }
-            if hasattr(entry.model, "field_kinds"):
-                facts["fields"] = entry.model.field_kinds()
+            if hasattr(model := innermost(entry.model), "field_kinds"):
+                facts["fields"] = model.field_kinds()
             if rhythm is not None and rhythm.gaps:
                 facts["last_seen"], facts["interval"] = format_time(rhythm.time), rhythm.interval
                 facts["silent"] = rhythm.reported == rhythm.last
@@ -70,24 +72,30 @@ class StateInspector:
     def export_model(self, key: str | None) -> bytes:
         """Return the snapshot of one key's model, with every committed event learned."""
         shard = next(self._shards_with(key))
-        return shard.scorer.kind.dump(shard.scorer.table.entries[key].model)
+        if (model := innermost(shard.road.table.entries[key].model)) is None:
+            raise ConfigError(
+                f"{key!r} has sent too few events to have a model apart from its peers'"
+            )
+        return model_kind(self._config).dump(model)
 
     def export(self) -> StateFile:
         """Return every model, with every committed event learned."""
         models: dict[str | None, StoredModel] = {}
-        offsets = {}
+        offsets, side = {}, list[Item]()
         for state, head, shard in self._states():
             finish(self._restorer.rebuild(shard, state, head, state.keys()))
             if shard.is_outdated:  # for its keys' spelling; nothing is committed
                 deque(shard.adopt(), maxlen=0)
-            offsets[shard.partition.number], kind = head.offset, shard.scorer.kind
-            for key, entry in shard.scorer.table.entries.items():
+            offsets[shard.partition.number], kind = head.offset, shard.road.kind
+            # A mute names positions in this topic, which mean nothing in another.
+            side += [item for item in shard.road.holdings.side.dump() if item[0] != "mute"]
+            for key, entry in shard.road.table.entries.items():
                 if key not in models or entry.seen > models[key].seen:
                     models[key] = StoredModel(key, entry.seen, kind.dump(entry.model))
         if not offsets:
             raise ConfigError(f"{self._names.state} holds no state yet")
         shape = state_shape(self._config, kind)
-        return StateFile(shape, list(models.values()), {self._names.scored: offsets})
+        return StateFile(shape, list(models.values()), {self._names.scored: offsets}, side=side)
 
     def reset(self, key: str | None) -> None:
         """Delete a key's model, even a damaged one, so that its next event starts a new one."""

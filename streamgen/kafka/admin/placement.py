@@ -12,7 +12,7 @@ from streamgen.kafka.records.payload import key_reader
 from streamgen.kafka.records.sampling import Sample, events_in, latest_records
 from streamgen.kafka.topics.names import kafka_settings
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import key_of
+from streamgen.pipeline.events.spelling import key_of
 
 # The records that are searched, in all, for entities whose key cannot be worked out.
 _DEEP_SEARCH = 500_000

@@ -16,7 +16,8 @@ from streamgen.kafka.records.outgoing import partition_of
 from streamgen.kafka.topics.creation import PLAIN, create_topic
 from streamgen.pipeline.config.kafka import KafkaSettings
 from streamgen.pipeline.config.settings import EventSettings
-from streamgen.pipeline.events.decoding import encode_record, key_of
+from streamgen.pipeline.events.decoding import encode_record
+from streamgen.pipeline.events.spelling import key_of
 
 # Events that are due within this time are sent together.
 _TICK_SECONDS = 0.02
@@ -46,7 +47,7 @@ def replay(
     A missing topic is created with `partitions`. Events with no key all go to the first
     partition, so they stay in order. With `is_live`, none is held back to wait for the next.
     """
-    topic, sent, size = settings.input, 0, 0
+    topic, sent, size = settings.inputs[0], 0, 0
     with closing(connect(settings)) as client:
         if not (count := client.partition_count(topic)):
             copies = settings.replication_factor or min(client.broker_count(), _USUAL_REPLICAS)

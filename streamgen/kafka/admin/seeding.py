@@ -1,6 +1,8 @@
 """Starting a pipeline from the models of a state file, so that history warms it."""
 
-from collections.abc import Iterator
+import itertools
+import json
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
 from streamgen.core.errors import ConfigError, SnapshotError
@@ -16,7 +18,8 @@ from streamgen.kafka.state.snapshots import Changes, Head, StoredKey
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.kafka.topics.survey import Topology, survey
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.models.kinds import ModelKind
+from streamgen.pipeline.models.kinds import ModelStore
+from streamgen.pipeline.side_state import Item
 from streamgen.pipeline.state_file import StateFile, StoredModel, check_shape, state_shape
 
 _SLICE_BYTES = 8 << 20
@@ -25,7 +28,7 @@ _SLICE_BYTES = 8 << 20
 def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = None) -> None:
     """Write the models of `source` to the state topic of a pipeline that has never run."""
     names, shard = topic_names(config), Shard(config, 0, 1)
-    _check_models(config, shard.scorer.kind, source)
+    _check_models(config, shard.road.kind, source)
     with (
         closing(connect(kafka_settings(config))) as client,
         closing(client.reader(config.name)) as reader,
@@ -48,7 +51,7 @@ def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = No
             heads: Outbox = {}
             for at, state, models in zip(partitions, states, homes, strict=True):
                 leftovers: Changes = dict.fromkeys(state.pending)  # of a seeding cut short
-                for changes in _slices(leftovers, models):
+                for changes in _slices(leftovers, models, _side_of(source, models)):
                     commit({state.partition: snapshots.messages(changes, None)}, {at: offsets[at]})
                 head = Head(shard.shape, len(partitions), offsets[at], offsets[at], len(models))
                 head.settings = shard.settings
@@ -56,7 +59,7 @@ def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = No
             commit(heads, offsets)  # only this makes the models count
 
 
-def _check_models(config: PipelineConfig, kind: ModelKind, source: StateFile) -> None:
+def _check_models(config: PipelineConfig, kind: ModelStore, source: StateFile) -> None:
     # A file names its key column, where a topic may have the entity as its records' key.
     may_differ = {} if config.events.key is not None else {"events.key": None}
     stored_shape, shape = source.shape | may_differ, state_shape(config, kind)
@@ -79,7 +82,9 @@ def _homes(
     partitions = topology.partitions(topology.names.scored)
     keys = [model.key for model in source.models if model.key is not None]
     if is_regrouped := topology.names.repartition is not None:
-        numbers = {key: partition_of(key.encode(), len(partitions)) for key in keys}
+        groups = _groups(source)
+        by = {key: groups.get(key, key).encode() for key in keys}
+        numbers = {key: partition_of(by[key], len(partitions)) if by[key] else 0 for key in keys}
     else:
         numbers = place(config, client, partitions, keys, partitioner)
     homes: list[list[StoredModel]] = [[] for _ in partitions]
@@ -92,12 +97,34 @@ def _homes(
     return homes
 
 
-def _slices(changes: Changes, models: list[StoredModel]) -> Iterator[Changes]:
+def _groups(source: StateFile) -> dict[str | None, str]:
+    """Return each member's group."""
+    return {key: data[1] for kind, key, data in source.side if kind == "member"}
+
+
+def _side_of(source: StateFile, models: list[StoredModel]) -> Iterator[Item]:
+    """Yield the side state that belongs with `models`: their own, and their groups'."""
+    keys, groups = {model.key for model in models}, _groups(source)
+    names = {groups[key] for key in keys & groups.keys()}
+    for kind, name, data in source.side:
+        if kind in ("cycles", "ballot", "grouping"):
+            is_wanted = json.loads(str(name))[0] in names
+        else:
+            is_wanted = name in (names if kind == "group" else keys)
+        if is_wanted:
+            yield kind, name, data
+
+
+def _slices(changes: Changes, models: list[StoredModel], side: Iterable[Item]) -> Iterator[Changes]:
     """Yield `changes` and the models' records, in amounts that fit a transaction."""
     size = 0
-    for rank, (key, seen, snapshot) in enumerate(models, -len(models)):
-        changes |= snapshots.model_records(key, StoredKey(0, seen, rank, None, snapshot))
-        if (size := size + len(snapshot)) > _SLICE_BYTES:
+    of_models = (
+        snapshots.model_records(key, StoredKey(0, seen, rank, None, snapshot))
+        for rank, (key, seen, snapshot) in enumerate(models, -len(models))
+    )
+    for records in itertools.chain(of_models, (snapshots.side_records([item]) for item in side)):
+        changes |= records
+        if (size := size + sum(len(value or b"") for value in records.values())) > _SLICE_BYTES:
             yield changes
             changes, size = {}, 0
     yield changes

@@ -15,10 +15,14 @@ from streamgen.pipeline.keys.unjudged import Unjudged
 log = logging.getLogger(__name__)
 
 _COUNTERS = {
-    "events": "Events whose result was committed",
+    "events": "Results that were committed",
     "judged_events": "Events of keys that were past their warm-up",
     "anomalous": "Anomalous events",
     "alerts": "Results that opened an incident",
+    "incidents": "Incidents that opened",
+    "windowed_events": "Events that were put in a window",
+    "late_events": "Events that came after their window had closed",
+    "filtered_events": "Events that events.where left out",
     "silences": "Keys that stopped reporting",
     "dead_letters": "Records sent to the dead-letter topic",
     "tombstones": "Records with no value, which are skipped",
@@ -110,9 +114,9 @@ class Metrics:
         self, outgoing: Outgoing, heard: Iterable[Partition], oldest: float | None
     ) -> None:
         """Note a transaction, which held records of `heard`, the oldest from that epoch time."""
-        for name, count in outgoing.tally.items():
+        for name, count in (counts := outgoing.counts()).items():
             self._counters[name].inc(count)
-        self._totals.update(outgoing.tally)
+        self._totals.update(counts)
         self._thresholds += outgoing.thresholds
         judged = max(self._totals["judged_events"], 1)
         self._realised.set(self._totals["anomalous"] / judged)

@@ -12,6 +12,8 @@ _ITEM_ENVELOPE, _ITEM_VERSION = struct.Struct("<BIqqI"), 2
 # An envelope with this offset holds no event, and its timestamp is its partition's stream time.
 # Without such ticks, time would stop with a key that no other accompanies from its partition.
 TICK = -1
+# One with this offset holds, as JSON, which windows are over.
+CLOSING = -2
 
 
 def open_envelope(value: bytes) -> tuple[Place, int, bytes]:

@@ -6,10 +6,13 @@ from typing import Any, TypeAlias
 
 from kafka.partitioner import murmur2
 
+from streamgen.core.errors import BadInput
 from streamgen.kafka.clients.interface import Headers, Outbox, Partition, Record
 from streamgen.kafka.topics.survey import Topology
+from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import encode_record
-from streamgen.pipeline.scorer import encode_result
+from streamgen.pipeline.results import encode_result
+from streamgen.pipeline.windows.progress import Untimely
 
 # An event's partition and offset in the input, and its index in a record that was unwrapped.
 Place: TypeAlias = tuple[int, int, int | None]
@@ -44,6 +47,7 @@ class Outgoing:
         self.outbox: Outbox = defaultdict(list)
         self.tally: Counter[str] = Counter()
         self.unjudged: Counter[str | None] = Counter()
+        self.results = self.judged = 0
         self.thresholds = 0.0  # summed over the judged events
         self.last_reason = ""
         self.has_new_keys = False
@@ -61,15 +65,36 @@ class Outgoing:
         if result["alert"]:
             self.alert(key, result, origin)
             self.tally["alerts"] += 1
+        self.results += 1
+        if not result["warming_up"]:
+            self.judged += 1
+            self.thresholds += result["threshold"]
+            if result["anomalous"]:
+                self.tally["anomalous"] += 1
 
     def alert(self, key: bytes | None, record: dict[str, Any], origin: int) -> None:
         """Add a record to the alerts topic."""
-        topic, value = self.topology.names.alerts, encode_result(record)
-        if len(value) > self.topology.value_limits[topic]:
-            value = _abridged(record)
-        count = self.topology.counts[topic]
-        number = partition_of(key, count) if key else origin % count
-        self.outbox[Partition(topic, number)].append((key, value, None))
+        self._add(self.topology.names.alerts, key, record, origin)
+
+    def incident(self, change: dict[str, Any], origin: int) -> None:
+        """Add a change to an incident."""
+        key = None if change["key"] is None else change["key"].encode(errors="replace")
+        self._add(self.topology.names.incidents, key, change, origin)
+        self.tally["incidents"] += change["status"] == "opened"
+
+    def counts(self) -> Counter[str]:
+        """Return what each of the metrics' counters grows by."""
+        return self.tally + Counter(events=self.results, judged_events=self.judged)
+
+    def refuse(
+        self, record: Record, event: bytes | dict[str, Any], place: Place, error: BadInput
+    ) -> None:
+        """Count an event that `events.where` leaves out, and make any other a dead letter."""
+        if isinstance(error, PassedOver):
+            self.tally["filtered_events"] += 1
+        else:
+            self.tally["late_events"] += isinstance(error, Untimely)
+            self.dead_letter(record, event, place, str(error))
 
     def dead_letter(
         self, record: Record, event: bytes | dict[str, Any], place: Place, reason: str
@@ -79,10 +104,11 @@ class Outgoing:
         value = event if isinstance(event, bytes) else encode_record(event)
         topic = self.topology.names.dead_letters
         limit, self.last_reason = self.topology.value_limits[topic], reason[:_MAX_REASON_LENGTH]
+        source = self.topology.names.partition_at(origin)
         facts = {
             "reason": self.last_reason,
-            "topic": self.topology.names.input,
-            "partition": origin,
+            "topic": source.topic,
+            "partition": source.number,
             "offset": offset,
         }
         if item is not None:
@@ -95,9 +121,16 @@ class Outgoing:
         self.outbox[Partition(topic, origin % self.topology.counts[topic])].append(letter)
         self.tally["dead_letters"] += 1
 
+    def _add(self, topic: str, key: bytes | None, record: dict[str, Any], origin: int) -> None:
+        value, count = encode_result(record), self.topology.counts[topic]
+        if len(value) > self.topology.value_limits[topic]:
+            value = _abridged(record)
+        number = partition_of(key, count) if key else origin % count
+        self.outbox[Partition(topic, number)].append((key, value, None))
+
 
 def _abridged(result: dict[str, Any]) -> bytes:
     """Drop the parts that quote the event, so that even a huge one has its result."""
-    quoting = ("explanation", "input", "ranges", "prediction", "probabilities")
+    quoting = ("explanation", "input", "ranges", "measures", "prediction", "probabilities")
     kept = {name: value for name, value in result.items() if name not in quoting}
     return encode_result(kept | {"explanation": [], "abridged": True})

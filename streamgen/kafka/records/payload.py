@@ -14,7 +14,8 @@ from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
 from streamgen.kafka.topics.names import kafka_settings
 from streamgen.pipeline.config.kafka import RegistrySettings
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import as_text, key_of, parse_record
+from streamgen.pipeline.events.decoding import parse_record
+from streamgen.pipeline.events.spelling import as_text, key_of
 from streamgen.pipeline.events.unwrapping import Unwrapper
 
 Parser: TypeAlias = Callable[[bytes], dict[str, Any]]

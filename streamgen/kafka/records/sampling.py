@@ -13,8 +13,8 @@ from streamgen.kafka.clients.interface import Client, Partition, Record
 from streamgen.kafka.records.payload import parser, splitter
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import key_of
 from streamgen.pipeline.events.named_fields import AbsentFields
+from streamgen.pipeline.events.spelling import key_of
 from streamgen.pipeline.times import AmbiguousDate, TimeReader, format_of_numbers, join_time
 
 # Records, each with its partition's number.
@@ -63,9 +63,9 @@ def absent_fields(config: PipelineConfig, sample: Sample) -> AbsentFields:
 
 def check_fields(config: PipelineConfig, sample: Sample) -> None:
     """Refuse a key or time field that no event has, and a false `input_is_keyed`."""
-    topic, absent = kafka_settings(config).input, absent_fields(config, sample)
+    topic, absent = " or ".join(kafka_settings(config).inputs), absent_fields(config, sample)
     for setting, name in absent.pending if absent.records else ():
-        if setting in ("events.key", "events.time"):
+        if setting in ("events.key", "events.time", "events.peers"):
             raise ConfigError(
                 f"{setting}: none of the latest events in {topic} has a field {name!r}; "
                 f"they have {absent.likely(name)}"

@@ -16,15 +16,15 @@ _TURN_SECONDS = 0.01
 
 
 class Gatherer:
-    """A member that holds every partition of `topic` if the group gives it the first, else none.
+    """A member that holds every partition of `topics` if the group gives it the first, else none.
 
     An entity's events may lie in any partition, and only one who reads them all can keep them in
     order. The group still chooses that worker and fences it: a commit is checked by the member's
     generation, and not by the partitions that it names.
     """
 
-    def __init__(self, member: Member, client: Client, group: str, topic: str) -> None:
-        self._member, self._client, self._group, self._topic = member, client, group, topic
+    def __init__(self, member: Member, client: Client, group: str, topics: tuple[str, ...]) -> None:
+        self._member, self._client, self._group, self._topics = member, client, group, topics
         self._given: Assignment | None = None
         self._held: Assignment | None = None
         # The partitions that the group gave to others need a reader of their own.
@@ -77,8 +77,7 @@ class Gatherer:
         return self._reader if self._reader and partition in self._borrowed else self._member
 
     def _gather(self, given: Assignment) -> Assignment:
-        held = {at for at in given.partitions if at.topic != self._topic}
-        if Partition(self._topic, 0) in given.partitions:
-            count = self._client.partition_count(self._topic)
-            held |= {Partition(self._topic, number) for number in range(count)}
+        held = {at for at in given.partitions if at.topic not in self._topics}
+        for topic in self._topics if Partition(self._topics[0], 0) in given.partitions else ():
+            held |= {Partition(topic, n) for n in range(self._client.partition_count(topic))}
         return Assignment(frozenset(held), given.generation, given.proof)

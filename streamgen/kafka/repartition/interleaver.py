@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from streamgen.kafka.clients.interface import Partition, Record
+from streamgen.kafka.clients.interface import Record
 from streamgen.kafka.records.outgoing import Place
 
 # Past either limit, events go on without waiting for a partition that has not been read so far.
@@ -22,34 +22,42 @@ class Part(NamedTuple):
     entity: str | None = None
     time: float | None = None
     fault: str | None = None
+    #: What decides its partition, if that is not its entity.
+    peers: str | None = None
 
 
 class Arrival(NamedTuple):
-    """A record of the input. Timestamps are only milliseconds, so the event's time breaks ties."""
+    """A record of the input. Its `rank` is its timestamp or, with windows, its stream's time.
 
-    timestamp: int
+    Timestamps are only milliseconds, so the event's time breaks ties.
+    """
+
+    rank: float
     tiebreak: float
     origin: int
     record: Record
     parts: list[Part]
     size: int
+    polled_at: float = 0.0
 
 
 class Interleaver:
     """Merges partitions, each of which keeps its own order.
 
     A client hands over a backlog in long runs of one partition. So while a partition is short of
-    its end, the events of the others wait for it.
+    its end, the events of the others wait for it. They also wait `linger` seconds for one that
+    has nothing to give, as a producer sends one partition's batch after another's.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, linger: float = 0.0) -> None:
+        self._linger = linger
         self._queues: defaultdict[int, deque[Arrival]] = defaultdict(deque)
-        self._ends: Mapping[Partition, int] = {}
+        self._ends: Mapping[int, int] = {}
         self._held_bytes = 0
         self._ahead: set[int] = set()
         self._moved_at = time.monotonic()
 
-    def expect(self, ends: Mapping[Partition, int]) -> None:
+    def expect(self, ends: Mapping[int, int]) -> None:
         """Note the offsets that the partitions are known to reach."""
         self._ends = ends
 
@@ -60,17 +68,20 @@ class Interleaver:
         self._queues[arrival.origin].append(arrival)
         self._held_bytes += arrival.size + _OVERHEAD_BYTES
 
-    def release(self, positions: Mapping[Partition, int], limit: int) -> Iterator[Arrival]:
+    def release(self, positions: Mapping[int, int], limit: int) -> Iterator[Arrival]:
         """Yield the records that no unread one precedes, until they hold `limit` events."""
         queues, now = self._queues, time.monotonic()
         if self._held_bytes and now > self._moved_at + _PATIENCE_SECONDS:
             self._ends = {}  # an open transaction upstream can hold a partition back for minutes
-        behind = {at.number for at, end in self._ends.items() if positions.get(at, 0) < end}
+        behind = {origin for origin, end in self._ends.items() if positions.get(origin, 0) < end}
         is_waiting = not all(queues[number] for number in behind)
         if not is_waiting:
             self._moved_at = now
         heads = sorted(queue[0] for queue in queues.values() if queue)
         while heads and limit > 0 and (not is_waiting or self._held_bytes > _MAX_HELD_BYTES):
+            is_lingering = len(heads) < len(positions) and now < heads[0].polled_at + self._linger
+            if is_lingering and self._held_bytes <= _MAX_HELD_BYTES:
+                return
             queue = queues[heads[0].origin]
             arrival = queue.popleft()
             if queue:

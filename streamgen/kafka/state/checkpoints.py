@@ -60,7 +60,8 @@ class Checkpointer:
         for shard in shards:
             if shard.unsaved:
                 offset, arrival = next(iter(shard.unsaved.values()))
-                if hurry or shard.offset - offset > _MAX_REPLAY_EVENTS / len(shards):
+                is_far = shard.offset - offset > _MAX_REPLAY_EVENTS / len(shards)
+                if hurry or is_far or (shard.windowing and shard.windowing.is_overdue(offset)):
                     return shard
                 if now - arrival > longest_wait:
                     oldest, longest_wait = shard, now - arrival

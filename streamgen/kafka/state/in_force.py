@@ -7,17 +7,22 @@ from typing import Any, TypeAlias
 
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.kafka.topics.names import kafka_settings
+from streamgen.pipeline.config.on_call import Period
 from streamgen.pipeline.config.settings import EventSettings, ModelSettings, PipelineConfig
+from streamgen.pipeline.config.window import WindowSettings
 
 InForce: TypeAlias = dict[str, Any]
+
+_LATER = {"window", "calendar"}  # stored only where they are set
 
 
 def in_force(config: PipelineConfig) -> InForce:
     """Return those settings as plain data, with no secret and no address."""
     # The arguments of any other model are shape. They are also given to the user's code, so none
     # may come from the state topic.
-    fixed = {"type", "secret", *_arguments(config)}
-    return {
+    fixed = {"type", "secret", "limits", *_arguments(config)}
+    later = config.model_dump(mode="json", by_alias=True, exclude_none=True, include=_LATER)
+    return {name: section for name, section in later.items() if section} | {
         "events": config.events.model_dump(mode="json", exclude_defaults=True),
         "model": config.model.model_dump(mode="json", exclude_defaults=True, exclude=fixed),
         "silence": config.keys.silence,
@@ -39,6 +44,8 @@ def as_it_was(config: PipelineConfig, stored: InForce) -> PipelineConfig:
         sections = {
             "events": EventSettings.model_validate(stored["events"]),
             "model": ModelSettings.model_validate(free | fixed),
+            "window": stored.get("window") and WindowSettings.model_validate(stored["window"]),
+            "calendar": tuple(map(Period.model_validate, stored.get("calendar", ()))),
             "keys": config.keys.model_copy(update={"silence": bool(stored["silence"])}),
             "kafka": kafka.model_copy(update={"schema_registry": registry}),
         }

@@ -11,15 +11,17 @@ from collections.abc import Callable, Generator, Iterable
 from typing import TypeAlias, TypeVar
 
 from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.core.storage.packing import unpack
 from streamgen.kafka.clients.interface import Client, LoneReader, Member, Partition, Record
-from streamgen.kafka.repartition.forwarder import offset_name, read_offset
+from streamgen.kafka.repartition.forwarder import CLOCK_NAME, offset_name, read_offset
 from streamgen.kafka.state.shard import Shard
 from streamgen.kafka.state.snapshots import Head, StoredPartition
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.kafka.topics.survey import check_partition_count
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.keys.room import Room
+from streamgen.pipeline.road import room_for
 from streamgen.pipeline.state_file import check_shape
+from streamgen.pipeline.windows.clock import StreamClock
 
 log = logging.getLogger(__name__)
 
@@ -41,19 +43,28 @@ def finish(steps: Steps[_T]) -> _T:
             return result
 
 
+class _Stall:
+    """Says once a minute that a restore is not getting on, and what to do about it."""
+
+    def __init__(self) -> None:
+        self._place, self._since = "", time.monotonic()
+
+    def stands_at(self, place: str) -> None:
+        if place != self._place:
+            self._place, self._since = place, time.monotonic()
+        elif time.monotonic() > self._since + _STALL_SECONDS:
+            self._since = time.monotonic()
+            log.warning("the restore waits for an open transaction %s: %s", place, _IF_IT_HANGS)
+
+
 def stable_offset(member: Member, partition: Partition) -> Steps[int | None]:
     """Wait until no transaction of an earlier owner can commit, and return the group's offset."""
-    since = time.monotonic()
+    stall = _Stall()
     while True:
         try:
             return member.committed(partition)
         except TimeoutError:
-            if time.monotonic() > since + _STALL_SECONDS:
-                since = time.monotonic()
-                log.warning(
-                    "the restore waits for an open transaction on the group's offset of %s: %s",
-                    *(partition, _IF_IT_HANGS),
-                )
+            stall.stands_at(f"on the group's offset of {partition}")
             yield 0
 
 
@@ -64,7 +75,7 @@ class Restorer:
         self.lost = 0
         self._config, self._client, self._reader = config, client, reader
         self._names = topic_names(config)
-        self.room = Room(config.keys.limit)
+        self.room = room_for(config)
 
     def shard(self, number: int, partitions: int, committed: int | None) -> Steps[Shard]:
         """Restore a shard to take over from `committed`, the group's stable offset."""
@@ -88,11 +99,12 @@ class Restorer:
                 f"group to resume from the models, or {_AFRESH}"
             )
         yield from self.rebuild(shard, state, head, state.keys())
-        if (found := len(shard.scorer.table.entries)) != head.keys:
+        if (found := len(shard.road.table.entries)) != head.keys:
             raise SnapshotError(
                 f"{state.partition} should hold {head.keys:,} keys but has {found:,}: records "
                 f"were deleted from it, or added. To go on, {_AFRESH}"
             )
+        shard.drop_orphans()
         shard.offset = self.still_held(shard.partition, head.offset)
         return shard
 
@@ -111,7 +123,7 @@ class Restorer:
     ) -> Steps[None]:
         """Load the snapshots of `keys`, and replay what came after them."""
         self.check_fit(shard, head)
-        shard.recall(head)
+        shard.recall(state, head)
         for count, key in enumerate(keys, 1):
             try:
                 shard.load(state, key)
@@ -138,19 +150,20 @@ class Restorer:
     def forwarded_offset(self, partition: Partition, committed: int | None) -> Steps[int]:
         """Return where to go on forwarding an input partition from."""
         if committed is None:
-            latest: dict[bytes | None, bytes | None] = {}
-            yield from self._read_all(
-                Partition(str(self._names.offsets), 0),
-                lambda records: latest.update((name, value) for _, name, value, _, _ in records),
-            )
+            latest = yield from self._forwarders_records()
             if (copy := latest.get(offset_name(partition))) is None:
                 return self.first_offset(partition)
             committed = read_offset(copy)
         return self.still_held(partition, committed)
 
+    def forwarders_clock(self, clock: StreamClock) -> Steps[None]:
+        """Set `clock` to where the last forwarder's stood."""
+        if stored := (yield from self._forwarders_records()).get(CLOCK_NAME):
+            clock.restore(unpack(stored))
+
     def first_offset(self, partition: Partition) -> int:
         """Return where a new pipeline starts."""
-        is_input = partition.topic == self._names.input
+        is_input = partition.topic in self._names.inputs
         if is_input and kafka_settings(self._config).start == "latest":
             return self._client.end_offsets([partition])[partition]
         return self._client.first_offsets([partition])[partition]
@@ -166,6 +179,14 @@ class Restorer:
                 *(offset, first - 1, partition, f"{first - offset:,}"),
             )
         return max(first, offset)
+
+    def _forwarders_records(self) -> Steps[dict[bytes | None, bytes | None]]:
+        latest: dict[bytes | None, bytes | None] = {}
+        yield from self._read_all(
+            Partition(str(self._names.offsets), 0),
+            lambda records: latest.update((name, value) for _, name, value, _, _ in records),
+        )
+        return latest
 
     def _oldest_left(self, partition: Partition, offset: int) -> int:
         """Return the oldest offset left, having checked that `offset` is not past the end."""
@@ -191,17 +212,10 @@ class Restorer:
             return
         self._reader.stop()  # a rebalance may have cut the last read short
         self._reader.start(partition, start)
-        stood_at, since = start, time.monotonic()
+        stall = _Stall()
         # The last record may lie well short of `end`: commit markers leave gaps in offsets.
         while (position := self._reader.position(partition)) < end:
-            if position != stood_at:
-                stood_at, since = position, time.monotonic()
-            elif time.monotonic() > since + _STALL_SECONDS:
-                since = time.monotonic()
-                log.warning(
-                    "the restore waits for an open transaction at offset %d of %s: %s",
-                    *(position, partition, _IF_IT_HANGS),
-                )
+            stall.stands_at(f"at offset {position} of {partition}")
             yield end - position
             records = self._reader.poll(0.05, 2_000).get(partition, [])
             take([record for record in records if record[0] < end])

@@ -4,28 +4,34 @@ import itertools
 import logging
 import math
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 
 from streamgen.core.errors import BadInput, SnapshotError
 from streamgen.kafka.clients.interface import Partition, Record
+from streamgen.kafka.records.commands import Confirmation, as_message
 from streamgen.kafka.records.intake import Intake
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.records.payload import key_bytes, key_reader
 from streamgen.kafka.state import snapshots
 from streamgen.kafka.state.in_force import InForce, as_it_was, check_replayable, in_force
+from streamgen.kafka.state.silences import report_silences
 from streamgen.kafka.state.snapshots import Changes, Head, StoredKey, StoredPartition
+from streamgen.kafka.state.windowing import Windowing
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.incidents.commands import Command
 from streamgen.pipeline.keys.room import Room
 from streamgen.pipeline.keys.silence import Rhythm, SilenceWatch
 from streamgen.pipeline.keys.table import Entry, KeyTable
-from streamgen.pipeline.scorer import Scorer
+from streamgen.pipeline.road import Holdings, Road, room_for
 from streamgen.pipeline.state_file import state_shape
+from streamgen.pipeline.windows.clock import Closing
 
 log = logging.getLogger(__name__)
 
 _SLICE_BYTES = 8 << 20
+_WINDOWS_A_COMMIT = 2_000
 
 
 class Shard:
@@ -40,22 +46,27 @@ class Shard:
         self._config, self._names = config, (names := topic_names(config))
         self.partition = Partition(names.scored, number)
         self.state_partition = Partition(names.state, number)
-        self.offset = 0
+        self.offset = self.commands_from = 0
         # Collections and not methods: a cycle would keep a dropped shard's models in memory.
         self._evicted: list[str | None] = []
         self._claimants: set[str | None] = set()
-        self._table = KeyTable(
-            room or Room(config.keys.limit), self._evicted.append, self._claimants.add
-        )
+        self._table = KeyTable(room or room_for(config), self._evicted.append, self._claimants.add)
+        self._holdings = Holdings(self._table, is_tracked=True, is_whole=partitions == 1)
         self.watch = SilenceWatch()
         self._work_under(config, in_force(config))
-        self.shape = state_shape(config, self.scorer.kind) | {"kafka.input": names.input}
+        self.windowing = Windowing(self.road, names.repartition is None) if config.window else None
+        inputs = names.input if len(names.inputs) == 1 else list(names.inputs)
+        self.shape = state_shape(config, self.road.kind) | {"kafka.input": inputs}
         if config.events.key is not None:
             self.shape["kafka.input_is_keyed"] = names.repartition is None
         # The offset and the arrival of each key's first event since its snapshot, oldest first.
         self.unsaved: OrderedDict[str | None, tuple[int, float]] = OrderedDict()
+        #: Records that wait for the windows before them to be reported.
+        self.held: deque[Record] = deque()
         self._partitions = partitions
         self._changes: Changes = {}
+        self._closings: list[Closing] = []
+        self._has_news = False
         self._save_at_once: set[str | None] = set()
         self._parts: dict[str | None, int] = {}  # only of keys that take several records
         self._saved_through: dict[str | None, int] = {}  # only while restoring
@@ -65,63 +76,98 @@ class Shard:
         """It was restored under other settings than the present ones, and must `adopt` those."""
         return self.settings != in_force(self._config)
 
+    @property
+    def is_busy(self) -> bool:
+        """More windows have closed than one transaction holds, so it has work with no new input."""
+        return bool(self.held or self._closings) or self._holdings.progress.is_behind
+
+    @property
+    def has_news(self) -> bool:
+        """It has changed in a way that its offset does not show."""
+        return self._has_news or self._holdings.side.has_changes
+
     def process(self, records: list[Record], outgoing: Outgoing) -> None:
         """Score and learn each record. Only a fault of its own makes it a dead letter."""
-        judge, entries, unsaved = self.scorer.judge, self._table.entries, self.unsaved
-        hear = self.watch.hear if self._is_watched else None
-        topic, now, evictions = self._names.input, time.monotonic(), self._table.evictions
-        has_key_field = self._config.events.key is not None
-        scored = warming_up = anomalous = 0
-        thresholds = 0.0
+        road, entries, unsaved, windowing = (
+            self.road,
+            self._table.entries,
+            self.unsaved,
+            self.windowing,
+        )
+        now, evictions, event = time.monotonic(), self._table.evictions, None
+        step = road.judge if windowing is None else road.gather
+        clock, has_key_field = windowing and windowing.clock, self._config.events.key is not None
 
         def on_tick(origin: int, stream_time: float) -> None:
             self.watch.advance(origin, stream_time)
-            if hear:
-                self._report_silences(origin, outgoing)
+            if self._is_watched:
+                self._changes |= report_silences(self.watch, road, origin, self.offset, outgoing)
 
-        for event, record, payload, place in self._intake.events(records, outgoing, on_tick):
-            origin, offset, item = place
-            entity, position, key = event.key, record[0], record[1]
+        paced = records if windowing is None else self._between_closings(records, outgoing)
+        for event, record, payload, place in self._intake.events(
+            paced, outgoing, on_tick, self.note
+        ):
+            entity, position, origin, at = event.key, record[0], place[0], event.time
             is_new = entity not in entries
             # Marked first: a user's model may change and then fail, and a replay must repeat that.
             if not is_new and entity not in unsaved:
                 unsaved[entity] = (position, now)
-            source = {"topic": topic, "partition": origin, "offset": offset}
-            if item is not None:
-                source["item"] = item
+            if clock and at is not None and (closing := clock.hear(at)):
+                self._closings.append(closing)
+            source = self._intake.source(place)
             try:
-                result = judge(event, source, position)
+                result = step(event, source, position)
             except BadInput as error:
-                outgoing.dead_letter(record, payload, place, str(error))
+                outgoing.refuse(record, payload, place, error)
                 continue
             except Exception:
                 log.error("stopping with nothing committed, as the model failed on %s", source)
                 raise
             if is_new:
-                self._note_newcomer(entity, position, item, outgoing)
+                self._note_newcomer(entity, position, place[2], outgoing)
             while self._evicted:
                 self._forget(self._evicted.pop())
-            if has_key_field:
-                key = None if entity is None else entity.encode()
-            outgoing.result(key, result, origin)
-            scored += 1
-            if result["warming_up"]:
-                warming_up += 1
-            else:
-                thresholds += result["threshold"]
-            anomalous += result["anomalous"]
-            if hear and entity and (at := event.time) is not None:
+            if isinstance(result, bool):
+                outgoing.tally["windowed_events"] += result
+                continue
+            key = (entity and entity.encode()) if has_key_field else record[1]
+            outgoing.result(key or None, result, origin)
+            if self._is_watched and entity and at is not None:
                 if entity not in entries:
                     self.watch.overhear(at, origin)
-                elif hear(entity, at, origin, position):
-                    self._report_silences(origin, outgoing)
-        outgoing.thresholds += thresholds
-        outgoing.tally.update(
-            events=scored,
-            judged_events=scored - warming_up,
-            anomalous=anomalous,
-            evictions=self._table.evictions - evictions,
+                elif self.watch.hear(entity, at, origin, position):
+                    self._changes |= report_silences(self.watch, road, origin, position, outgoing)
+        if clock and event is not None and event.arrived is not None:
+            clock.note_arrival(event.arrived, time.time())
+        outgoing.tally["evictions"] += self._table.evictions - evictions
+
+    def note(self, closing: Closing) -> None:
+        """Let windows close, before the next record."""
+        self._closings.append(closing)
+
+    def obey(self, command: Command, offset: int, outgoing: Outgoing) -> None:
+        """Apply the command at `offset` of the commands topic, and confirm it."""
+        found, self.commands_from = self.road.obey(command, self.offset), offset + 1
+        while self._evicted:
+            self._forget(self._evicted.pop())
+        confirmation = Confirmation(
+            confirms=command.id,
+            partition=self.partition.number,
+            partitions=self._partitions,
+            offset=self.offset,
+            found=found,
         )
+        outgoing.outbox[Partition(self._names.commands, 0)].append(as_message(confirmation))
+        self._has_news = True
+
+    def sweep(self) -> None:
+        """End the incidents of keys that have long been gone."""
+        if times := self.watch.stream_times():
+            self.road.tracker.sweep(min(times.values()))
+
+    def drop_orphans(self) -> None:
+        """Let go of what belongs to keys that were reset while no worker ran."""
+        self.road.keep_only(self._table.entries)
 
     def save_oldest(self) -> int:
         """Add a snapshot of the key that has been unsaved longest, and return its bytes."""
@@ -133,35 +179,46 @@ class Shard:
             self._save(key)
         for key in self._claimants:
             self._changes |= snapshots.claim_record(key, self._table.claims.get(key))
+        self._changes |= snapshots.side_records(self._holdings.side.take_changes())
+        for change in self.road.take_changes():
+            outgoing.incident(change, self.partition.number)
+        replay_from = next(iter(self.unsaved.values()))[0] if self.unsaved else self.offset
         head = Head(
             shape=self.shape,
             partitions=self._partitions,
             offset=self.offset,
-            replay_from=next(iter(self.unsaved.values()))[0] if self.unsaved else self.offset,
+            replay_from=replay_from,
             keys=len(self._table),
             stream_times=self.watch.stream_times(),
             settings=self.settings,
+            commands_from=self.commands_from,
+            windows=self.windowing and self.windowing.dump(replay_from),
         )
         outgoing.outbox[self.state_partition] += snapshots.messages(self._changes, head)
-        self._changes = {}
+        self._changes, self._has_news = {}, False
         self._save_at_once.clear()
         self._claimants.clear()
 
-    def recall(self, head: Head) -> None:
+    def recall(self, state: StoredPartition, head: Head) -> None:
         """Begin a restore, under the settings that were in force at `head`."""
-        if head.settings == self.settings:
-            return
-        if head.replay_from < head.offset:
-            check_replayable(self._config, head.settings)
-        earlier = self._config if head.settings is None else as_it_was(self._config, head.settings)
-        self._work_under(earlier, head.settings)
+        if head.settings != self.settings:
+            if head.replay_from < head.offset:
+                check_replayable(self._config, head.settings)
+            stored = head.settings
+            self._work_under(
+                self._config if stored is None else as_it_was(self._config, stored), stored
+            )
+        self._holdings.side.restore(state.side_items())
+        self.commands_from = head.commands_from
+        if self.windowing:
+            self.windowing.restore(head.windows, self.road)
 
     def load(self, state: StoredPartition, key: str | None) -> None:
         """Restore one key, as it was saved."""
         if parts := state.parts(key):
             self._parts[key] = parts
         saved, reported = state.take(key)
-        kind = self.scorer.kind
+        kind = self.road.kind
         model = kind.create() if saved.snapshot is None else kind.load(saved.snapshot)
         self._table.add(key, Entry(model, saved.seen, saved.last))
         self._saved_through[key] = saved.through
@@ -170,26 +227,27 @@ class Shard:
 
     def replay(self, records: list[Record]) -> None:
         """Learn again what the snapshots lack. Nothing is written, created or evicted."""
-        table, learn, now = self._table, self.scorer.kind.learn, time.monotonic()
+        now = time.monotonic()
         for event, record, _, place in self._intake.events(records, None, self.watch.advance):
             entity, position = event.key, record[0]
+            self._replay_closings(position)
             if position < self._saved_through.get(entity, math.inf):
                 if self._is_watched and entity and event.time is not None:
                     self.watch.overhear(event.time, place[0])
                 continue
             self.unsaved.setdefault(entity, (position, now))
-            entry = table.entries[entity]
             try:
-                learn(entry.model, event)
+                entry, source = self._table.entries[entity], self._intake.source(place)
+                self.road.relearn(entry, event, source, position)
             except BadInput:
                 continue  # it became a dead letter the first time
-            table.touch(entity, entry, position)
             if self._is_watched and entity and event.time is not None:
                 self.watch.hear(entity, event.time, place[0], position)
 
     def finish_restore(self, state: StoredPartition, head: Head) -> None:
         """Stand at `head`, once every key is loaded and the replay is over."""
         self.offset = head.offset
+        self._replay_closings(head.offset)
         self._table.replace(self._table.entries, state.claims())
         self.watch.resume(head.stream_times)
         self._saved_through = {}
@@ -204,22 +262,60 @@ class Shard:
             if (size := size + size_of_key) > _SLICE_BYTES:
                 size = 0
                 yield True
-        earlier, settings = self.scorer.kind, in_force(self._config)
+        earlier, settings = self.road.kind, in_force(self._config)
         has_new_thresholds = (
             self.settings is not None and self.settings["model"] != settings["model"]
         )
         self._work_under(self._config, settings)
+        if self.windowing:
+            self.windowing.adopt(self.road)
         for entry in self._table.entries.values() if has_new_thresholds else ():
-            entry.model = self.scorer.kind.load(earlier.dump(entry.model))
+            entry.model = self.road.kind.load(earlier.dump(entry.model))
             yield False
         yield True
 
     def _work_under(self, config: PipelineConfig, settings: InForce | None) -> None:
         """The first release stored no settings, and did not read Avro in a record's key."""
         self.settings = settings
-        self.scorer = Scorer(config, self._table)
+        self.road = Road(config, self._holdings)
         self._intake = Intake(config, self.partition.number, has_raw_keys=settings is None)
-        self._is_watched = config.keys.silence
+        self._is_watched = config.keys.silence and not config.window
+
+    def _between_closings(self, records: list[Record], outgoing: Outgoing) -> Iterator[Record]:
+        """Yield records, each once the windows before it are reported. The rest are `held`."""
+        held, closings, position = self.held, self._closings, self.offset
+        most = outgoing.results + _WINDOWS_A_COMMIT + len(records)
+        held.extend(records)
+        is_behind = self._holdings.progress.is_behind
+        while True:
+            if (closings or is_behind) and not self._close_windows(position, most, outgoing):
+                return
+            if not held:
+                return
+            is_behind, position = False, held[0][0] + 1
+            yield held.popleft()
+
+    def _close_windows(self, position: int, most: int, outgoing: Outgoing) -> bool:
+        """Report windows until the transaction has `most` results. Say if that was all of them."""
+        windows, now = self.road.windows, time.monotonic()
+        assert windows is not None
+        assert self.windowing is not None
+        for closing in self._closings:
+            if windows.note(closing):  # no replay may go back over a return of time
+                self._save_at_once |= self._table.entries.keys()
+        self._closings.clear()
+        for closed in windows.close(most - outgoing.results):
+            key = closed.event.key
+            self.unsaved.setdefault(key, (position, now))
+            result = self.road.judge_window(closed)
+            outgoing.result(key.encode() if key else None, result, self.partition.number)
+        self.windowing.record(position)
+        self._has_news = True
+        return not self._holdings.progress.is_behind
+
+    def _replay_closings(self, position: int) -> None:
+        for key, since in self.windowing.replay(position, self.road) if self.windowing else ():
+            self.unsaved.setdefault(key, (since, time.monotonic()))
 
     def _save_all(self) -> Iterator[int]:
         while self.unsaved:
@@ -245,7 +341,7 @@ class Shard:
         self.unsaved.pop(key, None)
         entry, rhythm = self._table.entries[key], self.watch.rhythms.get(key or "")
         try:
-            snapshot = self.scorer.kind.dump(entry.model)
+            snapshot = self.road.kind.dump(entry.model)
         except SnapshotError as error:
             raise SnapshotError(f"the model of key {key!r} cannot be saved: {error}") from None
         timing = None if rhythm is None else rhythm.stored()
@@ -269,13 +365,6 @@ class Shard:
         self._changes |= snapshots.model_records(key, StoredKey(through=position))
         if item:  # a replay would begin with the record's first event, which this model never saw
             self._save_at_once.add(key)
-
-    def _report_silences(self, origin: int, outgoing: Outgoing) -> None:
-        for silence in self.watch.silences(origin):
-            key = silence["key"]
-            self._changes |= snapshots.silence_record(key, self.watch.rhythms[key].last)
-            outgoing.alert(key.encode(), silence, origin)
-            outgoing.tally["silences"] += 1
 
     def _forget(self, key: str | None) -> None:
         self.unsaved.pop(key, None)

@@ -5,16 +5,17 @@
     part:N:KEY       the rest of a snapshot that is too large for one record
     silence:KEY      the event that a reported silence followed
     claim:KEY        how long a key with no model has waited for one
+    side:KIND:NAME   an incident, a mute, a group's prior or the like, as of the last transaction
 
 KEY is JSON. A key gets its `model` record, with no snapshot, in the transaction of its first
 event, and loses it in the one that evicts it. So the topic always lists exactly the live keys.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import zstandard
 
@@ -24,6 +25,7 @@ from streamgen.core.storage.packing import pack, unpack
 from streamgen.kafka.clients.interface import BATCH_BYTES, Message, Partition, Record
 from streamgen.kafka.state.in_force import InForce
 from streamgen.pipeline.keys.table import Claim
+from streamgen.pipeline.side_state import Item
 from streamgen.pipeline.state_file import Shape
 
 # Records by their Kafka key. None is a tombstone.
@@ -31,6 +33,7 @@ Changes: TypeAlias = dict[bytes, bytes | None]
 
 _VERSION = 1
 _HEAD, _MODEL, _SILENCE, _CLAIM = b"head", b"model:", b"silence:", b"claim:"
+_SIDE = b"side:"
 _PART_BYTES = BATCH_BYTES - (16 << 10)
 _compress = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
 _decompress = zstandard.ZstdDecompressor().decompress
@@ -50,6 +53,9 @@ class Head:
     keys: int
     stream_times: dict[int, float] = field(default_factory=dict)
     settings: InForce | None = None
+    #: The offset of the first command that it has not obeyed.
+    commands_from: int = 0
+    windows: dict[str, Any] | None = None
 
 
 class StoredKey(NamedTuple):
@@ -79,6 +85,14 @@ def silence_record(key: str, last: int) -> Changes:
 def claim_record(key: str | None, claim: Claim | None) -> Changes:
     """Return the record of a waiting key, or what deletes it."""
     return {_CLAIM + _name(key): None if claim is None else pack(tuple(claim))}
+
+
+def side_records(items: Iterable[Item]) -> Changes:
+    """Return the records of side state, or what deletes them."""
+    return {
+        b"%s%s:%s" % (_SIDE, kind.encode(), _name(name)): None if data is None else pack(data)
+        for kind, name, data in items
+    }
 
 
 def tombstones(key: str | None, parts: int, has_silence: bool) -> Changes:
@@ -133,7 +147,8 @@ class StoredPartition:
             partitions, offset, replay_from, keys = numbers
             shape, settings = dict(fields["shape"]), fields.get("settings")
             settings = None if settings is None else dict(settings)
-            return Head(shape, partitions, offset, replay_from, keys, times, settings)
+            later = int(fields.get("commands_from", 0)), fields.get("windows")
+            return Head(shape, partitions, offset, replay_from, keys, times, settings, *later)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise SnapshotError(
                 f"the head of {self.partition} cannot be read: {error}. "
@@ -151,6 +166,17 @@ class StoredPartition:
             with suppress(ValueError, TypeError, OverflowError, KeyError):
                 claims[key] = Claim(*map(int, unpack(self._records[_CLAIM + _name(key)])))
         return claims
+
+    def side_items(self) -> Iterator[Item]:
+        """Yield the side state, and forget it."""
+        for record in [name for name in self._records if name.startswith(_SIDE)]:
+            try:
+                _, kind, name = record.split(b":", 2)
+                yield kind.decode(), json.loads(name), unpack(self._records.pop(record))
+            except ValueError as error:
+                raise SnapshotError(
+                    f"{record[:200]!r} in {self.partition} is damaged: {error}"
+                ) from None
 
     def parts(self, key: str | None) -> int:
         """Return the number of records that a key's snapshot has besides the first."""

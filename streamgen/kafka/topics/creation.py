@@ -51,6 +51,8 @@ class TopicMaker:
         needed, tuning = PLAIN, {}
         if topic in (names.state, names.offsets):
             needed, tuning = _COMPACTED, dict(_COMPACTION_TUNING)
+        elif topic in (names.commands, names.incidents):  # they are few, and may last any time
+            tuning = {"retention.ms": str(_UNLIMITED)}
         elif topic == names.repartition:
             needed = PLAIN | {name: str(limit) for name, limit in self._retention().items()}
         if copies and 1 < (in_sync := int(self._input.get("min.insync.replicas") or 1)) <= copies:

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 
 from streamgen.core.errors import ConfigError
+from streamgen.kafka.clients.interface import Partition
 from streamgen.pipeline.config.kafka import KafkaSettings
 from streamgen.pipeline.config.settings import PipelineConfig
+
+_MOST_PARTITIONS = 1 << 20
 
 
 @dataclass(frozen=True)
 class TopicNames:
     """`repartition` and `offsets` exist only when the input must be sorted by entity first."""
 
-    input: str
+    inputs: tuple[str, ...]
     output: str
     alerts: str
     dead_letters: str
@@ -22,6 +25,19 @@ class TopicNames:
     offsets: str | None
 
     @property
+    def input(self) -> str:
+        """The first input, whose partitions and replicas the other topics follow."""
+        return self.inputs[0]
+
+    def origin_of(self, partition: Partition) -> int:
+        """Return one number for a partition of any input. The first input's keep their own."""
+        return self.inputs.index(partition.topic) * _MOST_PARTITIONS + partition.number
+
+    def partition_at(self, origin: int) -> Partition:
+        """Undo `origin_of`."""
+        return Partition(self.inputs[origin // _MOST_PARTITIONS], origin % _MOST_PARTITIONS)
+
+    @property
     def scored(self) -> str:
         """The topic whose partitions hold each entity's events together."""
         return self.repartition or self.input
@@ -29,7 +45,7 @@ class TopicNames:
     @property
     def read(self) -> list[str]:
         """The topics that the consumer group shares out."""
-        return [self.input, self.repartition] if self.repartition else [self.input]
+        return [*self.inputs, self.repartition] if self.repartition else [self.input]
 
     @property
     def written(self) -> list[str]:
@@ -52,8 +68,9 @@ def topic_names(config: PipelineConfig) -> TopicNames:
     # The events in one record may be of several entities, however the record is keyed.
     is_in_place = kafka.input_is_keyed and not config.events.is_split
     is_regrouped = config.events.key is not None and not is_in_place
+    is_regrouped |= bool(config.events.peers) or len(kafka.inputs) > 1
     names = TopicNames(
-        input=kafka.input,
+        inputs=kafka.inputs,
         output=kafka.output,
         alerts=kafka.alerts or f"{name}-alerts",
         dead_letters=kafka.dead_letters or f"{name}-dead-letters",
@@ -63,10 +80,10 @@ def topic_names(config: PipelineConfig) -> TopicNames:
         repartition=f"{name}-repartition" if is_regrouped else None,
         offsets=f"{name}-offsets" if is_regrouped else None,
     )
-    used = [names.input, *names.written]
+    used = [*names.inputs, *names.written]
     if twice := [topic for topic in used if used.count(topic) > 1]:
         raise ConfigError(
-            f"the topic {twice[0]} has two roles: input, output, alerts, dead letters "
-            "and state each need their own"
+            f"the topic {twice[0]} has two roles: each input, the output, alerts, dead letters, "
+            "incidents, commands and state need their own"
         )
     return names

@@ -23,6 +23,10 @@ class Topology:
     # Compaction drops events, so a model could not be brought up to date by reading them again.
     can_replay: bool
 
+    @property
+    def input_partitions(self) -> list[Partition]:
+        return [at for topic in self.names.inputs for at in self.partitions(topic)]
+
     def partitions(self, topic: str) -> list[Partition]:
         """Return all the partitions of `topic`."""
         return [Partition(topic, number) for number in range(self.counts[topic])]
@@ -31,10 +35,10 @@ class Topology:
 def survey(client: Client, pipeline: PipelineConfig, create: bool) -> Topology:
     """Check the pipeline's topics. With `create`, first make those that are missing."""
     names = topic_names(pipeline)
-    counts = {names.input: client.partition_count(names.input)}
-    if not counts[names.input]:
+    counts = {topic: client.partition_count(topic) for topic in names.inputs}
+    if missing := [topic for topic, count in counts.items() if not count]:
         raise ConfigError(
-            f"the input topic {names.input} does not exist: check kafka.input, or create it"
+            f"the input topic {missing[0]} does not exist: check kafka.input, or create it"
         )
     limits, input_config = {}, client.topic_config(names.input)
     can_replay = "compact" not in input_config["cleanup.policy"]

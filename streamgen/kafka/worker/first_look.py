@@ -28,7 +28,7 @@ class FirstLook:
     """
 
     def __init__(self, config: PipelineConfig, client: Client, topology: Topology) -> None:
-        self._config, self._input = config, topology.names.input
+        self._config, self._inputs = config, topology.names.inputs
         self._absent = AbsentFields(config)
         self._first_seen: float | None = None
         self._is_over = not self._absent.pending
@@ -43,7 +43,7 @@ class FirstLook:
         )
         self._may_refuse = not (has_state and has_results)
         with suppress(Interrupted) if has_state else nullcontext():
-            sample = latest_records(config, client, topology.partitions(names.input))
+            sample = latest_records(config, client, topology.input_partitions)
             if not has_state:
                 check_fields(config, sample)
             self._see(sample)
@@ -54,7 +54,9 @@ class FirstLook:
         """Look at a batch before it is scored, and report once enough has been seen."""
         if self._is_over:
             return
-        inputs = [(at.number, records) for at, records in polled.items() if at.topic == self._input]
+        inputs = [
+            (at.number, records) for at, records in polled.items() if at.topic in self._inputs
+        ]
         self._see([(n, record) for n, records in inputs for record in records[:ENOUGH_EVENTS]])
         if self._absent.records:
             self._first_seen = self._first_seen or time.monotonic()

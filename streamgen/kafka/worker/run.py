@@ -8,6 +8,7 @@ import threading
 import uuid
 from contextlib import closing, suppress
 
+from streamgen.anomaly import Detector
 from streamgen.core.errors import BadInput
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Interrupted
@@ -84,6 +85,12 @@ def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
             with suppress(BadInput):
                 kind.step(model, Event(None, time, fields, label=step % 2))
         kind.load(kind.dump(model))
+    if any(limit.within for limit in config.model.limits.values()) and isinstance(model, Detector):
+        model.predict_ahead([0.0])
+    if config.events.peers:
+        from streamgen.pipeline.peers.fleet import warm_up_peers
+
+        warm_up_peers()
 
 
 def _run_session(

@@ -15,7 +15,7 @@ from streamgen.kafka.clients.interface import (
     Writer,
 )
 from streamgen.kafka.monitoring.metrics import Metrics
-from streamgen.kafka.records.envelope import TICK, open_envelope
+from streamgen.kafka.records.envelope import open_envelope
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.repartition.forwarder import Forwarder
 from streamgen.kafka.repartition.gathering import Gatherer
@@ -25,6 +25,8 @@ from streamgen.kafka.state.shard import Shard
 from streamgen.kafka.topics.names import kafka_settings
 from streamgen.kafka.topics.survey import Topology, check_partition_count
 from streamgen.kafka.worker.first_look import FirstLook
+from streamgen.kafka.worker.metronome import Metronome
+from streamgen.kafka.worker.orders import Orders
 from streamgen.pipeline.config.settings import PipelineConfig
 
 log = logging.getLogger(__name__)
@@ -62,14 +64,17 @@ class Session:
             # First, since it aborts any transaction that the last session left open.
             self._writer = stack.enter_context(closing(_transactional_writer(client, name)))
             reader = stack.enter_context(closing(client.reader(config.name)))
+            orders = stack.enter_context(closing(client.reader(config.name)))
             self._member: Member = client.member(config.name, topology.names.read)
             if topology.names.repartition is not None:
-                self._member = Gatherer(self._member, client, config.name, topology.names.input)
+                self._member = Gatherer(self._member, client, config.name, topology.names.inputs)
             stack.callback(self._member.close)
             self.close = stack.pop_all().close
         self._restorer = Restorer(config, client, reader)
         self._checkpointer = Checkpointer(self._settings.checkpoint_interval, topology.can_replay)
         self._forwarder = Forwarder(config)
+        self._orders = Orders(client, orders, topology.names.commands)
+        self._metronome = Metronome(client, topology.input_partitions)
         self._paused: set[Partition] = set()
         self._assignment: Assignment | None = None
         self._shards: dict[Partition, Shard] = {}
@@ -104,7 +109,8 @@ class Session:
         """Gather records up to a number or a time. This is never called inside a transaction."""
         if self._assignment is None:
             return self._member.poll(_IDLE_POLL_SECONDS, 1)
-        polled = self._member.poll(0 if self._restoring else _IDLE_POLL_SECONDS, self._batch_limit)
+        has_work = self._restoring or any(shard.is_busy for shard in self._shards.values())
+        polled = self._member.poll(0 if has_work else _IDLE_POLL_SECONDS, self._batch_limit)
         count = sum(map(len, polled.values()))
         room = self._batch_limit - count
         deadline = time.monotonic() + self._settings.commit_interval
@@ -130,25 +136,26 @@ class Session:
         # Positions pass commit markers, which would otherwise look like lag for ever.
         positions = {partition: self._member.position(partition) for partition in self._committed}
         positions |= self._forwarder.forward(polled, positions, outgoing)
-        self._pause_those_ahead()
+        self._orders.deliver(self._shards.values(), outgoing)
+        fences = set() if hurry else self._tick(polled, positions, outgoing)
         input_bytes = 0
         for partition, shard in self._shards.items():
-            if records := polled.get(partition):
+            if (records := polled.get(partition, [])) or (shard.is_busy and not hurry):
                 shard.process(records, outgoing)
                 input_bytes += sum([len(value) for _, _, value, _, _ in records if value])
-            shard.offset = positions[partition]
+            shard.offset = shard.held[0][0] if shard.held else positions[partition]
+            positions[partition] = shard.offset
+        self._pause_those_ahead()
         saved = self._checkpointer.save(self._shards.values(), input_bytes, hurry)
         self._size_next_batch(count, time.monotonic() - started)
         # A partition whose state is written has its offset committed too: that fences the write.
-        offsets = {at: n for at, n in positions.items() if n != self._committed[at]}
-        offsets |= {shard.partition: shard.offset for shard in saved}
+        fences |= {at for at, shard in self._shards.items() if shard in saved or shard.has_news}
+        offsets = {at: n for at, n in positions.items() if n != self._committed[at] or at in fences}
         if not offsets:
             return False
-        for partition, offset in offsets.items():
-            if partition in self._shards:
-                self._shards[partition].seal(outgoing)
-            else:
-                self._forwarder.seal(partition, offset, outgoing)
+        for partition in offsets.keys() & self._shards.keys():
+            self._shards[partition].seal(outgoing)
+        self._forwarder.seal(offsets, outgoing)
         if outgoing.has_new_keys:  # a key that was moved by new partitions looks like a new one
             self._check_partition_count()
         self._writer.commit(outgoing.outbox, offsets, assignment)
@@ -160,16 +167,32 @@ class Session:
         self._count_keys()
         return True
 
+    def _tick(
+        self,
+        polled: dict[Partition, list[Record]],
+        positions: dict[Partition, int],
+        outgoing: Outgoing,
+    ) -> set[Partition]:
+        """Close the windows of idle input. Return the partitions whose forwarder has done so."""
+        forwarder, tick = self._forwarder, self._metronome.tick
+        for at, shard in self._shards.items():
+            clock = shard.windowing and shard.windowing.clock
+            if clock and (closing := tick(clock, [at], positions, at in polled or shard.is_busy)):
+                shard.note(closing)
+        if forwarder.clock and (inputs := forwarder.partitions):
+            has_heard = not inputs.isdisjoint(polled)
+            if closing := tick(forwarder.clock, inputs, positions, has_heard):
+                forwarder.announce(closing, outgoing)
+                return {min(inputs)}
+        return set()
+
     def _has_waited(self, polled: dict[Partition, list[Record]]) -> bool:
         """Say whether input to be forwarded is so old that it is a backlog, however small."""
         firsts = (polled[at][0] for at in self._forwarder.partitions if polled.get(at))
         return any(record[3] / 1000 < time.time() - _BACKLOG_SECONDS for record in firsts)
 
     def _pause_those_ahead(self) -> None:
-        ahead = {
-            Partition(self._topology.names.input, n)
-            for n in self._forwarder.interleaver.far_ahead()
-        }
+        ahead = self._forwarder.far_ahead() | {at for at, s in self._shards.items() if s.held}
         for partition in ahead - self._paused:
             self._member.pause(partition)
         for partition in self._paused - ahead:
@@ -181,7 +204,7 @@ class Session:
         inputs = [at for at in partitions if at.topic != self._topology.names.scored]
         if len(inputs) > 1:
             with suppress(Interrupted):  # without it, events are only less well ordered
-                self._forwarder.interleaver.expect(self._client.end_offsets(inputs))
+                self._forwarder.expect(self._client.end_offsets(inputs))
 
     def _size_next_batch(self, count: int, seconds: float) -> None:
         if count >= self._batch_limit or (count and seconds > _BATCH_SECONDS):
@@ -194,7 +217,7 @@ class Session:
         if self._topology.names.repartition is None:
             return min((timestamp / 1000 for _, _, _, timestamp, _ in firsts), default=None)
         envelopes = (open_envelope(value) for _, _, value, _, _ in firsts if value)
-        return min((at / 1000 for place, at, _ in envelopes if place[1] != TICK), default=None)
+        return min((at / 1000 for place, at, _ in envelopes if place[1] >= 0), default=None)
 
     def _reassign(self) -> None:
         if self._assignment is not None:
@@ -203,6 +226,7 @@ class Session:
         self._assignment = assignment = self._member.assignment
         self._shards, self._committed, self._restoring = {}, {}, None
         self._forwarder, self._paused = Forwarder(self._config), set()
+        self._metronome = Metronome(self._client, self._topology.input_partitions)
         self._metrics.assigned(None if assignment is None else assignment.partitions)
         if assignment is None:
             return
@@ -220,32 +244,48 @@ class Session:
     def _take_over(self, assignment: Assignment) -> Steps[None]:
         names, restorer, partitions = self._topology.names, self._restorer, assignment.partitions
         # Forwarding comes last: it must not begin under settings that the stored state refuses.
-        order = sorted(
-            partitions, key=lambda at: (at.topic != names.scored, at not in self._kept, at)
+        scored = sorted(
+            (at for at in partitions if at.topic == names.scored),
+            key=lambda at: (at not in self._kept, at),
         )
-        for done, partition in enumerate(order, 1):
+        for done, partition in enumerate(scored, 1):
             started = time.monotonic()
             committed = yield from stable_offset(self._member, partition)
-            if partition.topic == names.scored:
-                shard = self._kept.pop(partition, None)
-                if shard is None or shard.offset != committed:
-                    count = self._topology.counts[names.state]
-                    shard = yield from restorer.shard(partition.number, count, committed)
-                    if shard.is_outdated:
-                        yield from self._change_settings(shard, assignment)
-                        committed = shard.offset
-                    _log_restored(shard, time.monotonic() - started)
-                self._shards[partition], offset = shard, shard.offset
-            else:
-                offset = yield from restorer.forwarded_offset(partition, committed)
-                if not self._forwarder.partitions:
-                    self._measure_backlog(partitions)
-                self._forwarder.partitions.add(partition)
-            self._committed[partition] = committed
-            self._member.start(partition, offset)
-            self._metrics.restored(len(order) - done, restorer.lost)
-            restorer.lost = 0
+            shard = self._kept.pop(partition, None)
+            if shard is None or shard.offset != committed:
+                count = self._topology.counts[names.state]
+                shard = yield from restorer.shard(partition.number, count, committed)
+                if shard.is_outdated:
+                    yield from self._change_settings(shard, assignment)
+                    committed = shard.offset
+                _log_restored(shard, time.monotonic() - started)
+            shard.held.clear()
+            self._orders.follow(shard)
+            self._shards[partition] = shard
+            self._start(partition, committed, shard.offset, len(partitions) - done)
+        if inputs := sorted(partitions.difference(scored)):
+            yield from self._take_over_forwarding(inputs)
         self._count_keys()
+
+    def _take_over_forwarding(self, inputs: list[Partition]) -> Steps[None]:
+        """Start every partition at once, so that none runs ahead while another is looked up."""
+        starts = {}
+        for partition in inputs:
+            committed = yield from stable_offset(self._member, partition)
+            offset = yield from self._restorer.forwarded_offset(partition, committed)
+            starts[partition] = committed, offset
+        if self._forwarder.clock:
+            yield from self._restorer.forwarders_clock(self._forwarder.clock)
+        self._measure_backlog(frozenset(inputs))
+        self._forwarder.partitions.update(inputs)
+        for partition, (committed, offset) in starts.items():
+            self._start(partition, committed, offset, 0)
+
+    def _start(self, partition: Partition, committed: int | None, offset: int, left: int) -> None:
+        self._committed[partition] = committed
+        self._member.start(partition, offset)
+        self._metrics.restored(left, self._restorer.lost)
+        self._restorer.lost = 0
 
     def _change_settings(self, shard: Shard, assignment: Assignment) -> Steps[None]:
         log.info("%s was learned under other settings: saving it first", shard.partition)
@@ -256,7 +296,7 @@ class Session:
             yield len(shard.unsaved)
 
     def _count_keys(self) -> None:
-        self._metrics.keys.set(sum(len(s.scorer.table.entries) for s in self._shards.values()))
+        self._metrics.keys.set(sum(len(s.road.table.entries) for s in self._shards.values()))
 
     def _restore_a_little(self) -> None:
         deadline = time.monotonic() + _RESTORE_SLICE_SECONDS
@@ -270,16 +310,18 @@ class Session:
 
     def _probe(self) -> None:
         """Measure the lag. Failing to is no reason to drop the state: nothing was written."""
+        for shard in self._shards.values():
+            shard.sweep()
         is_reachable, inputs = False, 0
         with suppress(Interrupted):
             self._check_partition_count()
             ends = self._client.end_offsets(list(self._committed)) if self._committed else {}
             self._metrics.probed({at: end - (self._committed[at] or 0) for at, end in ends.items()})
             if self._forwarder.partitions and not self._restoring:
-                inputs = self._client.partition_count(self._topology.names.input)
+                inputs = sum(map(self._client.partition_count, self._topology.names.inputs))
             is_reachable = True
         if inputs > len(self._forwarder.partitions):
-            raise Interrupted(f"{self._topology.names.input} has new partitions")
+            raise Interrupted(f"{' or '.join(self._topology.names.inputs)} has new partitions")
         if not is_reachable:
             log.warning("Kafka does not answer; waiting for it")
         self._metrics.is_ready = is_reachable and not self._restoring
@@ -303,7 +345,7 @@ def _transactional_writer(client: Client, name: str) -> Writer:
 
 
 def _log_restored(shard: Shard, seconds: float) -> None:
-    keys = len(shard.scorer.table.entries)
+    keys = len(shard.road.table.entries)
     facts = {"partition": str(shard.partition), "keys": keys, "offset": shard.offset}
     log.info(
         "restored %s: %d keys in %.1f s", shard.partition, keys, seconds, extra={"facts": facts}

@@ -3,11 +3,12 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from streamgen.pipeline.config.section import Settings
 
-Topic = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+_TOPIC = r"^[A-Za-z0-9._-]{1,249}$"
+Topic = Annotated[str, Field(pattern=_TOPIC)]
 
 # Client options that the guarantees rest on, or that a setting of ours decides.
 _RESERVED_OPTIONS = frozenset(
@@ -36,6 +37,15 @@ _VERIFYING_OPTIONS = {
     "ssl_check_hostname": "true",
     "ssl_endpoint_identification_algorithm": "https",
 }
+
+
+def _one_or_more_topics(given: Any) -> str | tuple[str, ...]:
+    topics = tuple(map(str, given if isinstance(given, list | tuple) else [given]))
+    if not topics or not all(re.fullmatch(_TOPIC, topic) for topic in topics) or given is None:
+        raise ValueError(
+            "should be a topic or a list of them, of letters, digits, '.', '_' and '-'"
+        )
+    return topics if len(topics) > 1 else topics[0]
 
 
 class TlsSettings(Settings):
@@ -67,7 +77,7 @@ class KafkaSettings(Settings):
     """Where events come from and results go. Durations are in seconds."""
 
     bootstrap_servers: str
-    input: Topic
+    input: Annotated[str | tuple[str, ...], BeforeValidator(_one_or_more_topics)]
     output: Topic
     alerts: Topic | None = None
     dead_letters: Topic | None = None
@@ -85,6 +95,10 @@ class KafkaSettings(Settings):
     sasl: SaslSettings | None = None
     schema_registry: RegistrySettings | None = None
     options: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.input,) if isinstance(self.input, str) else self.input
 
     @property
     def encryption(self) -> TlsSettings | None:

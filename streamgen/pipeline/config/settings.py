@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     SecretStr,
@@ -19,9 +20,20 @@ from streamgen.core.times import find_zone
 from streamgen.pipeline.config.faults import explain
 from streamgen.pipeline.config.kafka import KafkaSettings
 from streamgen.pipeline.config.notify import NotifySettings
+from streamgen.pipeline.config.on_call import Limit, Period
 from streamgen.pipeline.config.section import Duration, Names, OneOrMoreNames, Settings, listed
 from streamgen.pipeline.config.sources import is_secret, read_settings
+from streamgen.pipeline.config.window import MEASURED, WindowSettings
 from streamgen.pipeline.times import check_time_format
+
+
+def _field_or_all(given: Any) -> Any:
+    """A flag or a variable can only spell true and false as text."""
+    if given in (True, "true", False, "false", "", None):
+        return given in (True, "true") or None
+    if not isinstance(given, str):
+        raise ValueError("should be the name of one field, or true")
+    return given
 
 
 class EventSettings(Settings):
@@ -34,6 +46,9 @@ class EventSettings(Settings):
     unwrap: Annotated[str, Field(min_length=1)] | None = None
     label: str | None = None
     timezone: str = "UTC"
+    peers: Annotated[Literal[True] | str | None, BeforeValidator(_field_or_all)] = None
+    where: dict[str, Any] = Field(default_factory=dict)
+    use: Names = ()
     ignore: Names = ()
     fields: dict[str, Literal["number", "category"]] = Field(default_factory=dict)
 
@@ -46,6 +61,12 @@ class EventSettings(Settings):
         return tuple(listed(self.time))
 
     @property
+    def role_fields(self) -> tuple[str, ...]:
+        """The fields that say whose an event is, when, and of which class."""
+        peers = [self.peers] if isinstance(self.peers, str) else []
+        return (*self.key_fields, *self.time_fields, *listed(self.label), *peers)
+
+    @property
     def is_split(self) -> bool:
         """Whether one record may hold several events."""
         return self.unwrap is not None or self.format != "json"
@@ -55,6 +76,16 @@ class EventSettings(Settings):
     def _known_zone(cls, name: str) -> str:
         find_zone(name)
         return name
+
+    @field_validator("where")
+    @classmethod
+    def _plain_conditions(cls, given: dict[str, Any]) -> dict[str, Any]:
+        for name, wanted in given.items():
+            values = wanted["not"] if isinstance(wanted, dict) and [*wanted] == ["not"] else wanted
+            for value in values if isinstance(values, list) else [values]:
+                if not isinstance(value, str | int | float | None):
+                    raise ValueError(f"{name} takes a value, a list of values, or {{not: ...}}")
+        return given
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
@@ -72,6 +103,7 @@ class ModelSettings(Settings):
     type: str = "detector"
     false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     false_alarm_interval: Duration = FALSE_ALARM_INTERVAL
+    limits: dict[str, Limit] = Field(default_factory=dict)
     secret: SecretStr | None = None
 
 
@@ -102,6 +134,8 @@ class PipelineConfig(Settings):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")] = "streamgen"
     kafka: KafkaSettings | None = None
     events: EventSettings = EventSettings()
+    window: WindowSettings | None = None
+    calendar: tuple[Period, ...] = ()
     model: ModelSettings = ModelSettings()
     keys: KeySettings = KeySettings()
     results: ResultSettings = ResultSettings()
@@ -112,6 +146,30 @@ class PipelineConfig(Settings):
     def _named_for_kafka(self) -> Self:
         if self.kafka is not None and "name" not in self.model_fields_set:
             raise ValueError("name is required: it names the consumer group and the state topic")
+        return self
+
+    @model_validator(mode="after")
+    def _has_what_each_needs(self) -> Self:
+        timed = {
+            "window": self.window,
+            "calendar": self.calendar,
+            "model.limits' within": any(limit.within for limit in self.model.limits.values()),
+        }
+        for name, is_set in timed.items():
+            if is_set and self.events.time is None:
+                raise ValueError(f"{name} needs the events' time: set events.time, or give --time")
+        if self.window and (self.events.label is not None or self.results.include):
+            raise ValueError(
+                "a window is many events, so it has no events.label or results.include"
+            )
+        if self.window:
+            for name in self.model.limits:
+                if name != "count" and not MEASURED.search(name):
+                    raise ValueError(
+                        f"model.limits: with a window, name a measure, such as {name}.mean or count"
+                    )
+        if self.events.peers and self.model.type != "detector":
+            raise ValueError("events.peers works only with the detector as model.type")
         return self
 
     def redact(self, text: str) -> str:

@@ -1,15 +1,13 @@
 """From a record's bytes to the event that a model sees."""
 
-import math
+import functools
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
-from unicodedata import normalize
 
-import numpy as np
 from pydantic_core import from_json, to_json
 
 from streamgen.core.errors import BadInput
@@ -17,10 +15,12 @@ from streamgen.core.limits import MAX_EVENT_BYTES, MAX_KEY_LENGTH
 from streamgen.core.times import find_zone
 from streamgen.core.values import Category, flatten, read_value
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.conditions import Conditions
+from streamgen.pipeline.events.named_fields import covers
+from streamgen.pipeline.events.spelling import as_key, as_text, join_key
 from streamgen.pipeline.times import TimeReader, join_time
 
 _FLAT = frozenset({float, int, str, bool, type(None), Category})
-_EXACT_FLOATS = 2.0**53
 
 
 @dataclass(slots=True)
@@ -36,6 +36,10 @@ class Event:
     offset: float = 0.0
     #: With a key of several fields, their values.
     entity: dict[str, str | None] | None = None
+    #: With `events.peers`, the name of its entity's group.
+    peers: str | None = None
+    #: When it entered its topic, in epoch seconds.
+    arrived: float | None = None
 
 
 def parse_record(data: bytes, limit: int = MAX_EVENT_BYTES) -> dict[str, Any]:
@@ -71,12 +75,18 @@ class EventDecoder:
     def __init__(self, config: PipelineConfig) -> None:
         events = config.events
         self._key, self._time, self._label = events.key_fields, events.time_fields, events.label
-        self._roles = (*self._key, *self._time, *([] if events.label is None else [events.label]))
+        self._roles, self._peers = events.role_fields, events.peers
+        self._conditions = Conditions(events.where) if events.where else None
+        self._used = events.use
+        self._is_used = functools.lru_cache(maxsize=4_096)(
+            lambda field: any(covers(name, field) for name in events.use)
+        )
         self._read_time = TimeReader(find_zone(events.timezone), events.time_format).moment
         self._kinds = tuple(events.fields.items())
         self._include = config.results.include
         self._ignored_prefixes = prefixes = tuple(f"{name}." for name in events.ignore)
-        self._ignored = (*events.ignore, *(n for n in self._include if n.startswith(prefixes)))
+        self._kept = kept = (*self._roles, *self._include, *events.where)
+        self._ignored = (*events.ignore, *(n for n in kept if n.startswith(prefixes)))
         self._checked_names: frozenset[str] = frozenset()
 
     def decode(self, record: Mapping[str, Any], key: str | None = None) -> Event:
@@ -86,6 +96,9 @@ class EventDecoder:
             fields = {**record}
         else:
             fields = self._flatten(record)
+        if self._conditions:
+            self._conditions.check(fields)
+        peers = self._group_of(fields) if self._peers else None
         included = {name: fields.get(name) for name in self._include} if self._include else None
         has_key_field, entity = False, None
         if len(self._key) == 1:
@@ -107,10 +120,20 @@ class EventDecoder:
         label = None if self._label is None else fields.pop(self._label, None)
         for name in self._ignored:
             fields.pop(name, None)
+        if peers is not None and self._peers is not True:
+            fields.pop(str(self._peers), None)
+        if self._used:
+            fields = {name: value for name, value in fields.items() if self._is_used(name)}
         for name, kind in self._kinds:
             if name in fields:
                 fields[name] = _as_kind(name, fields[name], kind)
-        return Event(key, time, fields, label, included, offset, entity)
+        return Event(key, time, fields, label, included, offset, entity, peers)
+
+    def _group_of(self, fields: Mapping[str, Any]) -> str:
+        group = "" if self._peers is True else as_key(fields.get(str(self._peers))) or ""
+        if len(group) > MAX_KEY_LENGTH:
+            raise BadInput(f"{self._peers} is longer than {MAX_KEY_LENGTH:,} characters")
+        return group
 
     def _stranger(self) -> BadInput:
         """Such a record is of another kind, and would only spoil the model of the missing key."""
@@ -125,54 +148,13 @@ class EventDecoder:
             if name not in fields and any(n.startswith(f"{name}.") for n in fields):
                 raise BadInput(f"{name} should be one value, not an object or a list")
         if self._ignored_prefixes:
-            roles = (*self._roles, *self._include)
             fields = {
                 name: value
                 for name, value in fields.items()
-                if not name.startswith(self._ignored_prefixes) or name in roles
+                if not name.startswith(self._ignored_prefixes) or name in self._kept
             }
         self._checked_names = frozenset(fields)
         return fields
-
-
-def join_key(parts: Iterable[str | None]) -> str | None:
-    """Return one text for a key of several fields, which no other values share.
-
-    >>> print(join_key(["web-1", "cpu"]), join_key(["a/b", None]))
-    web-1/cpu a%2Fb/
-    """
-    escaped = [(part or "").replace("%", "%25").replace("/", "%2F") for part in parts]
-    return "/".join(escaped) if any(escaped) else None
-
-
-def key_of(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
-    """Return the key that the fields called `names` make."""
-    parts = [as_key(fields.get(name)) for name in names]
-    return parts[0] if len(parts) == 1 else join_key(parts)
-
-
-def as_key(value: object) -> str | None:
-    """`as_text`, unless the value has lost the digits that tell one entity from the next."""
-    if type(value) is float and _EXACT_FLOATS <= abs(value) < math.inf:
-        raise BadInput(
-            f"the key {value!r} has been rounded to a float: write it as text or as an integer"
-        )
-    return as_text(value)
-
-
-def as_text(value: object) -> str | None:
-    """Spell a key or category so that a CSV cell and a JSON value agree; `007` stays `007`."""
-    if isinstance(value, str):
-        return (value if value.isascii() else normalize("NFC", value)) or None
-    if type(value) is int:
-        return str(value)
-    if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) < MAX_KEY_LENGTH:
-        digits = f"{value:f}"
-        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
-    if isinstance(value, np.integer) and not isinstance(value, np.timedelta64):
-        return str(value)
-    plain = read_value(value)
-    return repr(plain).removesuffix(".0") if isinstance(plain, float) else plain
 
 
 def _as_kind(name: str, value: object, kind: str) -> float | str | None:

@@ -1,7 +1,7 @@
 """Noticing that a setting names a field which no event has."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -9,9 +9,11 @@ from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_FIELDS
 from streamgen.core.values import flatten
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.config.window import MEASURED
 
 #: A stream that has no end is reported on after this many events.
 ENOUGH_EVENTS = 1_000
+_WITH_NESTED = ("events.ignore", "events.use")
 
 
 def named_fields(config: PipelineConfig) -> list[tuple[str, str]]:
@@ -21,15 +23,29 @@ def named_fields(config: PipelineConfig) -> list[tuple[str, str]]:
         "events.key": events.key_fields,
         "events.time": events.time_fields,
         "events.label": () if events.label is None else (events.label,),
+        "events.peers": (events.peers,) if isinstance(events.peers, str) else (),
+        "events.where": tuple(events.where),
+        "events.use": events.use,
         "events.ignore": events.ignore,
         "events.fields": tuple(events.fields),
         "results.include": config.results.include,
     }
-    if model.type == "detector":  # each of its own settings is a section by field
-        for setting, by_field in (model.model_extra or {}).items():
-            if isinstance(by_field, dict):
-                by_setting[f"model.{setting}"] = tuple(map(str, by_field))
+    # Each of the detector's own settings is a section by field.
+    sections = (model.model_extra or {}) if model.type == "detector" else {}
+    for setting, by_field in (sections | {"limits": model.limits}).items():
+        if isinstance(by_field, dict):
+            names = map(str, by_field)
+            by_setting[f"model.{setting}"] = tuple(_measured(names) if config.window else names)
+    if config.window:
+        by_setting["window.measures"] = tuple(config.window.measures)
     return [(setting, name) for setting, names in by_setting.items() for name in names]
+
+
+def _measured(measures: Iterable[str]) -> Iterator[str]:
+    """Yield the field of each of a window's measures, such as latency.p95 or status=503."""
+    for measure in measures:
+        if measure != "count":
+            yield MEASURED.sub("", measure)
 
 
 def covers(name: str, field: str) -> bool:
@@ -58,7 +74,7 @@ class AbsentFields:
                 (setting, wanted)
                 for setting, wanted in self.pending
                 if wanted not in names
-                and not (setting == "events.ignore" and any(covers(wanted, n) for n in names))
+                and not (setting in _WITH_NESTED and any(covers(wanted, n) for n in names))
             ]
 
     def likely(self, name: str) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from streamgen.core.errors import BadInput
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.conditions import Conditions, PassedOver
 
 _ABSENT = object()
 
@@ -12,15 +13,15 @@ _ABSENT = object()
 class Unwrapper:
     """Follows a dotted path, through every element of any array on the way.
 
-    Of the objects around an event only the key, the time, the label and the included fields are
+    Of the objects around an event only the fields that have a role, are tested or are included are
     kept, and only where the event has none of its own.
     """
 
     def __init__(self, config: PipelineConfig) -> None:
         events = config.events
         self._path = str(events.unwrap)
-        label = [] if events.label is None else [events.label]
-        self._inherited = [*events.key_fields, *events.time_fields, *label, *config.results.include]
+        self._inherited = [*events.role_fields, *events.where, *config.results.include]
+        self._conditions = Conditions(events.where)
 
     def __call__(self, record: Mapping[str, Any]) -> list[dict[str, Any] | BadInput]:
         """Return each event, or what is wrong with it. Raises if the path leads nowhere."""
@@ -37,22 +38,31 @@ class Unwrapper:
                 yield from self._descend(item, path, inherited)
         else:
             inner, rest = _step(node, path)
-            if inner is _ABSENT:
-                raise BadInput(f"the record has no {self._path} to unwrap")
             here = self._path.removesuffix(path)
             around = {
                 name: value
                 for name in self._inherited
                 if (value := _find(node, name.removeprefix(here))) is not _ABSENT
             }
+            if inner is _ABSENT:
+                raise self._fault(f"the record has no {self._path} to unwrap", inherited | around)
             yield from self._descend(inner, rest, inherited | around)
 
     def _event(self, item: Any, inherited: dict[str, Any]) -> dict[str, Any] | BadInput:
         if isinstance(item, list):
             item = {str(index): value for index, value in enumerate(item)}
         if not isinstance(item, dict):
-            return BadInput(f"{self._path} should hold objects or arrays, not {item!r:.60}")
+            fault = f"{self._path} should hold objects or arrays, not {item!r:.60}"
+            return self._fault(fault, inherited)
         return {n: v for n, v in inherited.items() if _find(item, n) is _ABSENT} | item
+
+    def _fault(self, reason: str, around: dict[str, Any]) -> BadInput:
+        """A record that `events.where` leaves out, such as a deletion, need hold no event."""
+        try:
+            self._conditions.check(around)
+        except PassedOver as passed:
+            return passed
+        return BadInput(reason)
 
 
 def _step(node: Any, path: str) -> tuple[Any, str]:

@@ -8,6 +8,7 @@ from weakref import WeakSet
 from streamgen.core.memory import memory_limit
 
 DEFAULT_KEYS = 200_000
+_DEFAULT_MEMBERS = 10_000_000  # with peers, most keys are small
 # The interpreter, the compiled kernels and the clients' buffers.
 _OWN_BYTES = 256 << 20
 # Saving or restoring holds the models and their snapshots at once, and models grow between looks.
@@ -32,8 +33,8 @@ class Occupant(Protocol):
 class Room:
     """What all the tables of one process share. Only the default limit is bounded by memory."""
 
-    def __init__(self, limit: int | None) -> None:
-        self.keys = limit or DEFAULT_KEYS
+    def __init__(self, limit: int | None, has_peers: bool = False) -> None:
+        self.keys = limit or (_DEFAULT_MEMBERS if has_peers else DEFAULT_KEYS)
         self.nbytes = math.inf
         if limit is None:
             self.nbytes = max((memory_limit() - _OWN_BYTES) * _SHARE_OF_MEMORY, _LEAST_BYTES)

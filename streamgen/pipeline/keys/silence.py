@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -125,7 +125,9 @@ class SilenceWatch:
         clock.recent.extend([now] * _WINDOW)
         clock.now = now
 
-    def silences(self, origin: int) -> Iterator[dict[str, Any]]:
+    def silences(
+        self, origin: int, is_planned: Callable[[str, float], bool] = lambda key, now: False
+    ) -> Iterator[dict[str, Any]]:
         """Yield a record for each key that has now been silent for too long, once for a silence."""
         clock = self._clocks[origin]
         while clock.agenda and clock.agenda[0][0] < clock.now:
@@ -137,11 +139,13 @@ class SilenceWatch:
             if rhythm.reported == rhythm.last or rhythm.jitter > _MAX_JITTER * rhythm.interval:
                 rhythm.due = math.inf
                 continue
-            if rhythm.is_suspect:
+            if rhythm.is_suspect and is_planned(key, clock.now):
+                rhythm.due = clock.now + _CONFIRM_AFTER * rhythm.interval
+            elif rhythm.is_suspect:
                 rhythm.reported, rhythm.due = rhythm.last, math.inf
                 yield _silence(key, rhythm, clock.now)
                 continue
-            if rhythm.due < clock.now:
+            elif rhythm.due < clock.now:
                 rhythm.is_suspect = True
                 rhythm.due = clock.now + _CONFIRM_AFTER * rhythm.interval
             heapq.heappush(clock.agenda, (rhythm.due, key))

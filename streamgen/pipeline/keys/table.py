@@ -61,6 +61,8 @@ class KeyTable:
         self.room = room
         self.entries: dict[str | None, Entry] = {}
         self.nbytes = self.evictions = 0
+        #: The keys that have lost their models, until the scorer has let go of them too.
+        self.departed: list[str | None] = []
         # Each of these has the least recently seen first.
         self.claims: OrderedDict[str | None, Claim] = OrderedDict()
         self._tiers: list[OrderedDict[str | None, None]] = [OrderedDict() for _ in range(3)]
@@ -135,6 +137,12 @@ class KeyTable:
         self.nbytes -= entry.nbytes
         return entry
 
+    def retire(self, key: str | None) -> None:
+        """Take a key out as if it were evicted, but with no claim to come back."""
+        self.remove(key)
+        self.departed.append(key)
+        self._on_eviction(key)
+
     def _is_full(self) -> bool:
         # Keys compete within a table, so an empty one would wait for ever on the others.
         return bool(self.entries) and self.room.is_full()
@@ -161,6 +169,7 @@ class KeyTable:
     def _evict(self, key: str | None, position: int) -> None:
         silence = position - self.remove(key).last
         self.evictions += 1
+        self.departed.append(key)
         self._on_eviction(key)
         self._file(key, Claim(position, 0, position, silence))
 

@@ -10,11 +10,24 @@ from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.models.factory import FactoryKind
 
 
-class ModelKind(Protocol):
-    """Makes, drives and stores the models of one pipeline. It holds no state of any key."""
+class ModelStore(Protocol):
+    """Makes and stores the models of one pipeline. It holds no state of any key."""
 
     def create(self) -> Any:
         """Return a model for a new key."""
+
+    def dump(self, model: Any) -> bytes:
+        """Return a snapshot of `model`."""
+
+    def load(self, data: bytes) -> Any:
+        """Restore a snapshot, under this pipeline's present thresholds."""
+
+    def shape(self) -> dict[str, Any]:
+        """Return the model's settings that stored state depends on: no thresholds."""
+
+
+class ModelKind(ModelStore, Protocol):
+    """Drives them too."""
 
     def step(self, model: Any, event: Event) -> tuple[Result, dict[str, Any]]:
         """Judge `event`, then learn it. Return the result and any further result fields.
@@ -27,15 +40,6 @@ class ModelKind(Protocol):
 
     def learn(self, model: Any, event: Event) -> None:
         """Change `model` exactly as `step` does, for a replay, which needs no result."""
-
-    def dump(self, model: Any) -> bytes:
-        """Return a snapshot of `model`."""
-
-    def load(self, data: bytes) -> Any:
-        """Restore a snapshot, under this pipeline's present thresholds."""
-
-    def shape(self) -> dict[str, Any]:
-        """Return the model's settings that stored state depends on: no thresholds."""
 
 
 class DetectorKind:
@@ -81,6 +85,13 @@ class DetectorKind:
 
     def shape(self) -> dict[str, Any]:
         return {"type": "detector"}
+
+
+def innermost(model: Any) -> Any:
+    """Return the model inside a key's windows or its first events. It may not be made yet."""
+    while hasattr(model, "inner"):
+        model = model.inner
+    return model
 
 
 def model_kind(config: PipelineConfig) -> ModelKind:

@@ -15,7 +15,8 @@ from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.core.storage.snapshot import find_model, load_model
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import Event, as_text
+from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.events.spelling import as_text
 from streamgen.pipeline.models.library_adapters import Adapter, adapter_for
 from streamgen.stats.density import Forecast
 from streamgen.stats.model import Model

@@ -13,7 +13,8 @@ from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_SNAPSHOT_BYTES
 from streamgen.core.values import Category, read_value
 from streamgen.naive_bayes import MultinomialNB, NaiveBayes
-from streamgen.pipeline.events.decoding import Event, as_text
+from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.events.spelling import as_text
 from streamgen.stats.density import Density, Forecast
 
 Values = dict[Any, Any]

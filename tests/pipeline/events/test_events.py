@@ -7,8 +7,10 @@ from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_FIELDS
 from streamgen.core.values import Category
 from streamgen.pipeline.config.settings import build_config
-from streamgen.pipeline.events.decoding import EventDecoder, as_text, parse_record
-from streamgen.pipeline.scorer import Scorer, encode_result
+from streamgen.pipeline.events.decoding import EventDecoder, parse_record
+from streamgen.pipeline.events.spelling import as_text
+from streamgen.pipeline.results import encode_result
+from streamgen.pipeline.scorer import Scorer
 
 SETTINGS = {
     "events": {

@@ -7,7 +7,8 @@ from streamgen.anomaly import Calibrator
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.pipeline.config.settings import parse_config
-from streamgen.pipeline.scorer import Scorer, encode_result
+from streamgen.pipeline.results import encode_result
+from streamgen.pipeline.scorer import Scorer
 from streamgen.pipeline.wording import explain
 from tests.library import zoo
 from tests.library.test_snapshots import FIXTURES

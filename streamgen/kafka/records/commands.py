@@ -1,0 +1,35 @@
+"""The records of the commands topic: what operators ask, and each partition's confirmation."""
+
+from typing import Literal
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from streamgen.kafka.clients.interface import Message
+from streamgen.pipeline.incidents.commands import Command
+
+
+class Confirmation(BaseModel, frozen=True):
+    """Written in the transaction that applied the command `confirms`, before `offset`."""
+
+    action: Literal["confirm"] = "confirm"
+    confirms: str
+    partition: int
+    partitions: int
+    offset: int
+    #: Whether this partition had the key or the mute that the command names.
+    found: bool
+
+
+_EITHER: TypeAdapter[Command | Confirmation] = TypeAdapter(Command | Confirmation)
+
+
+def as_message(record: Command | Confirmation) -> Message:
+    return None, record.model_dump_json(exclude_defaults=isinstance(record, Command)).encode(), None
+
+
+def read_record(value: bytes | None) -> Command | Confirmation | None:
+    """Return None for anything else, which must not stop a worker."""
+    try:
+        return _EITHER.validate_json(value or b"")
+    except ValidationError:
+        return None

@@ -1,0 +1,29 @@
+"""Which records are events at all, as `events.where` says."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from streamgen.core.errors import BadInput
+from streamgen.pipeline.events.spelling import as_text
+
+
+class PassedOver(BadInput):
+    """A record that `events.where` leaves out. It is counted, and is no fault."""
+
+
+class Conditions:
+    """Values are compared as text, so 200 in the settings matches "200" in a table's cell."""
+
+    def __init__(self, where: Mapping[str, Any]) -> None:
+        self._tests = []
+        for name, wanted in where.items():
+            is_barred = isinstance(wanted, dict)
+            values = wanted["not"] if is_barred else wanted
+            listed = values if isinstance(values, list) else [values]
+            self._tests.append((name, frozenset(map(as_text, listed)), is_barred))
+
+    def check(self, fields: Mapping[str, Any]) -> None:
+        """Raise `PassedOver` unless every condition holds."""
+        for name, values, is_barred in self._tests:
+            if (as_text(fields.get(name)) in values) == is_barred:
+                raise PassedOver(f"events.where leaves it out, for its {name}")

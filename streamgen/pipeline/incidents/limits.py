@@ -1,0 +1,86 @@
+"""`model.limits`: bounds that hold whatever has been learned, and breaches that are foreseen."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from streamgen.core.values import read_value
+from streamgen.pipeline.config.on_call import Limit
+from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.incidents.case import Case
+
+FORESEEN, BREACHED = 1, 2
+
+_STEPS_AHEAD = 12
+#: A warning stands until the breach is this many times as far off, so that it does not flap.
+_HYSTERESIS = 1.5
+# A line is followed once it fits so many points this well. A single step fits to 0.75 at best.
+_LEAST_POINTS, _MOST_POINTS, _LEAST_FIT = 8, 24, 0.9
+
+
+def limit_reasons(
+    limits: Mapping[str, Limit], event: Event, model: Any, case: Case | None
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each field that is, or soon will be, out of bounds. `model` may be able to forecast."""
+    for name, limit in limits.items():
+        if not isinstance(value := read_value(event.fields.get(name)), float):
+            continue
+        reason = {"field": name, "value": value, "expected": None, "share": 1.0}
+        reason |= {"low": limit.min, "high": limit.max, "aspect": "limit"}
+        if _is_beyond(value, limit):
+            yield BREACHED, reason
+        elif limit.within is not None and event.time is not None:
+            horizon = limit.within * (_HYSTERESIS if case and name in case.breaches else 1.0)
+            steps = np.linspace(0.0, horizon, _STEPS_AHEAD + 1)
+            course = _line(case.courses.get(name, []), event.time, steps) if case else None
+            if course is None:
+                course = _forecast(model, name, event.time + steps)
+            if breach := _first_breach(steps, [value, *course[1:]], limit):
+                yield FORESEEN, reason | {"expected": breach[1], "in_seconds": breach[0]}
+
+
+def follow_courses(limits: Mapping[str, Limit], event: Event, case: Case) -> None:
+    """Note an anomalous event's values: a field that has left its forecast may be on a line."""
+    for name, limit in limits.items():
+        value = read_value(event.fields.get(name))
+        if limit.within is not None and event.time is not None and isinstance(value, float):
+            points = case.courses.setdefault(name, [])
+            # The points span up to a quarter of the horizon, however fast the events come.
+            if not points or event.time - points[-1][0] >= limit.within / (4 * _MOST_POINTS):
+                points[:] = [*points, (event.time, value)][-_MOST_POINTS:]
+
+
+def _is_beyond(value: float, limit: Limit) -> bool:
+    return (limit.max is not None and value > limit.max) or (
+        limit.min is not None and value < limit.min
+    )
+
+
+def _line(points: list[tuple[float, float]], now: float, steps: Any) -> list[float] | None:
+    if len(points) < _LEAST_POINTS:
+        return None
+    with np.errstate(all="ignore"):
+        times, values = np.array(points).T
+        (spread, covariance), (_, variance) = np.cov(times, values)
+        if not covariance**2 > _LEAST_FIT * spread * variance:
+            return None
+        return list(values.mean() + covariance / spread * (now + steps - times.mean()))
+
+
+def _forecast(model: Any, name: str, times: Any) -> list[float]:
+    if not hasattr(model, "predict_ahead"):
+        return []
+    forecasts = model.predict_ahead(times.tolist())
+    return [ahead[name].expected if name in ahead else math.nan for ahead in forecasts]
+
+
+def _first_breach(steps: Any, values: list[float], limit: Limit) -> tuple[float, float] | None:
+    """Return the seconds until `values` cross a bound, and that bound."""
+    for k, value in enumerate(values):
+        if _is_beyond(value, limit):
+            bound = limit.max if limit.max is not None and value > limit.max else limit.min or 0.0
+            share = (bound - values[k - 1]) / (value - values[k - 1])
+            return float(steps[k - 1] + share * steps[1]), bound
+    return None

@@ -1,0 +1,98 @@
+"""Planned work: the calendar's periods, and the mutes that operators give."""
+
+import fnmatch
+import functools
+import math
+import re
+from collections.abc import Callable
+from datetime import datetime, tzinfo
+from typing import NamedTuple
+
+from streamgen.core.durations import DAY, MINUTE
+from streamgen.core.times import find_zone, parse_time
+from streamgen.pipeline.config.on_call import Period
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.side_state import SideState
+
+_REMEMBERED = 14.0 * DAY
+
+
+class Mute(NamedTuple):
+    """It covers the times from `start` to `until`, but only at places from `first` to `last`.
+
+    A place is an event's position in the log, or a window's number. So a replay mutes what was
+    muted at first, however much later the command came.
+    """
+
+    keys: tuple[str, ...]
+    start: float
+    until: float
+    first: float
+    last: float = math.inf
+
+
+@functools.lru_cache(maxsize=2_048)
+def key_matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
+    """Return a test for keys that are one of `patterns`, or match one as in a shell."""
+    spellings = (spell(pattern) for pattern in patterns for spell in (re.escape, fnmatch.translate))
+    return re.compile("|".join(spellings) or "(?!)").fullmatch
+
+
+class PlannedWork:
+    """Says which events and windows are muted."""
+
+    def __init__(self, config: PipelineConfig, side: SideState) -> None:
+        zone = find_zone(config.events.timezone)
+        self.periods = [_Schedule(period, zone) for period in config.calendar]
+        self.mutes = side.section("mute", tuple, lambda data: Mute(*data))
+
+    def covers(self, key: str | None, time: float | None, end: float | None, place: float) -> bool:
+        """Say whether any of the stretch from `time` to `end`, both included, is planned work."""
+        if time is None or end is None:
+            return False
+        return any(period.covers(key or "", time, end) for period in self.periods) or self.mutes_at(
+            key, time, end, place
+        )
+
+    def forget_before(self, now: float) -> None:
+        """Drop the mutes that ended so long ago that no replay or backlog can meet them."""
+        for name in [n for n, mute in self.mutes.items.items() if mute.until < now - _REMEMBERED]:
+            self.mutes.drop(name)
+
+    def mutes_at(self, key: str | None, time: float, end: float, place: float) -> bool:
+        """`covers`, without the calendar."""
+        return any(
+            mute.start <= end
+            and time < mute.until
+            and mute.first <= place < mute.last
+            and key_matcher(mute.keys)(key or "")
+            for mute in self.mutes.items.values()
+        )
+
+
+class _Schedule:
+    def __init__(self, period: Period, zone: tzinfo) -> None:
+        start, until = parse_time(period.start, zone), parse_time(period.until, zone)
+        self._start = -math.inf if start is None else start
+        self._until = math.inf if until is None else until
+        self._period, self._zone, self._matches = period, zone, key_matcher(period.keys)
+        # The two occurrences around the time that was last asked about.
+        self._latest = self._next = math.inf
+
+    def covers(self, key: str, time: float, end: float) -> bool:
+        if end < self._start or time >= self._until or not self._matches(key):
+            return False
+        if self._period.lasts is None:
+            return True
+        if not self._latest <= end < self._next:
+            self._latest, self._next = self._occurrences_around(end // MINUTE * MINUTE + 1.0)
+        return time < self._latest + self._period.lasts
+
+    def _occurrences_around(self, time: float) -> tuple[float, float]:
+        from croniter import croniter
+
+        try:
+            moment, cron = datetime.fromtimestamp(time, self._zone), self._period.cron
+            return croniter(cron, moment).get_prev(), croniter(cron, moment).get_next()
+        except (ValueError, OverflowError):  # a placeholder, such as the year 1 or 9999
+            return -math.inf, -math.inf

@@ -1,0 +1,1 @@
+"""Peers: a prior that the entities of a group share."""

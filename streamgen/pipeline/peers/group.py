@@ -1,0 +1,155 @@
+"""What a group has learned from its members: each field's prior, and its categories' values."""
+
+import math
+from collections import Counter, OrderedDict
+from typing import Any, Self
+
+import numpy as np
+
+from streamgen.core.storage.snapshot import load_model
+from streamgen.pipeline.peers import member as m
+from streamgen.pipeline.peers.member import Member
+from streamgen.pipeline.peers.prior import Prior, fit_prior
+from streamgen.robust import Tail
+
+#: The members that vote are the so many that were heard last.
+PANEL = 256
+#: A member loses its vote when the others have each had about this many events without it.
+_ABSENCE = 50
+# The prior is fitted again whenever the events have grown by an eighth, within these bounds.
+_SOONEST, _LATEST = 16, 1_024
+_MOST_VALUES, _MOST_FIELDS = 64, 256
+_SETTLED = 30.0  # nats, so that the scale which has long done worse can still come back
+
+
+class Values:
+    """A category's values, each counted once for every member that has had it."""
+
+    def __init__(self, counts: dict[str, int], events: int, firsts: int, unseen: int) -> None:
+        self.counts = counts
+        #: All events; those whose value was new to their member; and those new to the group too.
+        self.events, self.firsts, self.unseen = events, firsts, unseen
+
+    def chances(self, value: str, is_first_event: bool) -> tuple[float, float]:
+        """Return the chance of a value that is new to its member, and of one at least as rare."""
+        total, own = sum(self.counts.values()), self.counts.get(value, 0)
+        strays = 1.0 if is_first_event else (self.firsts + 1.0) / (self.events + 1.0)
+        # Good and Turing: new values come as often as there are ones that have come once.
+        singles = sum(count == 1 for count in self.counts.values())
+        new = max(singles + 0.5, self.unseen - len(self.counts)) / (self.firsts + 1.0)
+        if not own or not total:
+            return strays * min(new, 1.0), strays * min(new, 1.0)
+        rarer = sum(count for count in self.counts.values() if count <= own) / total
+        return strays * max(1.0 - new, 1e-3) * own / total, strays * min(new + rarer, 1.0)
+
+    def learn(self, value: str, is_first: bool) -> None:
+        self.events += 1
+        if is_first:
+            self.firsts, self.unseen = self.firsts + 1, self.unseen + (value not in self.counts)
+            self.counts[value] = self.counts.get(value, 0) + 1
+            if len(self.counts) > _MOST_VALUES:
+                del self.counts[min(self.counts, key=self.counts.__getitem__)]
+
+
+class Group:
+    """`panel` is not stored: it is the members that have the latest turns."""
+
+    def __init__(self) -> None:
+        self.events = self.due = 0
+        #: Raised when the members' numbers have lost their meaning, and must start again.
+        self.epoch = 0
+        #: For each field, the prior of each view of it that can be used.
+        self.priors: dict[str, dict[int, Prior]] = {}
+        #: The nats by which each field's logs have predicted better than its plain values.
+        self.evidence: dict[str, float] = {}
+        #: The fields that only rise, whose level says nothing.
+        self.totals: list[str] = []
+        #: The usual seconds between one member's events, or 0.
+        self.pace = 0.0
+        self.categories: dict[str, Values] = {}
+        self.tail = Tail()
+        self.panel: OrderedDict[str | None, Member] = OrderedDict()
+        #: As restored, the turn of the member that had been on the panel longest.
+        self.first_turn = 0
+
+    def view_of(self, name: str, value: float) -> int:
+        has_logs = m.LOGS in self.priors[name] and value > 0.0
+        return m.LOGS if has_logs and self.evidence.get(name, 0.0) >= 0.0 else m.PLAIN
+
+    def weigh(self, name: str, nats: float) -> None:
+        total = self.evidence.get(name, 0.0) + min(max(nats, -3.0), 3.0)
+        self.evidence[name] = min(max(total, -_SETTLED), _SETTLED)
+
+    def values_of(self, name: str) -> Values | None:
+        if name not in self.categories and len(self.categories) < _MOST_FIELDS:
+            self.categories[name] = Values({}, 0, 0, 0)
+        return self.categories.get(name)
+
+    def hear(self, key: str | None, member: Member) -> None:
+        """Count a member's event, and fit the priors if that is due."""
+        self.events += 1
+        member.turn, self.panel[key] = self.events, member
+        self.panel.move_to_end(key)
+        while len(self.panel) > PANEL or (
+            self.events - next(iter(self.panel.values())).turn > _ABSENCE * max(len(self.panel), 20)
+        ):
+            self.panel.popitem(last=False)
+        if self.events >= self.due:
+            self.due = self.events + min(max(self.events // 8, _SOONEST), _LATEST)
+            self._fit()
+
+    def start_again(self) -> None:
+        self.epoch, self.priors, self.due = self.epoch + 1, {}, self.events
+
+    def dump(self) -> dict[str, Any]:
+        plain = ("events", "due", "epoch", "priors", "evidence", "totals", "pace")
+        return {name: getattr(self, name) for name in plain} | {
+            "categories": {name: list(vars(own).values()) for name, own in self.categories.items()},
+            "tail": self.tail.to_bytes(),
+            "first_turn": next(iter(self.panel.values())).turn if self.panel else self.events + 1,
+        }
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> Self:
+        group = cls()
+        group.events, group.due, group.epoch = (int(stored[n]) for n in ("events", "due", "epoch"))
+        group.priors = {
+            name: {int(view): Prior(*prior) for view, prior in views.items()}
+            for name, views in stored["priors"].items()
+        }
+        group.evidence, group.totals = dict(stored["evidence"]), list(stored["totals"])
+        group.categories = {name: Values(*own) for name, own in stored["categories"].items()}
+        group.pace = float(stored["pace"])
+        group.tail, group.first_turn = load_model(stored["tail"]), int(stored["first_turn"])
+        return group
+
+    def _fit(self) -> None:
+        voters = [member for member in self.panel.values() if member.epoch == self.epoch]
+        names = Counter(name for member in voters for name in member.numbers)
+        gaps = [member.gap for member in voters if member.gap > 0.0]
+        priors, self.totals, self.pace = {}, [], float(np.median(gaps)) if gaps else 0.0
+        for name, _ in names.most_common(_MOST_FIELDS):
+            rows = [own for member in voters if (own := member.numbers.get(name)) and own[m.COUNT]]
+            if not rows:
+                continue
+            table = np.frombuffer(b"".join(rows)).reshape(len(rows), -1).T
+            if table[m.RISES].sum() > 30.0 * (1.0 + table[m.FALLS].sum()):
+                self.totals.append(name)
+            elif views := self._fit_field(table, self.priors.get(name, {})):
+                priors[name] = views
+        self.priors = priors
+        if not priors:
+            self.due = min(self.due, self.events + max(len(self.panel), _SOONEST))
+
+    def _fit_field(self, table: Any, earlier: dict[int, Prior]) -> dict[int, Prior]:
+        size = float(np.median(abs(table[m.PLAIN])))
+        # Rounding to whole numbers adds this variance, and float error a far smaller one.
+        least = max((1e-6 * size) ** 2, 1e-100) if table[m.FRACTIONS].any() else 1.0 / 12.0
+        floors = {m.PLAIN: least}
+        if table[m.NOT_POSITIVE].mean() < 0.1 and size:
+            floors[m.LOGS] = math.log1p(math.sqrt(least) / size) ** 2 + 1e-24
+        fits = {
+            view: fit_prior(table[m.COUNT], table[view], table[view + 1], floor, earlier.get(view))
+            for view, floor in floors.items()
+        }
+        return {view: prior for view, prior in fits.items() if prior is not None}

@@ -1,0 +1,233 @@
+"""From a window's summary to its measures, and to the signals that a model judges."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from typing import Any, Self
+
+from streamgen.pipeline.windows.blame import learn_parts, mostly_for
+from streamgen.pipeline.windows.shares import OTHER, Shares
+from streamgen.pipeline.windows.summary import Numbers, Parts, Summary
+
+_USUAL_MEASURES = ("mean", "p95")
+# A code has at most so many values. Whole numbers that fill their range are amounts.
+_MOST_CODES, _DENSE = 16, 5
+#: It takes so many events, and several for each value, to tell a code.
+_EVENTS_TO_TELL, _EVENTS_A_CODE = 20, 4
+_MOST_JUDGED_VALUES, _MOST_CATEGORIES, _MOST_SHOWN = 48, 32, 10
+#: Until it has had so many windows, all that a key does is taken for normal.
+_YOUTH = 24
+#: The windows that the usual number of events rests on, and that a measure's recent level does.
+_TYPICAL_MEMORY, _RECENT_MEMORY = 500, 8
+#: A mean of very few events is skewed too, so it is doubted as if it had a few fewer.
+_SKEW_EVENTS = 4.0
+
+
+@dataclass(slots=True)
+class Reading:
+    """One window's `measures`, and the `signals` that stand for them before a model."""
+
+    measures: dict[str, float]
+    signals: dict[str, float]
+    #: For a signal that is not its measure, the way back.
+    unscale: dict[str, Callable[[float], float]] = field(default_factory=dict)
+    #: For the signal of a field's other values, the measure of the commonest of them.
+    culprits: dict[str, str] = field(default_factory=dict)
+    #: For each signal but the count: its field, and what is summed to tell who is to blame.
+    terms: dict[str, tuple[str, str | None]] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Measurer:
+    """What one key has learned of its fields, whatever its model has."""
+
+    age: int = 0
+    #: The numbers that are known not to be codes.
+    amounts: dict[str, None] = field(default_factory=dict)
+    #: For a code, the windows in which it has lately not looked like one.
+    doubts: dict[str, int] = field(default_factory=dict)
+    shares: dict[str, Shares] = field(default_factory=dict)
+    #: For each field, its usual events in a window, and the windows that have had any.
+    typical: dict[str, list[float]] = field(default_factory=dict)
+    recent: dict[str, float] = field(default_factory=dict)
+    usual_parts: Parts = field(default_factory=dict)
+
+    def read(self, summary: Summary, wanted: Mapping[str, tuple[str, ...]], window: int) -> Reading:
+        """Work out a window's measures. Nothing is learned."""
+        reading = Reading({"count": summary.count}, {"count": float(summary.count)})
+        for name, numbers in summary.numbers.items():
+            if name in wanted:
+                self._read_numbers(reading, name, numbers, wanted[name], is_judged=True)
+            elif not self._is_code(name, summary):
+                self._read_numbers(reading, name, numbers, _USUAL_MEASURES, is_judged=True)
+            elif len(self._values_of(name, summary)) == 1:  # a constant may be either
+                self._read_numbers(reading, name, numbers, _USUAL_MEASURES, is_judged=False)
+        for name in summary.values:
+            is_category = name not in summary.numbers or self._is_code(name, summary)
+            if "shares" in wanted[name] if name in wanted else is_category:
+                self._read_shares(reading, name, summary, window)
+            if name in summary.sketches:
+                distinct = f"{name}.distinct"
+                reading.measures[distinct] = summary.distinct(name)
+                reading.signals[distinct] = float(reading.measures[distinct])
+        return reading
+
+    def translate(self, result: dict[str, Any], reading: Reading, summary: Summary) -> None:
+        """Make a model's result about signals one about measures."""
+        result["measures"] = reading.measures
+        result["explanation"] = [self._explain(r, reading, summary) for r in result["explanation"]]
+        for name in reading.unscale.keys() & result.get("ranges", {}).keys():
+            ends = map(reading.unscale[name], result["ranges"][name][1:])
+            result["ranges"][name] = [reading.measures[name], *ends]
+
+    def learn(
+        self,
+        summary: Summary,
+        reading: Reading,
+        wanted: Mapping[str, tuple[str, ...]],
+        patience: int,
+    ) -> None:
+        """`patience` is the number of windows that a change must last, to be the new normal."""
+        self.age += 1
+        for name, (own, _) in reading.terms.items():
+            if name in reading.signals and own in summary.numbers and "=" not in name[len(own) :]:
+                value, level = reading.measures[name], self.recent.get(name)
+                weight = (
+                    min(summary.numbers[own].count / self._typical(own, 1), 1.0) / _RECENT_MEMORY
+                )
+                self.recent[name] = value if level is None else level + weight * (value - level)
+        counts = {name: numbers.count for name, numbers in summary.numbers.items()}
+        for name, events in (counts | summary.present).items():
+            typical = self.typical.setdefault(name, [0.0, 0.0])
+            typical[1] = min(typical[1] + 1.0, _TYPICAL_MEMORY)
+            typical[0] += (events - typical[0]) / typical[1]
+        for name, found in summary.values.items():
+            if name in summary.numbers and name not in self.amounts:
+                self._learn_kind(name, summary, patience)
+            if name not in self.amounts or "shares" in wanted.get(name, ()):
+                self._learn_shares(name, found, summary.present[name], patience)
+        if summary.parts:
+            learn_parts(self.usual_parts, summary.parts, self.age)
+
+    def dump(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> Self:
+        shares = {name: Shares(**own) for name, own in stored["shares"].items()}
+        return cls(**stored | {"shares": shares})
+
+    def _explain(
+        self, reason: dict[str, Any], reading: Reading, summary: Summary
+    ) -> dict[str, Any]:
+        name = reason["field"]
+        if unscale := reading.unscale.get(name):
+            ends = {end: reason[end] for end in ("expected", "low", "high")}
+            reason = reason | {end: unscale(at) for end, at in ends.items() if at is not None}
+        reason = reason | {"field": (name := reading.culprits.get(name, name))}
+        reason["value"] = reading.measures.get(name, reason["value"])
+        own, term = ("", "") if name == "count" else reading.terms.get(name, ("", None))
+        if term == name:
+            reason["of"] = summary.present[own]
+        if term is not None and isinstance(expected := reason["expected"], float):
+            blamed = mostly_for(own, term, expected, summary.parts, self.usual_parts)
+            reason |= {"mostly": blamed} if blamed else {}
+        return reason
+
+    def _read_numbers(
+        self, reading: Reading, name: str, own: Numbers, kinds: tuple[str, ...], is_judged: bool
+    ) -> None:
+        # A measure of unusually few events is drawn toward the recent level, until it varies no
+        # more than one of a typical window.
+        events, typical = own.count, self._typical(name, own.count)
+        sureness = events**1.5 / (events + _SKEW_EVENTS) / (typical**1.5 / (typical + _SKEW_EVENTS))
+        for kind in kinds:
+            measure = f"{name}.{kind}"
+            if (value := _measure(own, kind)) is None:
+                continue
+            reading.measures[measure] = value
+            if not is_judged:
+                continue
+            reading.terms[measure] = name, None if kind in ("min", "max") else name
+            level = self.recent.get(measure)
+            if sureness < 1.0 and level is not None and kind not in ("sum", "min", "max"):
+                value = level + sureness * (value - level)
+                reading.unscale[measure] = partial(_stretch, level, sureness)
+            reading.signals[measure] = value
+
+    def _read_shares(self, reading: Reading, name: str, summary: Summary, window: int) -> None:
+        found, events = summary.values[name], summary.present[name]
+        shares, typical = self.shares.get(name) or Shares(), self._typical(name, events)
+        counts = shares.counts(found, events)
+        others = {value: hits for value, hits in found.items() if value not in counts}
+        if (
+            len(self._values_of(name, summary)) > _MOST_SHOWN
+        ):  # as identifiers are, which never recur
+            others = dict(list(others.items())[: bool(counts)])
+        for value, hits in (counts | others).items():
+            reading.measures[f"{name}={value}"] = hits / events
+            reading.terms[f"{name}={value}"] = name, f"{name}={value}"
+        for value, hits in list(counts.items())[1:]:
+            measure = f"{name}={value}"
+            reading.signals[measure] = shares.signal(value, hits, events, typical, window)
+            reading.unscale[measure] = partial(shares.share, value, events=events, typical=typical)
+        if counts and others and 2 * next(iter(others.values())) > counts[OTHER]:
+            reading.culprits[f"{name}={OTHER}"] = f"{name}={next(iter(others))}"
+
+    def _typical(self, name: str, otherwise: int) -> float:
+        return self.typical[name][0] if name in self.typical else float(otherwise)
+
+    def _values_of(self, name: str, summary: Summary) -> set[str]:
+        return {*summary.values[name], *(self.shares[name].seen if name in self.shares else ())}
+
+    def _is_code(self, name: str, summary: Summary) -> bool:
+        if name in self.amounts or name not in summary.values:
+            return False
+        shares = self.shares.get(name) or Shares()
+        if shares.usual and self.age > _YOUTH:  # strange values are then a fault, for a while
+            return True
+        needed = max(_EVENTS_TO_TELL, _EVENTS_A_CODE * len(self._values_of(name, summary)))
+        return shares.events + summary.present[name] >= needed and self._may_be_code(name, summary)
+
+    def _may_be_code(self, name: str, summary: Summary) -> bool:
+        own, values = summary.numbers[name], self._values_of(name, summary)
+        is_dense = len(values) >= _DENSE and own.high - own.low < 2 * len(summary.values[name])
+        is_dense &= len(summary.values[name]) >= _DENSE
+        return own.is_whole and len(values) <= _MOST_CODES and not is_dense
+
+    def _learn_kind(self, name: str, summary: Summary, patience: int) -> None:
+        shares = self.shares.get(name)
+        if shares and shares.usual and self.age > _YOUTH:
+            others = shares.counts(summary.values[name], summary.present[name])[OTHER]
+            is_strange = 2 * others > summary.present[name] and not self._may_be_code(name, summary)
+            self.doubts[name] = max(self.doubts.get(name, 0) + (1 if is_strange else -1), 0)
+            is_amount = self.doubts[name] > patience
+        else:
+            is_amount = not self._may_be_code(name, summary)
+        if is_amount:
+            self.amounts[name] = None
+            self.shares.pop(name, None)
+
+    def _learn_shares(self, name: str, found: dict[str, int], events: int, patience: int) -> None:
+        if name not in self.shares and len(self.shares) >= _MOST_CATEGORIES:
+            return
+        shares = self.shares.setdefault(name, Shares())
+        shares.learn(found, events, self._typical(name, events), self.age)
+        # A value that comes with an incident stays among the others, or it would look normal.
+        known_by = max(self.age - patience, _YOUTH) if shares.usual else self.age
+        shares.admit(
+            known_by, _MOST_JUDGED_VALUES - sum(len(s.usual) for s in self.shares.values())
+        )
+
+
+def _measure(own: Numbers, kind: str) -> float | None:
+    if kind == "mean":
+        return min(max(own.total / own.count, own.low), own.high)  # a constant's is exact
+    if kind[0] == "p":
+        return own.percentile(float(kind[1:]) / 100.0)
+    return {"sum": own.total, "min": own.low, "max": own.high}.get(kind)
+
+
+def _stretch(level: float, sureness: float, signal: float) -> float:
+    return level + (signal - level) / sureness if math.isfinite(signal) else signal

@@ -1,0 +1,158 @@
+"""The windows of all the keys of one table: taking in events, and closing windows in order."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from streamgen.core.durations import HOUR
+from streamgen.core.errors import BadInput
+from streamgen.core.limits import MAX_OPEN_WINDOWS
+from streamgen.core.times import format_time
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.keys.table import KeyTable
+from streamgen.pipeline.windows.clock import Closing
+from streamgen.pipeline.windows.grid import Grid
+from streamgen.pipeline.windows.measures import Reading
+from streamgen.pipeline.windows.progress import Progress, Untimely
+from streamgen.pipeline.windows.rows import OpenWindow
+from streamgen.pipeline.windows.series import Series
+from streamgen.pipeline.windows.summary import Summary, Wishes
+
+# What lasts this long, and for so many windows, is the new normal, as it is to the detector.
+_PATIENCE, _PATIENCE_WINDOWS = 6.0 * HOUR, 24
+
+
+class Closed(NamedTuple):
+    """One key's window, ready to be judged. `event` holds its signals."""
+
+    number: int
+    series: Series
+    event: Event
+    end: float
+    summary: Summary
+    reading: Reading
+    outage: str | None
+    #: The key has gone, and gets no more windows unless it comes back.
+    is_last: bool
+
+
+class Windows:
+    """Every model in `table` is a `Series`."""
+
+    def __init__(self, config: PipelineConfig, table: KeyTable, progress: Progress) -> None:
+        assert config.window is not None
+        self.grid = Grid(config.window.every, config.events.timezone)
+        self.progress, self._table, self._wanted = progress, table, config.window.measures
+        self._patience = max(round(_PATIENCE / self.grid.every), _PATIENCE_WINDOWS)
+        #: The keys that may have a window to report, or None if they must be looked for.
+        self._active: set[str | None] | None = None
+
+    def number_of(self, event: Event) -> int:
+        """Return the number of an event's window, which must be open."""
+        if event.time is None:
+            raise BadInput("the event has no time, and so no window")
+        number, closed = self.grid.number(event.time), self.progress.closed
+        if closed is not None and number < closed:
+            raise self._late(event.time)
+        return number
+
+    def add(self, series: Series, number: int, event: Event, source: dict[str, Any]) -> None:
+        """Put an event in its window. On `BadInput` nothing has changed."""
+        window = series.open.get(number)
+        if window is not None:
+            window.add(event.fields, self._wanted, series.measurer.amounts)
+        else:
+            if series.last is not None and number <= series.last:
+                raise self._late(event.time or 0.0)
+            if len(series.open) >= MAX_OPEN_WINDOWS and number > max(series.open):
+                raise Untimely(
+                    f"the key has {MAX_OPEN_WINDOWS:,} windows open: its clock is far ahead of the "
+                    "stream's"
+                )
+            window = OpenWindow()
+            window.add(event.fields, self._wanted, series.measurer.amounts)
+            series.open[number] = window
+            if self._active is not None:
+                self._active.add(event.key)
+        window.latest = source, event.offset, event.entity, event.peers
+
+    def note(self, closing: Closing) -> bool:
+        """Let windows close. Return True if the stream's time has gone back instead."""
+        progress = self.progress
+        has_returned = progress.closed is not None and closing.until < progress.closed
+        progress.closed = closing.until
+        progress.outages = [*progress.outages, *closing.outages]
+        return has_returned
+
+    def close(
+        self, most: float = math.inf, until: tuple[int, str] | None = None
+    ) -> Iterator[Closed]:
+        """Yield up to `most` windows that are over, or all before `until`, and move `reached`."""
+        progress = self.progress
+        if progress.closed is None:
+            return
+        until = until or (progress.closed, "")
+        agenda, progress.reached = self._agenda(until), until
+        while agenda:
+            number, name = heapq.heappop(agenda)
+            if (most := most - 1) < 0:
+                progress.reached = number, name
+                return
+            series = self._table.entries[name or None].model
+            yield self._take(name or None, series, number)
+            if (due := series.due(self.grid.every)) is not None and (due, name) < until:
+                heapq.heappush(agenda, (due, name))
+        progress.outages = [outage for outage in progress.outages if outage[1] > until[0]]
+
+    def close_all(self, last: int | None) -> Iterator[Closed]:
+        """Yield every window, at the end of a stream whose newest is `last` and may be partial."""
+        if last is None:
+            return
+        for closed in self.close():
+            yield _as_partial(closed) if closed.number >= last else closed
+        # What is left comes from clocks that were ahead, which bring no empty windows about.
+        for key, entry in sorted(self._table.entries.items(), key=lambda item: item[0] or ""):
+            for number in sorted(entry.model.open):
+                yield _as_partial(self._take(key, entry.model, number))
+
+    def learn(self, closed: Closed) -> None:
+        closed.series.measurer.learn(closed.summary, closed.reading, self._wanted, self._patience)
+
+    def _agenda(self, until: tuple[int, str]) -> list[tuple[int, str]]:
+        entries, every = self._table.entries, self.grid.every
+        keys = entries.keys() if self._active is None else self._active
+        dues = {key: entries[key].model.due(every) for key in keys if key in entries}
+        self._active = {key for key, due in dues.items() if due is not None}
+        return sorted(
+            at for key, due in dues.items() if due is not None and (at := (due, key or "")) < until
+        )
+
+    def _take(self, key: str | None, series: Series, number: int) -> Closed:
+        window, is_first = series.take(number)
+        wishes = Wishes(self._wanted, series.measurer.amounts)
+        summary = Summary() if window is None else window.summarise(wishes)
+        reading = series.measurer.read(summary, self._wanted, number)
+        event = series.event(key, self.grid.start(number), reading.signals)
+        outage = next((name for a, b, name in self.progress.outages if a <= number < b), None)
+        is_last = window is None and series.due(self.grid.every) != number + 1
+        end = self.grid.start(number + 1)
+        closed = Closed(number, series, event, end, summary, reading, outage, is_last)
+        return _as_partial(closed) if is_first else closed
+
+    def _late(self, time: float) -> Untimely:
+        start = format_time(self.grid.start(self.grid.number(time)))
+        return Untimely(
+            f"late: its window, from {start}, has closed; window.grace allows more time"
+        )
+
+
+def _as_partial(closed: Closed) -> Closed:
+    """A window that the key was there for only a part of has totals that mean nothing."""
+    signals = closed.reading.signals
+    for name in [
+        name for name in signals if name == "count" or name.endswith((".sum", ".distinct"))
+    ]:
+        del signals[name]
+    return closed
