@@ -1,0 +1,1 @@
+"""Incidents: when they open and end, and what operators say of them."""
