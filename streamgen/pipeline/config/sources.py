@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from streamgen.core.errors import ConfigError
 
 _PREFIX, _DELIMITER = "STREAMGEN_", "__"
+_TOKEN_IN_QUERY = re.compile(r"[?&][\w-]*(token|key|secret|password|sig|signature|code)=", re.I)
 
 
 class _Loader(yaml.SafeLoader):
@@ -71,17 +72,24 @@ def _read_yaml(text: bytes | str) -> dict[str, Any]:
 
 
 def _refuse_secrets(section: dict[Any, Any], path: tuple[str, ...]) -> None:
-    """Look two levels deep in `kafka`, and one in `model`: deeper names are fields of events."""
+    """Look two levels deep in `kafka`, and one in the others: deeper names are the user's own."""
     for name, value in section.items():
         here = (*path, str(name))
         if isinstance(value, dict) and (
-            here == ("model",) or (here[0] == "kafka" and not here[2:])
+            here in (("model",), ("notify",)) or (here[0] == "kafka" and not here[2:])
         ):
             _refuse_secrets(value, here)
-        elif is_secret(str(name)):
+        elif is_secret(str(name)) or _is_token(here, value):
             raise ConfigError(
                 f"{'.'.join(here)} is a secret: take it out of the file, and set {variable(*here)}"
             )
+
+
+def _is_token(path: tuple[str, ...], value: Any) -> bool:
+    """A webhook's address may stand in the file, unless it plainly holds a token."""
+    if path == ("notify", "webhook"):
+        return bool(_TOKEN_IN_QUERY.search(str(value)))
+    return path[0] == "notify" and path[-1].endswith("token")
 
 
 def _read_environment(schema: type[BaseModel]) -> dict[str, Any]:

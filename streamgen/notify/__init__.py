@@ -1,0 +1,1 @@
+"""Telling people of incidents, through Alertmanager or a webhook."""

@@ -1,0 +1,146 @@
+"""Keeping an alert firing in Alertmanager for each open incident, through its v2 API.
+
+Alertmanager tells nobody of an alert that ends before its group is next sent. So an alert is ended
+only once it is *announced*: it has fired, with no failure between, for as long as a route can wait.
+"""
+
+import logging
+import math
+import time
+from typing import Any
+
+import orjson
+
+from streamgen.core.durations import MINUTE
+from streamgen.core.times import format_time
+from streamgen.notify.alerts import annotations, labels
+from streamgen.notify.endpoint import Endpoint, Undelivered, credentials
+from streamgen.notify.receiver import Pending
+from streamgen.notify.routes import DEFAULT_WAIT, longest_wait
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.incidents.ledger import Incident, is_open
+
+log = logging.getLogger(__name__)
+
+# How long an alert outlives a missed resend, so that a notifier's restart is not taken for an end.
+_GRACE_SECONDS = 15 * MINUTE
+# For Alertmanager's timers to run late, and its clock to be behind ours.
+_MARGIN_SECONDS = 1.0
+_BATCH = 200
+
+
+class Alertmanager:
+    """See `receiver.Receiver`. It has one entry for each alert that is firing, or is to."""
+
+    def __init__(self, config: PipelineConfig, pending: Pending) -> None:
+        self._config, self._pending = config, pending
+        notify = config.notify
+        account = notify.alertmanager_username, notify.alertmanager_password
+        headers = credentials("alertmanager", notify.alertmanager_token, *account)
+        self._cluster = [Endpoint("Alertmanager", url, headers) for url in notify.alertmanagers]
+        self._started: dict[Endpoint, object] = {}
+        self._min_firing = DEFAULT_WAIT
+        self._firing_since: dict[str, float] = {}
+        self._changed: set[str] = set()
+        self._resend_at = -math.inf
+
+    def take(self, change: Incident) -> None:
+        alert = self._pending.entries.get(change["id"])
+        if alert is None and change["status"] == "accepted":  # said of one that had already ended
+            return
+        # Other labels would be another alert, so the first ones stay, whatever settings change.
+        alert = alert or {"labels": labels(change, self._config), "is_announced": False}
+        news = {"annotations": annotations(change, self._config), "is_open": is_open(change)}
+        self._pending.put(change["id"], alert | news)
+        self._changed.add(change["id"])
+
+    def deliver(self) -> None:
+        # Those that failed come last, so that a dead member does not hold up a page.
+        ready = sorted((at for at in self._cluster if at.is_ready), key=lambda at: at.pause)
+        now, alerts = time.monotonic(), self._pending.entries
+        is_resend = now >= self._resend_at
+        due = {name: a for name, a in alerts.items() if is_resend or self._is_due(name, now)}
+        if not ready or not due:
+            return
+        accepted = [self._send(endpoint, list(due.values())) for endpoint in ready]
+        if not any(accepted):
+            self._start_over()
+            return
+        if is_resend:
+            self._resend_at = now + self._config.notify.resend
+        self._changed.clear()
+        for name, alert in due.items():
+            self._note_sent(name, alert, now)
+
+    def _is_due(self, name: str, now: float) -> bool:
+        alert = self._pending.entries[name]
+        may_end = alert["is_announced"] or self._has_fired_long_enough(name, now)
+        return name in self._changed or (not alert["is_open"] and may_end)
+
+    def _has_fired_long_enough(self, name: str, now: float) -> bool:
+        return now >= self._firing_since.get(name, math.inf) + self._min_firing
+
+    def _note_sent(self, name: str, alert: dict[str, Any], now: float) -> None:
+        if _is_over(alert):
+            self._pending.remove(name)
+            log.info("ended the alert of incident %s", name)
+        elif alert["is_announced"]:
+            return
+        elif self._has_fired_long_enough(name, now):
+            # Saved before the end is sent: a restart must not fire an ended alert again.
+            self._pending.put(name, alert | {"is_announced": True})
+            del self._firing_since[name]
+        elif name not in self._firing_since:
+            self._firing_since[name] = time.monotonic()
+            log.info("fired the alert of incident %s", name)
+
+    def _start_over(self) -> None:
+        """Alertmanager keeps alerts only in memory, and may have lost them."""
+        self._firing_since.clear()
+        self._resend_at = -math.inf
+
+    def _send(self, endpoint: Endpoint, alerts: list[dict[str, Any]]) -> bool:
+        try:
+            self._read_status(endpoint)
+            for first in range(0, len(alerts), _BATCH):
+                batch = alerts[first : first + _BATCH]
+                endpoint.post("/api/v2/alerts", [self._postable(alert) for alert in batch])
+        except Undelivered as error:
+            endpoint.back_off(error)
+            return False
+        return True
+
+    def _read_status(self, endpoint: Endpoint) -> None:
+        """Learn how long its routes wait, and whether it has restarted."""
+        started, wait = None, DEFAULT_WAIT
+        try:
+            status = orjson.loads(endpoint.get("/api/v2/status"))
+            started, wait = status["uptime"], longest_wait(status["config"]["original"])
+        except Undelivered as error:
+            if error.status is None:
+                raise
+        except (ValueError, LookupError, TypeError):
+            pass  # a hosted service or a proxy may take alerts, and show no status
+        self._min_firing = self._config.notify.min_firing or wait + _MARGIN_SECONDS
+        if started and self._started.setdefault(endpoint, started) != started:
+            self._started[endpoint] = started
+            self._start_over()
+
+    def _postable(self, alert: dict[str, Any]) -> dict[str, Any]:
+        # Never event times: an old start skips `group_wait`, and a future end keeps it firing.
+        # Alertmanager keeps the earliest start that it was given.
+        start = time.time()
+        end = start + self._config.notify.resend + _GRACE_SECONDS
+        if _is_over(alert):
+            start = end = start - _MARGIN_SECONDS
+        return {
+            "labels": alert["labels"],
+            "annotations": alert["annotations"],
+            "generatorURL": alert["annotations"]["link"],
+            "startsAt": format_time(start),
+            "endsAt": format_time(end),
+        }
+
+
+def _is_over(alert: dict[str, Any]) -> bool:
+    return bool(alert["is_announced"] and not alert["is_open"])

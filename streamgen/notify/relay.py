@@ -1,0 +1,116 @@
+"""Carrying incidents from the topic to one receiver, through crashes and outages."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from streamgen.kafka.admin.incident_log import read_ledger, topic_ends
+from streamgen.kafka.clients import connect
+from streamgen.kafka.clients.interface import Assignment, Client, Interrupted, Member, Partition
+from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.notify.feed import Feed
+from streamgen.notify.journal import Journal, create_journal
+from streamgen.notify.receiver import Pending, Receiver
+from streamgen.pipeline.config.settings import PipelineConfig
+
+log = logging.getLogger(__name__)
+
+_WAIT_SECONDS = 0.5
+
+
+class Relay:
+    """Of all the relays to one receiver, the one that is assigned its journal does the work.
+
+    The journal's topic, the consumer group and the transactional id have the same name.
+    """
+
+    def __init__(
+        self,
+        config: PipelineConfig,
+        title: str,
+        kind: Callable[[PipelineConfig, Pending], Receiver],
+        stopping: threading.Event,
+    ) -> None:
+        self._config, self._title, self._kind, self._stopping = config, title, kind, stopping
+        self._incidents = topic_names(config).incidents
+        self._name = f"{config.name}-notify-{title}"
+        self._journal = Partition(self._name, 0)
+        self._came_before_the_topic = False
+        # The receiver as it was when Kafka last answered, and when that was.
+        self._last: tuple[Receiver, float] | None = None
+        kind(config, Pending())  # a wrong setting fails now, even on a relay that stands by
+
+    def run(self) -> None:
+        """Work until told to stop. Only a failure that needs a person raises."""
+        while not self._stopping.is_set():
+            try:
+                with closing(connect(kafka_settings(self._config))) as client:
+                    if self._wait_for_incidents(client):
+                        self._take_part(client)
+            except Interrupted as error:
+                log.warning("%s; reconnecting", error)
+                self._deliver_without_kafka()
+                self._stopping.wait(_WAIT_SECONDS)
+
+    def _wait_for_incidents(self, client: Client) -> bool:
+        while not client.partition_count(self._incidents):
+            if not self._came_before_the_topic:
+                log.warning("there is no topic %s yet: start `streamgen run`", self._incidents)
+                self._came_before_the_topic = True
+            if self._stopping.wait(_WAIT_SECONDS):
+                return False
+        return True
+
+    def _take_part(self, client: Client) -> None:
+        create_journal(client, self._config, self._name)
+        with closing(client.member(self._name, [self._name])) as member:
+            standing_by = None
+            while not self._stopping.is_set():
+                member.poll(_WAIT_SECONDS / 2, 1)
+                if (assignment := member.assignment) is None:
+                    self._deliver_without_kafka()
+                elif self._journal in assignment.partitions:
+                    self._lead(client, member, assignment)
+                elif assignment is not standing_by:
+                    standing_by, self._last = assignment, None
+                    log.info("standing by: another notifier tells the %s", self._title)
+
+    def _lead(self, client: Client, member: Member, assignment: Assignment) -> None:
+        with (
+            # First, since it settles any transaction that the last leader left open.
+            closing(client.writer(self._name)) as writer,
+            closing(client.reader(self._name)) as reader,
+        ):
+            journal = Journal(self._journal, writer, assignment)
+            journal.restore(client)
+            receiver = self._kind(self._config, journal.pending)
+            offsets = self._begin(client, receiver) if journal.offsets is None else journal.offsets
+            feed = Feed(client, reader, self._incidents, offsets)
+            journal.save(feed.offsets)
+            self._came_before_the_topic = False
+            log.info("ready to tell the %s", self._title)
+            while member.assignment is assignment and not self._stopping.is_set():
+                for change in feed.poll():
+                    receiver.take(change)
+                journal.save(feed.offsets)  # before sending, or a crash could orphan an alert
+                if not feed.is_catching_up:  # or an alert that has expired and ended would refire
+                    self._last = receiver, time.monotonic()
+                    receiver.deliver()
+                    journal.save(feed.offsets)
+                member.poll(0, 1)
+
+    def _begin(self, client: Client, receiver: Receiver) -> dict[int, int]:
+        """Take up the incidents that are open on a first start, and return where news begins."""
+        ends = {} if self._came_before_the_topic else topic_ends(client, self._incidents)
+        for incident in read_ledger(client, self._name, ends).open():
+            receiver.take(incident)
+        return {partition.number: end for partition, end in ends.items()}
+
+    def _deliver_without_kafka(self) -> None:
+        """Keep open alerts from expiring, once this is more than a rebalance."""
+        if self._last is not None:
+            receiver, since = self._last
+            if time.monotonic() > since + self._config.notify.resend:
+                receiver.deliver()

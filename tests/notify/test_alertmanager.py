@@ -1,0 +1,155 @@
+"""The receiver against the real program, with no Kafka."""
+
+import copy
+from contextlib import closing
+
+import pytest
+
+from streamgen.notify.alertmanager import Alertmanager
+from streamgen.notify.receiver import Pending
+from streamgen.pipeline.config.settings import build_config
+from tests.broker.waiting import wait_for
+from tests.notify.support import RealAlertmanager, change
+
+pytestmark = pytest.mark.alertmanager
+
+
+class Driver:
+    def __init__(self, url, entries=None, **settings):
+        self.pending = Pending()
+        self.pending.entries = copy.deepcopy(entries or {})
+        config = build_config({"name": "pumps", "notify": {"alertmanager": url, **settings}})
+        self.receiver = Alertmanager(config, self.pending)
+
+    def tell(self, *changes):
+        for one in changes:
+            self.receiver.take(one)
+        self.receiver.deliver()
+        return self
+
+    def until(self, condition):
+        return wait_for(lambda: self.receiver.deliver() or condition(), "a delivery", 30)
+
+
+def test_an_incident_is_one_alert_from_its_opening_to_its_end(alertmanager):
+    settings = {"dashboard": "http://127.0.0.1/board/", "labels": {"team": "water"}}
+    driver = Driver(alertmanager.url, resend=0.05, **settings)
+    driver.tell(change("a", key="h1/cpu", entity={"host": "h1", "name": "cpu"}, peers="web"))
+    first = alertmanager.firing()["a"]
+    assert first["labels"] == {
+        "alertname": "StreamgenIncident",
+        "pipeline": "pumps",
+        "incident": "a",
+        "group": "a",
+        "kind": "anomaly",
+        "key": "h1/cpu",
+        "host": "h1",
+        "name": "cpu",
+        "peers": "web",
+        "team": "water",
+    }
+    assert first["annotations"]["summary"] == "h1/cpu: pressure 9.1, expected 1.7 to 2.3"
+    link = "http://127.0.0.1/board/#incident=a"
+    assert first["annotations"]["link"] == first["generatorURL"] == link
+
+    later = driver.until(lambda: (a := alertmanager.firing()["a"]) != first and a)
+    assert later["endsAt"] > first["endsAt"]
+    assert later["startsAt"] == first["startsAt"]
+
+    # Neither new settings nor a record's other labels may leave the first alert behind.
+    driver = Driver(alertmanager.url, driver.pending.entries, labels={"team": "oil"})
+    driver.tell(change("a", "worsened", message="worse"))
+    assert alertmanager.firing()["a"]["annotations"]["message"] == "worse"
+    driver.tell(change("a", "accepted")).until(lambda: len(alertmanager.pages()) == 2)
+    assert alertmanager.pages() == [("a", "firing"), ("a", "resolved")]
+    assert driver.pending.entries == alertmanager.firing() == {}
+
+
+@pytest.mark.parametrize("time", [None, "1969-01-01T00:00:00+00:00", "2999-01-01T00:00:00+00:00"])
+def test_event_times_neither_delay_an_alert_nor_keep_it_firing(alertmanager, time):
+    times = {"start": time, "time": time, "key": None}
+    driver = Driver(alertmanager.url, min_firing=0.01).tell(change("a", **times))
+    assert alertmanager.firing()["a"]["annotations"]["summary"].startswith("pumps: ")
+    driver.tell(change("a", "resolved", end=time, **times)).until(
+        lambda: not driver.pending.entries
+    )
+    assert alertmanager.firing() == {}
+
+
+def test_an_incident_that_came_and_went_in_an_outage_still_pages(alertmanager):
+    driver = Driver(alertmanager.url, resend="1h").tell(change("lasting"))
+    alertmanager.kill()
+    driver.tell(change("brief"), change("brief", "resolved"), change("unknown", "accepted"))
+    alertmanager.start()
+    driver.until(lambda: ("brief", "resolved") in alertmanager.pages())
+    assert next(status for name, status in alertmanager.pages() if name == "brief") == "firing"
+    assert set(alertmanager.firing()) == {"lasting"}
+    assert "unknown" not in dict(alertmanager.pages())
+
+
+def test_a_restart_that_no_request_met_still_loses_no_page(alertmanager):
+    driver = Driver(alertmanager.url, resend="1h", min_firing=1e-6)
+    driver.tell(change("a"), change("a", "resolved"))
+    alertmanager.kill()
+    alertmanager.start()
+    driver.tell().tell()  # without the restart, these would confirm the alert and end it
+    assert set(alertmanager.firing()) == {"a"}
+
+
+def test_every_member_of_a_cluster_is_told_and_one_is_enough(alertmanager, tmp_path):
+    with closing(RealAlertmanager(tmp_path / "second")) as second:
+        driver = Driver([second.url, alertmanager.url], min_firing=0.01).tell(change("a"))
+        assert set(second.firing()) == set(alertmanager.firing()) == {"a"}
+        second.kill()
+        driver.tell(change("a", "resolved"), change("b"))
+        driver.until(lambda: set(alertmanager.firing()) == {"b"})
+
+
+def test_more_alerts_than_one_request_holds(alertmanager):
+    Driver(alertmanager.url).tell(*(change(str(n), group="all") for n in range(450)))
+    assert len(alertmanager.firing()) == 450
+
+
+def test_any_field_of_a_key_gets_a_label_of_its_own(alertmanager):
+    fields = [
+        "a.b",
+        "a-b",
+        "a_b",
+        "group",
+        "key_group",
+        "team",
+        "__name__",
+        "9",
+        "",
+        "\u4e3b\u673a",
+    ]
+    entity = {field: f"value {number}" for number, field in enumerate(fields)}
+    driver = Driver(alertmanager.url, labels={"team": "water"})
+    driver.tell(change("a", entity=entity | {"empty": None}, key="k" * 100_000))
+    labels = alertmanager.firing()["a"]["labels"]
+    assert set(entity.values()) < set(labels.values())
+    assert (labels["group"], labels["team"], labels["a_b"]) == ("a", "water", entity["a_b"])
+    assert "empty" not in labels
+    assert len(labels["key"]) < 2_000
+
+
+def test_peers_share_one_slack_message_in_which_a_key_stays_text(alertmanager):
+    key = "<!channel> & {{ .Status }}\n*x*"
+    Driver(alertmanager.url).tell(change("a", key=key, message="<b|c>"), change("b", group="a"))
+    assert alertmanager.firing()["a"]["labels"]["key"] == key
+    [message] = wait_for(alertmanager.slack, "a message in Slack", 30)
+    assert message["title"] == message["fallback"] == "pumps: 2 firing"
+    assert sorted(message["text"].splitlines()) == [
+        "<http://127.0.0.1:8050/#incident=a|opened> "
+        "&lt;!channel&gt; &amp; {{ .Status }} *x*: &lt;b|c&gt;",
+        "<http://127.0.0.1:8050/#incident=b|opened> pump-b: pressure 9.1, expected 1.7 to 2.3",
+    ]
+    assert "text" not in message["mrkdwn_in"]
+
+
+def test_a_service_that_shows_no_status_gets_alerts_and_the_token(sink):
+    sink.answer = lambda body: 200 if body else 404
+    Driver(f"{sink.url}/hosted/", alertmanager_token="hunter2").tell(change("a"))
+    [[alert]] = sink.accepted("/hosted/api/v2/alerts")
+    assert alert["labels"]["incident"] == "a"
+    assert sink.requests[-1].headers["Authorization"] == "Bearer hunter2"

@@ -1,0 +1,56 @@
+from contextlib import closing
+
+import pytest
+
+from streamgen.notify.receiver import Pending
+from streamgen.notify.webhook import Webhook
+from streamgen.pipeline.config.settings import build_config
+from tests.broker.waiting import wait_for
+from tests.notify.support import Sink, change
+
+
+def told(url, *changes, **settings):
+    pending = Pending()
+    hook = Webhook(build_config({"name": "pumps", "notify": {"webhook": url, **settings}}), pending)
+    for one in changes:
+        hook.take(one)
+    hook.deliver()
+    return hook, pending
+
+
+def test_each_change_is_repeated_in_order_until_it_is_accepted(sink):
+    answers = iter([200, 503, 429])
+    sink.answer = lambda _: next(answers, 200)
+    changes = [change("a"), change("a", "worsened"), change("b"), change("a", "worsened", score=1)]
+    hook, pending = told(sink.url, *changes)
+    wait_for(lambda: hook.deliver() or not pending.entries, "every change", 30)
+    link = "http://127.0.0.1:8050/#incident="
+    assert sink.accepted() == [c | {"pipeline": "pumps", "link": link + c["id"]} for c in changes]
+    keys = [request.headers["Idempotency-Key"] for request in sink.requests]
+    assert [keys.index(key) for key in keys] == [0, 1, 1, 1, 4, 5]
+
+
+def test_a_rejected_incident_is_kept_and_holds_up_no_other(sink):
+    sink.answer = lambda body: 413 if (body["id"], body["status"]) == ("a", "opened") else 200
+    hook, pending = told(sink.url, change("a"), change("a", "resolved"), change("b"))
+    assert wait_for(lambda: hook.deliver() or sink.changes(), "b", 30) == [("b", "opened")]
+    sink.answer = lambda _: 200
+    wait_for(lambda: hook.deliver() or not pending.entries, "a", 30)
+    assert sink.changes()[1:] == [("a", "opened"), ("a", "resolved")]
+
+
+def test_basic_authentication(sink):
+    told(sink.url, change("a"), webhook_username="Aladdin", webhook_password="open sesame")
+    assert sink.requests[0].headers["Authorization"] == "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_redirect_is_a_failure_that_leaks_nothing(sink, status, caplog):
+    with closing(Sink()) as elsewhere:
+        sink.answer, sink.location = lambda _: status, f"{elsewhere.url}/hunter2"
+        _, pending = told(f"{sink.url}/hunter2", change("a"), webhook_token="hunter2")
+    assert sink.requests[0].headers["Authorization"] == "Bearer hunter2"
+    assert elsewhere.requests == []
+    assert len(pending.entries) == 1
+    assert f"answered {status}, a redirect" in caplog.text
+    assert "hunter2" not in caplog.text
