@@ -9,6 +9,7 @@ import typer
 from streamgen.cli.commands import kafka, state
 from streamgen.cli.commands.dashboard import dashboard, demo
 from streamgen.cli.commands.evaluate import evaluate
+from streamgen.cli.commands.paging import incidents, notify
 from streamgen.cli.commands.score import score
 from streamgen.core.errors import StreamgenError
 
@@ -24,6 +25,8 @@ app.command()(evaluate)
 app.command()(kafka.run)
 app.command()(kafka.check)
 app.command()(kafka.replay)
+app.command()(notify)
+app.command()(incidents)
 app.add_typer(state.app, name="state")
 app.command()(dashboard)
 app.command()(demo)

@@ -1,0 +1,59 @@
+"""`streamgen notify` and `streamgen incidents`."""
+
+import signal
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from streamgen.cli.commands.kafka import PipelineFile
+
+
+def notify(
+    pipeline: PipelineFile,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", help="Log the Kafka client's own messages too.")
+    ] = False,
+) -> None:
+    """Tell Alertmanager or a webhook of a pipeline's incidents. Further copies stand by."""
+    stopping = threading.Event()
+
+    def stop(number: int, _: object) -> None:
+        stopping.set()
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+
+    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.kafka.monitoring.logs import start_logging
+    from streamgen.notify.run import run_notifier
+
+    with secretive_pipeline(pipeline) as config:
+        start_logging(config, verbose)
+        run_notifier(config, stopping)
+
+
+def incidents(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PIPELINE.yaml|FILE",
+            help="A pipeline, whose incidents topic is read, or a file from `score --incidents`.",
+        ),
+    ],
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="12h|DATE",
+            help="Leave out those that ended earlier. In a file, 12h is before its latest change.",
+        ),
+    ] = None,
+    only_open: Annotated[bool, typer.Option("--open", help="Leave out all that ended.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
+) -> None:
+    """List incidents as they stand now, oldest first."""
+    from streamgen.cli.runs.list_incidents import list_incidents
+
+    list_incidents(source, since, only_open, as_json)
