@@ -58,6 +58,20 @@ services:
       STREAMGEN_DASHBOARD_TOKEN: ${STREAMGEN_DASHBOARD_TOKEN:-}
     ports: ["127.0.0.1:8050:8050"]
 
+  notifier:
+    <<: *streamgen
+    command: [notify, pipeline.yaml]
+    restart: on-failure
+
+  alertmanager:
+    image: prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yaml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address=
+    volumes: ["./alertmanager:/etc/alertmanager:ro"]
+    ports: ["127.0.0.1:9093:9093"]
+
   prometheus:
     image: prom/prometheus:v3.5.0
     volumes: ["./prometheus.yaml:/etc/prometheus/prometheus.yml:ro"]

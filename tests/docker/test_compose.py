@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import yaml
@@ -13,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamgen.core.durations import parse_duration
 from streamgen.kafka.worker.session import _FAREWELL_SECONDS
-from streamgen.pipeline.config.settings import MetricsSettings
+from streamgen.pipeline.config.settings import MetricsSettings, parse_config
 from tests.broker.deployment import STREAMGEN, Worker
 from tests.broker.waiting import wait_for
 from tests.dashboard.support import get, serving
@@ -38,6 +39,18 @@ def test_the_parts_fit_together_and_publish_only_on_loopback():
     workers = [name for name, service in SERVICES.items() if "run" in service.get("command", [])]
     [job] = yaml.safe_load((DOCKER / "prometheus.yaml").read_text())["scrape_configs"]
     assert job["static_configs"][0]["targets"] == [f"{w}:{MetricsSettings().port}" for w in workers]
+
+
+def test_the_notifier_and_alertmanager_find_each_other_and_their_files():
+    [url] = parse_config((DOCKER / "pipeline.yaml").read_text()).notify.alertmanagers
+    address = urlsplit(url)
+    service = SERVICES[address.hostname]
+    assert service["ports"][0].endswith(f":{address.port}")
+    assert SERVICES["notifier"]["command"] == ["notify", "pipeline.yaml"]
+    outside, inside, _ = service["volumes"][0].split(":")
+    file = service["command"][0].replace(f"--config.file={inside}", outside)
+    [receiver] = yaml.safe_load((DOCKER / file).read_text())["receivers"]
+    assert receiver["slack_configs"][0]["api_url_file"] == f"{inside}/slack_url"
 
 
 def test_a_worker_is_given_the_time_to_save_its_models():
