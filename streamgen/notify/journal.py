@@ -20,7 +20,7 @@ def create_journal(client: Client, config: PipelineConfig, topic: str) -> None:
     """Create the topic if it is missing: a state topic, as durable as the incidents."""
     if not client.partition_count(topic):
         names = topic_names(config)
-        roles = replace(names, input=names.incidents, state=topic)
+        roles = replace(names, inputs=(names.incidents,), state=topic)
         copies = kafka_settings(config).replication_factor
         TopicMaker(client, roles, client.topic_config(names.incidents), copies).create(topic, 1)
     if (policy := client.topic_config(topic)["cleanup.policy"]) != "compact":

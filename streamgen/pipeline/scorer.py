@@ -1,6 +1,6 @@
 """A whole stream in one process, as a file or the demo is, with its own time and its state file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from streamgen.core.errors import SnapshotError
@@ -77,7 +77,7 @@ class Scorer(Road):
             for key, (since, events, last, absence) in self.table.claims.items()
         }
         shape, side = state_shape(self.config, self.kind), self.holdings.side.dump()
-        windows = self._clock and self._clock.dump()
+        windows = self._clock.dump() if self._clock else None
         return StateFile(shape, models, {}, lasts, claims, self.units, side, windows).to_bytes()
 
     def restore(self, data: bytes) -> None:

@@ -51,7 +51,7 @@ def commands(
     pipeline: PipelineFile,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
 ) -> None:
-    """List the mutes, accepts and resets that a pipeline was given, and whether each took effect."""
+    """List the mutes, accepts and resets that a pipeline was given, and if each took effect."""
     from streamgen.cli.runs import commanding
 
     commanding.print_orders(pipeline, as_json)

@@ -111,7 +111,7 @@ class Forwarder:
             if value is None:
                 outgoing.tally["tombstones"] += 1
                 continue
-            whole = (origin, offset, None)
+            whole: Place = (origin, offset, None)
             try:
                 entity = None if self._has_key_field else self._read_key(key)
                 items = [(whole, self._parse(value), value)]

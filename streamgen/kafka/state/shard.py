@@ -192,7 +192,7 @@ class Shard:
             stream_times=self.watch.stream_times(),
             settings=self.settings,
             commands_from=self.commands_from,
-            windows=self.windowing and self.windowing.dump(replay_from),
+            windows=self.windowing.dump(replay_from) if self.windowing else None,
         )
         outgoing.outbox[self.state_partition] += snapshots.messages(self._changes, head)
         self._changes, self._has_news = {}, False

@@ -94,7 +94,7 @@ class Case:
         return abs(time - self.end)
 
     def has_become_normal(self) -> bool:
-        """Say whether the values stayed where they had gone, so that it was the model that moved."""
+        """Say whether the values stayed where they had gone, and it was the model that moved."""
         lead = self.lead
         if lead is None or not self.after or self.length < _FEW_EVENTS or self.kind != "anomaly":
             return False

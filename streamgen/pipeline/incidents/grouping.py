@@ -30,9 +30,8 @@ class Grouping:
         cause = [peers, reason.get("field")]
         if isinstance(value, str):
             return self._join(own, [*cause, value], time, max(_ROLLOUT, _TOGETHER_GAPS * pace))
-        is_up = (
-            aspect in ("level", *_SAME_AS) and None not in (value, expected) and value > expected
-        )
+        is_up = value is not None and expected is not None and value > expected
+        is_up &= aspect in ("level", *_SAME_AS)
         cause += [_SAME_AS.get(aspect, aspect), is_up]
         return self._join(own, cause, time, max(_TOGETHER, _TOGETHER_GAPS * pace))
 

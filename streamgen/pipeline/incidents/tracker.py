@@ -52,7 +52,7 @@ class Tracker:
         self.limits, self.on_change = config.model.limits, on_change
         self._accepted, self._grouping = Accepted(side), Grouping(side)
         self._sees_whole_stream = sees_whole_stream
-        self._unheard: dict[tuple[str | None, str | None], tuple[object, float]] = {}
+        self._unheard: dict[tuple[str | None, str | None], tuple[float | None, float]] = {}
 
     def review(self, result: dict[str, Any], event: Event, known: Circumstances) -> None:
         """Apply limits and what has been accepted to `result`, and give it its `incident`."""

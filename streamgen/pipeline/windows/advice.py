@@ -25,7 +25,8 @@ def suggest_window(config: PipelineConfig, events: Iterable[Event]) -> str | Non
     for event in islice(events, 8 * EVENTS_LOOKED_AT):
         if event.time is not None:
             times[event.key].append(event.time)
-    gaps = sorted(b - a for a, b in pairwise(sorted(max(times.values(), key=len, default=[]))))
+    busiest = max([[], *times.values()], key=len)
+    gaps = sorted(b - a for a, b in pairwise(sorted(busiest)))
     gaps = gaps[: len(gaps) - len(gaps) // 50]  # without the odd outage
     if len(gaps) < _LEAST_GAPS:
         return None

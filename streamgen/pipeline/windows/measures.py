@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
@@ -116,7 +116,7 @@ class Measurer:
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
         shares = {name: Shares(**own) for name, own in stored["shares"].items()}
-        return cls(**stored | {"shares": shares})
+        return replace(cls(**stored), shares=shares)
 
     def _explain(
         self, reason: dict[str, Any], reading: Reading, summary: Summary

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import datasketches
@@ -106,7 +106,7 @@ class Summary:
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
         numbers = {name: Numbers(**own) for name, own in stored["numbers"].items()}
-        return cls(**stored | {"numbers": numbers})
+        return replace(cls(**stored), numbers=numbers)
 
     def _add_numbers(self, name: str, ordered: Floats, total: float, is_only: bool) -> None:
         low, high = ordered.item(0), ordered.item(-1)
