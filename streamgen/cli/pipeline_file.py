@@ -9,10 +9,10 @@ from streamgen.core.errors import ConfigError, StreamgenError
 from streamgen.pipeline.config.settings import PipelineConfig, parse_config
 
 
-def read_pipeline(path: Path) -> PipelineConfig:
+def read_pipeline(path: Path, flags_follow: bool = False) -> PipelineConfig:
     """Return the settings in the file at `path`."""
     try:
-        config = parse_config(path.read_bytes())
+        config = parse_config(path.read_bytes(), flags_follow)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except ConfigError as error:

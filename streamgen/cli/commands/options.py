@@ -146,7 +146,7 @@ def configure(
     from streamgen.cli.pipeline_file import read_pipeline
     from streamgen.pipeline.config.settings import PipelineConfig, build_config
 
-    base = read_pipeline(pipeline) if pipeline else PipelineConfig()
+    base = read_pipeline(pipeline, flags_follow=True) if pipeline else PipelineConfig()
     flags: dict[str, dict[str, object]] = {
         "events": {
             "key": key or None,

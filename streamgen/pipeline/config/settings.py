@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -25,6 +26,8 @@ from streamgen.pipeline.config.section import Duration, Names, OneOrMoreNames, S
 from streamgen.pipeline.config.sources import is_secret, read_settings
 from streamgen.pipeline.config.window import MEASURED, WindowSettings
 from streamgen.pipeline.times import check_time_format
+
+_FLAGS_FOLLOW = "flags follow"
 
 
 def _field_or_all(given: Any) -> Any:
@@ -149,7 +152,9 @@ class PipelineConfig(Settings):
         return self
 
     @model_validator(mode="after")
-    def _has_what_each_needs(self) -> Self:
+    def _has_what_each_needs(self, info: ValidationInfo) -> Self:
+        if info.context == _FLAGS_FOLLOW:
+            return self
         timed = {
             "window": self.window,
             "calendar": self.calendar,
@@ -179,15 +184,15 @@ class PipelineConfig(Settings):
         return text
 
 
-def parse_config(text: bytes | str) -> PipelineConfig:
+def parse_config(text: bytes | str, flags_follow: bool = False) -> PipelineConfig:
     """Read the contents of a pipeline file, with the environment's settings on top."""
-    return build_config(read_settings(text, PipelineConfig))
+    return build_config(read_settings(text, PipelineConfig), flags_follow)
 
 
-def build_config(settings: Any) -> PipelineConfig:
-    """Check settings given as nested dicts."""
+def build_config(settings: Any, flags_follow: bool = False) -> PipelineConfig:
+    """Check settings given as nested dicts. If `flags_follow`, they may yet be completed."""
     try:
-        return PipelineConfig.model_validate(settings)
+        return PipelineConfig.model_validate(settings, context=flags_follow and _FLAGS_FOLLOW)
     except ValidationError as error:
         raise ConfigError(explain(error, PipelineConfig)) from None
 
