@@ -1,0 +1,1 @@
+"""Formats other than plain JSON: from their bytes to events."""
