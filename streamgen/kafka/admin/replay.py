@@ -18,6 +18,7 @@ from streamgen.pipeline.config.kafka import KafkaSettings
 from streamgen.pipeline.config.settings import EventSettings
 from streamgen.pipeline.events.decoding import encode_record
 from streamgen.pipeline.events.spelling import key_of
+from streamgen.pipeline.formats.readers import metric_reader
 
 # Events that are due within this time are sent together.
 _TICK_SECONDS = 0.02
@@ -33,6 +34,15 @@ def keyed_record(record: Mapping[str, Any], events: EventSettings) -> tuple[str 
     if len(value) > MAX_EVENT_BYTES:
         raise BadInput(f"the event has {len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
     return key_of(flatten(record), events.key_fields), value
+
+
+def keyed_metrics(record: bytes, events: EventSettings) -> tuple[str | None, bytes]:
+    """Return a key for a record of metrics, and the record as it is, once it has been read."""
+    if len(record) > MAX_EVENT_BYTES:
+        raise BadInput(f"the record has {len(record):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+    points = metric_reader(events.format)(record)
+    # An export holds many series, which stay in order only if all exports share a partition.
+    return None if events.format == "otlp" else key_of(points[0], events.key_fields), record
 
 
 def replay(

@@ -1,31 +1,32 @@
-"""From a Kafka record's bytes to a dict and an entity: JSON, or Avro through a schema registry."""
+"""From a Kafka record's bytes to its events and its entity, in the format that is set."""
 
 import functools
+import operator
 import re
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from streamgen.core.errors import BadInput, StreamgenError, missing_extra
+from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.core.values import flatten
-from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
+from streamgen.kafka.records.framed import FramedReader, is_framed
 from streamgen.kafka.topics.names import kafka_settings
 from streamgen.pipeline.config.kafka import RegistrySettings
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decoding import parse_record
 from streamgen.pipeline.events.spelling import as_text, key_of
 from streamgen.pipeline.events.unwrapping import Unwrapper
+from streamgen.pipeline.formats.guessing import FRAMED, guess_format
+from streamgen.pipeline.formats.readers import metric_reader
 
 Parser: TypeAlias = Callable[[bytes], dict[str, Any]]
 KeyReader: TypeAlias = Callable[[bytes | None], str | None]
 
-# Confluent's framing: a zero byte, and a schema's id.
-_FRAME_BYTES = 5
-_NO_SUCH_SCHEMA = 40403
-# A schema that is missing may yet be imported.
-_ASK_AGAIN_SECONDS, _MOST_MISSING = 300.0, 10_000
+# Where the parser of a format of metrics leaves a record's events for the splitter.
+_EVENTS = "events"
+
+_framed_reader = functools.cache(FramedReader)
 
 
 def key_text(key: bytes | None) -> str | None:
@@ -39,18 +40,34 @@ def key_bytes(text: str) -> bytes:
 
 
 def parser(config: PipelineConfig) -> Parser:
-    """Return the function that reads a record's value, and raises `BadInput` if it cannot."""
-    registry = kafka_settings(config).schema_registry
-    return parse_record if registry is None else _avro(registry).record
+    """Return the function that reads an input record's value, or raises `BadInput`."""
+    parse = _json_parser(config) if config.events.format == "json" else _metric_parser(config)
+
+    def parse_or_advise(value: bytes) -> dict[str, Any]:
+        if len(value) > MAX_EVENT_BYTES:
+            raise BadInput(f"the event has {len(value):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
+        try:
+            return parse(value)
+        except BadInput as error:
+            raise BadInput(_advice(value, config) or str(error)) from None
+
+    return parse_or_advise
+
+
+def forwarded_parser(config: PipelineConfig) -> Parser:
+    """`parser`, for the repartition topic. An event that was split from its record is JSON."""
+    return parse_record if config.events.is_split else parser(config)
 
 
 def key_reader(registry: RegistrySettings | None) -> KeyReader:
     """Return the function that reads a record's key as an entity."""
-    return key_text if registry is None else _avro(registry).entity
+    return key_text if registry is None else _framed_key_reader(registry)
 
 
 def splitter(config: PipelineConfig) -> Callable[[dict[str, Any]], list[dict[str, Any]]]:
     """Return the function that gives the events in a record, or raises `BadInput`."""
+    if config.events.format != "json":
+        return operator.itemgetter(_EVENTS)
     if config.events.unwrap is None:
         return lambda record: [record]
     unwrap = Unwrapper(config)
@@ -66,95 +83,54 @@ def splitter(config: PipelineConfig) -> Callable[[dict[str, Any]], list[dict[str
     return split
 
 
-class _Avro:
-    """Reads what is in Confluent's framing as Avro, and anything else as it would be without."""
+def _metric_parser(config: PipelineConfig) -> Parser:
+    read = metric_reader(config.events.format)
+    return lambda value: {_EVENTS: read(value)}
 
-    def __init__(self, registry: RegistrySettings) -> None:
-        try:
-            from confluent_kafka.schema_registry import SchemaRegistryClient
-            from confluent_kafka.schema_registry.avro import AvroDeserializer
-        except ImportError:
-            raise missing_extra("kafka.schema_registry", "avro") from None
-        options: dict[str, Any] = {"url": registry.url, "timeout": PATIENCE, "max.retries": 1}
-        if registry.username is not None:
-            password = registry.password.get_secret_value() if registry.password else ""
-            options["basic.auth.user.info"] = f"{registry.username}:{password}"
-        self._url = registry.url
-        self._client = SchemaRegistryClient(options)
-        self._deserialize = AvroDeserializer(self._client)
-        self._kinds: dict[int, str] = {}
-        self._missing: dict[int, float] = {}
-        self.entity = functools.lru_cache(maxsize=1 << 16)(self._entity)
 
-    def record(self, value: bytes) -> dict[str, Any]:
-        if not value.startswith(b"\0") or len(value) > MAX_EVENT_BYTES:
-            return parse_record(value)
-        if not isinstance(record := self._read(value), dict):
-            raise BadInput("an event must be an Avro record")
+def _json_parser(config: PipelineConfig) -> Parser:
+    registry, is_whole = kafka_settings(config).schema_registry, config.events.unwrap is None
+    framed = None if registry is None else _framed_reader(registry)
+
+    def parse(value: bytes) -> dict[str, Any]:
+        record = framed.read(value) if framed and is_framed(value) else parse_record(value)
+        if not isinstance(record, dict):
+            raise BadInput("an event must be an Avro record, a message or a JSON object")
+        # Flattened, its metrics would be told apart by their positions.
+        if is_whole and "resourceMetrics" in record:
+            raise BadInput("this looks like OTLP metrics: set events.format to otlp")
         return record
 
-    def _entity(self, key: bytes | None) -> str | None:
-        # A binary integer starts with a zero too. If it reads as Avro, bytes are left over.
-        if key and key.startswith(b"\0") and not self._is_avro(key[:-1]):
-            with suppress(BadInput):
-                fields = flatten({"key": self._read(key)})
+    return parse
+
+
+def _advice(value: bytes, config: PipelineConfig) -> str | None:
+    """Name the format that a record seems to be in, unless it is the one that failed."""
+    guess, present = guess_format(value), config.events.format
+    if guess is None or guess.format == present:
+        return None
+    if guess is FRAMED:
+        steps = [] if kafka_settings(config).schema_registry else ["kafka.schema_registry.url"]
+        steps += [] if present == "json" else ["events.format to json"]
+        if not steps:
+            return None
+    elif guess.format is None:
+        return f"this looks like {guess.description}, which no events.format reads"
+    else:
+        steps = [f"events.format to {guess.format}"]
+    return f"this looks like {guess.description}: set {', and '.join(steps)}"
+
+
+@functools.cache
+def _framed_key_reader(registry: RegistrySettings) -> KeyReader:
+    framed = _framed_reader(registry)
+
+    @functools.lru_cache(maxsize=1 << 16)
+    def entity(key: bytes | None) -> str | None:
+        if key and is_framed(key):
+            with suppress(BadInput):  # a binary integer starts with a zero too
+                fields = flatten({"key": framed.read_whole(key)})
                 return key_of(fields, tuple(fields))
         return key_text(key)
 
-    def _is_avro(self, data: bytes) -> bool:
-        try:
-            self._read(data)
-        except BadInput:
-            return False
-        return True
-
-    def _read(self, data: bytes) -> object:
-        if len(data) <= _FRAME_BYTES:
-            raise BadInput("not valid Avro: it is too short")
-        schema = int.from_bytes(data[1:_FRAME_BYTES])
-        if schema not in self._kinds:
-            self._look_up(schema)
-        if self._kinds[schema] != "AVRO":
-            raise BadInput(f"schema {schema} is {self._kinds[schema]:.20}, and only Avro is read")
-        try:
-            return self._deserialize(data)
-        except MemoryError:
-            raise
-        except Exception as error:
-            # The schemas that this one refers to are fetched here. The registry's client lets
-            # through the errors of httpx, or of httpx2 in later releases.
-            is_remote = type(error).__module__.startswith(("httpx", "json"))
-            if is_remote or hasattr(error, "http_status_code"):
-                raise self._outage(error) from None
-            raise BadInput(f"not valid Avro for schema {schema}: {error!r:.200}") from None
-
-    def _look_up(self, schema: int) -> None:
-        """Only the registry's own word that it has no such schema is a fault of the record."""
-        if 0 < schema < 2**31 and time.monotonic() >= self._missing.get(schema, 0.0):
-            try:
-                if not (found := self._client.get_schema(schema)).schema_str:
-                    self._client.clear_caches()
-                    raise ValueError("its answer holds no schema")
-            except MemoryError:
-                raise
-            except Exception as error:
-                if getattr(error, "error_code", None) != _NO_SUCH_SCHEMA:
-                    raise self._outage(error) from None
-                if len(self._missing) == _MOST_MISSING:
-                    self._missing.clear()
-                self._missing[schema] = time.monotonic() + _ASK_AGAIN_SECONDS
-            else:
-                self._kinds[schema] = found.schema_type or "AVRO"
-                return
-        raise BadInput(f"the schema registry has no schema {schema}")
-
-    def _outage(self, error: Exception) -> StreamgenError:
-        if getattr(error, "http_status_code", None) in (401, 403):
-            return Refused(f"the schema registry at {self._url} refused the account")
-        return Interrupted(
-            f"cannot reach the schema registry at {self._url}, or something else answers there: "
-            f"{error!s:.200}"
-        )
-
-
-_avro = functools.cache(_Avro)
+    return entity

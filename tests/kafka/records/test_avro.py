@@ -1,10 +1,8 @@
-"""Avro input, with a stand-in for the one endpoint of a schema registry that a reader uses."""
+"""Avro input, through a stand-in for a schema registry."""
 
 import io
 import json
-import threading
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import fastavro
 import pytest
@@ -12,13 +10,14 @@ import pytest
 from streamgen.core.errors import BadInput, StreamgenError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.kafka.clients.interface import Interrupted, Refused
-from streamgen.kafka.records.payload import key_reader, parser
+from streamgen.kafka.records.payload import key_reader
 from streamgen.pipeline.config.kafka import RegistrySettings
 from tests.broker.deployment import by_key
 from tests.broker.server import free_ports
 from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import PATIENCE, wait_for
 from tests.kafka.inline import command, feed, running, scored
+from tests.kafka.records.registry import parser_at, serving
 from tests.kafka.simulation import KAFKA, Simulation
 
 SCHEMA = {
@@ -33,7 +32,6 @@ SCHEMA = {
 }
 KEY = {"type": "record", "name": "Key", "fields": [{"name": "pump", "type": "string"}]}
 SCHEMAS = {"1": SCHEMA, "3": "string", "4": KEY, "5": "long"}
-NO_SUCH_SCHEMA = (404, '{"error_code": 40403, "message": "Schema not found"}')
 # What a proxy, a wrong path or a broken registry answers.
 NO_ANSWERS = [
     (404, "<html>Not Found</html>"),
@@ -47,27 +45,9 @@ NO_ANSWERS = [
 
 @pytest.fixture
 def registry():
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            schema = SCHEMAS.get(self.path.partition("?")[0].removeprefix("/schemas/ids/"))
-            known = (200, json.dumps({"schema": json.dumps(schema)}))
-            if self.path.startswith("/schemas/ids/6"):
-                schema, known = True, (200, '{"schema": "message A {}", "schemaType": "PROTOBUF"}')
-            status, body = server.outage or (known if schema else NO_SUCH_SCHEMA)
-            server.requests += 1
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.outage, server.url = None, f"http://127.0.0.1:{server.server_port}"
-        server.requests = 0
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    schemas = {int(number): {"schema": json.dumps(each)} for number, each in SCHEMAS.items()}
+    with serving(schemas | {6: {"schema": "<a/>", "schemaType": "XML"}}) as server:
         yield server
-        server.shutdown()
 
 
 def framed(value, schema=1):
@@ -79,7 +59,7 @@ def framed(value, schema=1):
 
 
 def test_only_the_records_own_fault_makes_a_dead_letter(registry):
-    parse, (event,) = parser(RegistrySettings(url=registry.url)), readings(1)
+    parse, (event,) = parser_at(registry.url), readings(1)
     for registry.outage in NO_ANSWERS:
         with pytest.raises(Interrupted, match="schema registry"):
             parse(framed(event))
@@ -87,7 +67,7 @@ def test_only_the_records_own_fault_makes_a_dead_letter(registry):
     with pytest.raises(Refused, match="refused the account"):
         parse(framed(event))
     with pytest.raises(Interrupted, match="cannot reach"):
-        parser(RegistrySettings(url=f"http://127.0.0.1:{free_ports(1)[0]}"))(framed(event))
+        parser_at(f"http://127.0.0.1:{free_ports(1)[0]}")(framed(event))
     registry.outage = None
     assert parse(framed(event))["flow"] == event["flow"]
     requests = registry.requests
@@ -95,7 +75,7 @@ def test_only_the_records_own_fault_makes_a_dead_letter(registry):
         with pytest.raises(BadInput, match="has no schema 2"):
             parse(framed(event, schema=2))
     assert registry.requests == requests + 1
-    with pytest.raises(BadInput, match="schema 6 is PROTOBUF"):
+    with pytest.raises(BadInput, match="schema 6 is XML"):
         parse(b"\0\0\0\0\6\0\1")
     with pytest.raises(BadInput, match="not valid Avro"):
         parse(framed(event)[:-3])
