@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_WRAPPER_BYTES
 from streamgen.files.read.json_records import read_json_document, read_json_lines, spans_lines
+from streamgen.files.read.metrics import MetricFile, refuse_other_format
 from streamgen.files.read.names import roles, unknown_field
 from streamgen.files.read.objects import Objects, unwrapped
 from streamgen.files.read.options import ReadOptions
@@ -46,7 +48,10 @@ class EventFile:
     ) -> None:
         self._config, self._options = config, options or ReadOptions()
         self._wanted = [*(name for _, name in named_fields(config)), *known]
-        limit = MAX_EVENT_BYTES if config.events.unwrap is None else MAX_WRAPPER_BYTES
+        is_batched = config.events.unwrap is not None or config.events.format == "otlp"
+        limit = MAX_WRAPPER_BYTES if is_batched else MAX_EVENT_BYTES
+        #: With a format of metrics, the file's own records.
+        self.metrics: MetricFile | None = None
         self.source = Source(path, self._options.encoding, limit)
         self.fraction_read = self.source.fraction_read
         try:
@@ -89,12 +94,17 @@ class EventFile:
     def _recognise(self, last_chance: bool) -> DelimitedReader | Objects | None:
         """Return the reader for this format, or None if too little has arrived to tell."""
         source, magic = self.source, self.source.first_bytes()
+        events = self._config.events
         if magic.startswith(b"PAR1") and not magic[4:5].isalnum() and magic[4:5] not in b",;\n":
+            if events.format != "json":
+                raise BadInput(f"this is Parquet, not {events.format}: pass --format json")
             return self._parquet()
         for signature, kind in _OTHER_FORMATS.items():
             if magic.startswith(signature):
                 raise BadInput(f"this is {kind}")
         start = self._first_text()
+        if events.format != "json":
+            return self._metrics(start) if last_chance or self._has_a_line() else None
         if spans_lines(start):
             return self._json("JSON", read_json_document)
         head = self._head()
@@ -123,6 +133,8 @@ class EventFile:
         start = ""
         with suppress(*DAMAGE), self.source.text(preview=True) as text:
             start = text.read(4096)
+        events = self._config.events
+        refuse_other_format(start, events.format, events.unwrap is not None)
         if start.startswith(("\udcff\udcfe", "\udcfe\udcff")) or "\0" in start[:2]:
             raise self.source.wrong_encoding()
         return start
@@ -151,6 +163,18 @@ class EventFile:
         return Objects(
             description, partial(read, self.source), self._config, self._options, self._wanted
         )
+
+    def _has_a_line(self) -> bool:
+        return any(str(text).strip() for _, text in self._head())
+
+    def _metrics(self, start: str) -> Objects:
+        self.metrics = file = MetricFile(self.source, self._config.events.format, start)
+        reader = Objects(file.description, file.events, self._config, self._options, self._wanted)
+        if not reader.fields and self.source.fully_visible:
+            # The file is of another kind, and a fault for each of its lines would not say so.
+            for line, fault in islice(file.events(preview=True), 1):
+                raise BadInput(f"no record of it is {file.description}; line {line}: {fault}")
+        return reader
 
     def _parquet(self) -> Objects:
         from streamgen.files.read.parquet import (

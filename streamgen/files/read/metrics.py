@@ -1,0 +1,62 @@
+"""Files of metrics: line protocol, or OTLP's JSON."""
+
+from collections.abc import Iterator
+
+from pydantic_core import to_json
+
+from streamgen.core.errors import BadInput
+from streamgen.files.read.json_records import read_json_document, read_json_lines, spans_lines
+from streamgen.files.read.source import NumberedRecord, Source
+from streamgen.pipeline.formats import guessing
+from streamgen.pipeline.formats.readers import metric_reader
+
+_BINARY = (guessing.OTLP_PROTOBUF, guessing.FRAMED)
+
+
+def refuse_other_format(start: str, present: str, is_unwrapped: bool) -> None:
+    """Stop at a file that starts as one of another format than `present` does."""
+    guess = guessing.guess_format(start.encode(errors="surrogateescape"))
+    if guess is None or (is_unwrapped and start.lstrip().startswith("{")):
+        return
+    # The Collector's file exporter puts each message's length first, which starts with a zero.
+    if guess in _BINARY and present == "otlp":
+        raise BadInput("this looks like protobuf; in a file, OTLP is read only as JSON")
+    # Any JSON object may be OTLP's, with a field before the one that shows it.
+    if guess in _BINARY or guess.format == present or (guess, present) == (guessing.JSON, "otlp"):
+        return
+    if guess.format is not None:
+        raise BadInput(f"this looks like {guess.description}: pass --format {guess.format}")
+    if present != "json":
+        raise BadInput(f"this looks like {guess.description}, which no --format reads")
+
+
+class MetricFile:
+    """A file in the format `name`, whose text begins with `start`."""
+
+    def __init__(self, source: Source, name: str, start: str) -> None:
+        self._source, self._is_otlp, self._read = source, name == "otlp", metric_reader(name)
+        self._read_json = read_json_document if spans_lines(start) else read_json_lines
+        self.description = "OTLP" if self._is_otlp else "line protocol"
+
+    def records(self, preview: bool = False) -> Iterator[tuple[int, bytes | BadInput]]:
+        """Yield each record as a topic would hold it."""
+        if self._is_otlp:
+            for line, request in self._read_json(self._source, preview):
+                yield line, request if isinstance(request, BadInput) else to_json(request)
+        else:
+            from streamgen.pipeline.formats.line_protocol import points  # needs its extra
+
+            for line, text in points(self._source.lines(preview)):
+                yield line, text if isinstance(text, BadInput) else text.encode()
+
+    def events(self, preview: bool = False) -> Iterator[NumberedRecord]:
+        """Yield each event with the line of its record."""
+        for line, record in self.records(preview):
+            try:
+                if isinstance(record, BadInput):
+                    raise record
+                events = self._read(record)
+            except BadInput as error:
+                yield line, error
+            else:
+                yield from ((line, event) for event in events)
