@@ -24,10 +24,19 @@ def refuse_other_format(start: str, present: str, is_unwrapped: bool) -> None:
     # Any JSON object may be OTLP's, with a field before the one that shows it.
     if guess in _BINARY or guess.format == present or (guess, present) == (guessing.JSON, "otlp"):
         return
+    if guess is guessing.LINE_PROTOCOL and not _goes_on_as_points(start):
+        return
     if guess.format is not None:
         raise BadInput(f"this looks like {guess.description}: pass --format {guess.format}")
     if present != "json":
         raise BadInput(f"this looks like {guess.description}, which no --format reads")
+
+
+def _goes_on_as_points(start: str) -> bool:
+    """A table's title, such as `Run n=3`, can be a point too."""
+    lines = [line for line in start.splitlines() if line.strip() and not line.startswith("#")]
+    guesses = (guessing.guess_format(line.encode(errors="surrogateescape")) for line in lines[:2])
+    return all(guess is guessing.LINE_PROTOCOL for guess in guesses)
 
 
 class MetricFile:

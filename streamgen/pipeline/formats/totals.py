@@ -13,6 +13,8 @@ _GAPS_KEPT = 5
 # A gap this close to the usual leaves a count whole: the detector judges rare events best so.
 _JITTER = 0.1
 _SHORTEST_SHARE = 0.5
+# With fewer observations, one or two move the percentile by a whole bucket and raise false alerts.
+_FEWEST_FOR_P95 = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,9 @@ class Totals:
         if self.sum is not None:
             measures["mean"] = self.sum / self.amount if self.amount else None
         if self.buckets is not None:
-            measures["p95"] = quantile(self.buckets, 0.95)
+            measures["p95"] = (
+                quantile(self.buckets, 0.95) if self.amount >= _FEWEST_FOR_P95 else None
+            )
         return measures
 
     def since(self, last: Self | None) -> tuple[dict[str, float | None], Self]:

@@ -78,7 +78,7 @@ def test_opentelemetry(tmp_path):
     assert (len(results), dead) == (400, [])
     ((key, field),) = alerts(results)
     assert key == f"{DURATION}/shop/%2Fpay"
-    assert field in (f"{DURATION}.mean", f"{DURATION}.p95")
+    assert field == f"{DURATION}.mean"
     flags = "--pipeline", EXAMPLES / "opentelemetry.yaml"
     assert by_key(from_a_file(tmp_path, map(as_json, exports), *flags)) == by_key(results)
 

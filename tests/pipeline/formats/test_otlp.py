@@ -243,11 +243,11 @@ def test_a_restore_continues_bit_for_bit_and_a_slow_minute_alerts():
     assert [after.score(event, {}) for event in events[300:]] == expected[300:]
     (alert,) = (result for result in expected if result["alert"])
     assert (alert["time"], "/pay" in alert["key"]) == ("2025-01-06T03:10:00+00:00", True)
-    assert alert["explanation"][0]["field"] in (f"{DURATION}.mean", f"{DURATION}.p95")
+    assert alert["explanation"][0]["field"] == f"{DURATION}.mean"
 
     snapshot = steady.kind.dump(next(steady.models())[1])
     detector = streamgen.from_bytes(differencing.split_snapshot(snapshot)[0])
-    assert f"{DURATION}.p95" in detector.field_kinds()
+    assert f"{DURATION}.mean" in detector.field_kinds()
     with pytest.raises(SnapshotError):
         steady.kind.load(snapshot[:-1])
 
