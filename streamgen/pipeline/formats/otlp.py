@@ -53,18 +53,23 @@ def read_events(data: bytes) -> list[dict[str, Any]]:
 
 def _request(data: bytes) -> otlp.MetricsData:
     """Read an export request, which is written as `MetricsData` is."""
-    text = data.removeprefix(BOM_UTF8)
+    request, text = otlp.MetricsData(), data.removeprefix(BOM_UTF8)
     # Protobuf starts with the byte of a line break, and its second can be a brace.
     if not text.startswith(b"{"):
         with suppress(DecodeError):
-            return otlp.MetricsData.FromString(data)
+            request.ParseFromString(data)
+            return request
+        request.Clear()
     if not text.lstrip().startswith(b"{"):
         raise BadInput("not valid OTLP metrics: it is damaged, or holds logs or traces")
     document = parse_record(data, MAX_WRAPPER_BYTES)
     try:
-        return ParseDict(document, otlp.MetricsData(), ignore_unknown_fields=True)
+        ParseDict(document, request, ignore_unknown_fields=True)
     except (ParseError, TypeError, ValueError, OverflowError) as error:
-        raise BadInput(f"not valid OTLP metrics: {str(error)[-200:]}") from None
+        # The message repeats this for each level on the way to the fault.
+        cause = str(error).rpartition("Failed to parse ")[2].rstrip(".")
+        raise BadInput(f"not valid OTLP metrics: {cause:.200}") from None
+    return request
 
 
 def _events(metric: otlp.Metric, shared: dict[str, str], source: str) -> Iterator[dict[str, Any]]:

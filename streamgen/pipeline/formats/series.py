@@ -28,11 +28,6 @@ def metric_event(
     return event | {f"{name}.{measure}": measures[measure] for measure in sorted(measures)}
 
 
-def is_measure(field: str) -> bool:
-    """Say whether a field of such an event was measured, and does not just name its series."""
-    return "." in field and not field.startswith("labels.")
-
-
 def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
