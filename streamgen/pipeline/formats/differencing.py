@@ -3,96 +3,98 @@
 The last report is kept and stored with the key's model, so a restore continues bit for bit.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from streamgen.anomaly import Result
-from streamgen.core.errors import SnapshotError
+from streamgen.core.errors import BadInput, SnapshotError
 from streamgen.core.limits import MAX_CUMULATIVE_SERIES
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.formats.totals import Totals
+from streamgen.pipeline.models.kinds import ModelKind
 
+# State that has no totals stays the inner kind's own, and so opens under any format.
 _TAG = b"SGTOTALS"
+_BYTES_A_REPORT, _BYTES_A_BUCKET = 600, 150
 
 
 @dataclass(slots=True)
 class WithTotals:
     """A key's model, and the last report of each of its streams, the oldest first."""
 
-    model: Any
+    inner: Any
     reports: dict[str, Totals] = field(default_factory=dict)
 
-    def __getattr__(self, name: str) -> Any:
-        """Whoever asks a model for its size or its fields gets the model's answer."""
-        if name.startswith("_") or name == "model":
-            raise AttributeError(name)
-        return getattr(self.model, name)
+    @property
+    def nbytes(self) -> int | None:
+        if (own := getattr(self.inner, "nbytes", None)) is None:
+            return None
+        buckets = sum(len(report.buckets or ()) for report in self.reports.values())
+        return int(own) + _BYTES_A_REPORT * len(self.reports) + _BYTES_A_BUCKET * buckets
 
-    def differenced(self, event: Event) -> tuple[Event, Totals | None]:
-        """Return the event with its measures filled in, and the report to `keep`."""
+    @contextmanager
+    def differencing(self, event: Event) -> Iterator[None]:
+        """Fill in the event's measures, and keep its report unless the model refuses it.
+
+        The event itself is changed, as limits and peers read it after the model.
+        """
         if event.totals is None:
-            return event, None
+            yield
+            return
         totals = Totals.from_text(event.totals)
         measures, report = totals.since(self.reports.get(totals.stream))
-        # The event has an empty field for each measure that the settings did not leave out.
-        named = {f"{totals.name}.{measure}": value for measure, value in measures.items()}
-        fields = {name: named.get(name, value) for name, value in event.fields.items()}
-        return replace(event, fields=fields), report
-
-    def keep(self, report: Totals | None) -> None:
-        if report is not None:
-            self.reports.pop(report.stream, None)
-            self.reports[report.stream] = report
-            if len(self.reports) > MAX_CUMULATIVE_SERIES:
-                del self.reports[next(iter(self.reports))]
+        for measure, value in measures.items():
+            # It has an empty field for each measure that the settings did not leave out.
+            if (name := f"{totals.name}.{measure}") in event.fields:
+                event.fields[name] = value
+        yield
+        self.reports.pop(report.stream, None)
+        self.reports[report.stream] = report
+        if len(self.reports) > MAX_CUMULATIVE_SERIES:
+            del self.reports[next(iter(self.reports))]
 
 
 class DifferencingKind:
-    """A `ModelKind` around any other."""
+    """Models of the kind `inner`, each with its key's last reports."""
 
-    def __init__(self, kind: Any) -> None:
-        self._kind = kind
+    def __init__(self, inner: ModelKind) -> None:
+        self._inner = inner
 
     def create(self) -> WithTotals:
-        return WithTotals(self._kind.create())
+        return WithTotals(self._inner.create())
 
     def step(self, model: WithTotals, event: Event) -> tuple[Result, dict[str, Any]]:
-        event, report = model.differenced(event)
-        result, further = self._kind.step(model.model, event)
-        model.keep(report)
-        return result, further
+        with model.differencing(event):
+            return self._inner.step(model.inner, event)
 
     def judge(self, model: WithTotals, event: Event) -> tuple[Result, dict[str, Any]]:
-        result, further = self._kind.judge(model.model, model.differenced(event)[0])
-        return result, further
+        # The report is kept, or the first interval after planned work would hold all of it.
+        with model.differencing(event):
+            return self._inner.judge(model.inner, event)
 
     def learn(self, model: WithTotals, event: Event) -> None:
-        event, report = model.differenced(event)
-        self._kind.learn(model.model, event)
-        model.keep(report)
+        with model.differencing(event):
+            self._inner.learn(model.inner, event)
 
     def dump(self, model: WithTotals) -> bytes:
-        snapshot: bytes = self._kind.dump(model.model)
+        snapshot = self._inner.dump(model.inner)
         reports = [report.to_text() for report in model.reports.values()]
         return _TAG + pack([snapshot, reports]) if reports else snapshot
 
     def load(self, data: bytes) -> WithTotals:
-        snapshot, reports = split_snapshot(data)
-        return WithTotals(self._kind.load(snapshot), {each.stream: each for each in reports})
+        snapshot, reports = _split(data) if data.startswith(_TAG) else (data, [])
+        return WithTotals(self._inner.load(snapshot), {each.stream: each for each in reports})
 
     def shape(self) -> dict[str, Any]:
-        return dict(self._kind.shape())
+        return self._inner.shape()
 
 
-def split_snapshot(data: bytes) -> tuple[bytes, list[Totals]]:
-    """Return the model's own snapshot, and the reports that were stored with it, if any."""
-    if not data.startswith(_TAG):
-        return data, []
+def _split(data: bytes) -> tuple[bytes, list[Totals]]:
     match unpack(data.removeprefix(_TAG)):
         case [bytes(snapshot), list(reports)]:
-            try:
+            with suppress(BadInput):
                 return snapshot, [Totals.from_text(report) for report in reports]
-            except ValueError:
-                pass
     raise SnapshotError("the totals that are stored with the model cannot be read")

@@ -9,7 +9,6 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation, View
 
-import streamgen
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.events.decoding import EventDecoder
@@ -31,9 +30,8 @@ def judged(records, **events):
     decode, model = EventDecoder(config(**events)).decode, differencing.WithTotals(None)
     fields = []
     for event in (event for record in records for event in read_events(record)):
-        event, report = model.differenced(decode(event))
-        model.keep(report)
-        fields.append(event.fields)
+        with model.differencing(decoded := decode(event)):
+            fields.append(decoded.fields)
     return fields
 
 
@@ -245,11 +243,19 @@ def test_a_restore_continues_bit_for_bit_and_a_slow_minute_alerts():
     assert (alert["time"], "/pay" in alert["key"]) == ("2025-01-06T03:10:00+00:00", True)
     assert alert["explanation"][0]["field"] == f"{DURATION}.mean"
 
-    snapshot = steady.kind.dump(next(steady.models())[1])
-    detector = streamgen.from_bytes(differencing.split_snapshot(snapshot)[0])
-    assert f"{DURATION}.mean" in detector.field_kinds()
+    snapshot = steady.kind.dump(steady.table.entries[alert["key"]].model)
     with pytest.raises(SnapshotError):
         steady.kind.load(snapshot[:-1])
+
+
+@pytest.mark.parametrize("peers", [None, "name"])
+def test_limits_and_planned_work_see_each_interval_alone(peers):
+    work = {"from": "2025-01-06T00:02:30Z", "until": "2025-01-06T00:04:30Z"}
+    sections = {"calendar": [work], "model": {"limits": {"c.increase": {"max": 50}}}}
+    scorer = Scorer(build_config({"events": {"format": "otlp", "peers": peers}} | sections))
+    totals = enumerate([1_000, 1_010, 5_000, 9_000, 9_010, 9_020, 9_100], 1)
+    events = (read_events(counter(at(minute, as_int=total)))[0] for minute, total in totals)
+    assert [scorer.score(event, {})["alert"] for event in events] == [False] * 6 + [True]
 
 
 def test_settings_that_do_not_fit_the_format_are_refused():
