@@ -7,6 +7,7 @@ MAX_FIELDS = 2_000
 MAX_NAME_LENGTH = 1_024
 MAX_KEY_LENGTH = 1_024
 MAX_OPEN_WINDOWS = 1_000  # of one key
+MAX_CUMULATIVE_SERIES = 1_000  # under one key
 MAX_SNAPSHOT_BYTES = 64 << 20
 
 # The model library.

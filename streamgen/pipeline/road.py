@@ -10,6 +10,7 @@ from streamgen.anomaly.result import FALSE_ALARM_RATE
 from streamgen.core.errors import BadInput
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decoding import Event, EventDecoder
+from streamgen.pipeline.formats.differencing import DifferencingKind
 from streamgen.pipeline.incidents.commands import Command
 from streamgen.pipeline.incidents.planned import Mute, PlannedWork
 from streamgen.pipeline.incidents.tracker import Change, Circumstances, Tracker
@@ -65,6 +66,8 @@ class Road:
             self._fleet = fleet.Fleet(config, holdings.side)
             rate = config.model.false_alarm_rate or FALSE_ALARM_RATE
             self._judging = young.YoungKind(self._judging, rate)
+        if config.events.format == "otlp":
+            self._judging = DifferencingKind(self._judging)
         #: Makes and stores all that a key has: its model, and its windows if any.
         self.kind: ModelStore = self._judging
         if config.window:

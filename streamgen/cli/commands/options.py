@@ -35,6 +35,14 @@ Time = Annotated[
         rich_help_panel=_FIELDS,
     ),
 ]
+Format = Annotated[
+    Literal["json", "otlp", "line-protocol"] | None,
+    typer.Option(
+        "--format",
+        help="For metrics, each series of which gets its own model. json covers tables too.",
+        rich_help_panel=_FIELDS,
+    ),
+]
 Unwrap = Annotated[
     str | None,
     typer.Option(
@@ -134,6 +142,7 @@ def configure(
     *,
     key: list[str] | None = None,
     time: list[str] | None = None,
+    format: str | None = None,
     unwrap: str | None = None,
     peers: str | None = None,
     window: str | None = None,
@@ -151,6 +160,7 @@ def configure(
         "events": {
             "key": key or None,
             "time": time or None,
+            "format": format,
             "unwrap": unwrap,
             "peers": peers,
             "timezone": timezone,

@@ -10,7 +10,7 @@ from streamgen.cli.pipeline_file import secretive_pipeline
 from streamgen.core.errors import BadInput
 from streamgen.files import EventFile, ReadOptions
 from streamgen.files.summary import printable
-from streamgen.kafka.admin.replay import keyed_record, replay
+from streamgen.kafka.admin.replay import keyed_metrics, keyed_record, replay
 from streamgen.kafka.topics.names import kafka_settings
 
 
@@ -27,11 +27,14 @@ def replay_file(
 
     def events(file: EventFile) -> Iterator[tuple[str | None, bytes]]:
         nonlocal bad_lines
-        for line, record in file.reader.records():
+        for line, record in (file.metrics or file.reader).records():
             try:
                 if isinstance(record, BadInput):
                     raise record
-                yield keyed_record(record, keyed.events)
+                if isinstance(record, bytes):
+                    yield keyed_metrics(record, keyed.events)
+                else:
+                    yield keyed_record(record, keyed.events)
             except BadInput as error:
                 print(printable(f"{file.source.name}: line {line}: {error}"), file=sys.stderr)
                 bad_lines += 1
@@ -41,5 +44,6 @@ def replay_file(
         # Opened first, so that a wrong file leaves no new topic behind.
         with closing(EventFile(path, keyed, reading)) as file:
             sent = replay(settings, events(file), rate, partitions, not file.source.fully_visible)
-    print(f"sent {sent:,} events to {settings.inputs[0]}", file=sys.stderr)
+    noun = "records" if file.metrics else "events"
+    print(f"sent {sent:,} {noun} to {settings.inputs[0]}", file=sys.stderr)
     return int(bad_lines > 0)

@@ -9,7 +9,7 @@ from streamgen.core.errors import BadInput
 from streamgen.kafka.clients.interface import Record
 from streamgen.kafka.records.envelope import CLOSING, TICK, open_envelope
 from streamgen.kafka.records.outgoing import Outgoing, Place
-from streamgen.kafka.records.payload import key_reader, key_text, parser, splitter
+from streamgen.kafka.records.payload import forwarded_parser, key_reader, key_text, parser, splitter
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decoding import Event, EventDecoder
@@ -26,10 +26,11 @@ class Intake:
         registry = kafka_settings(config).schema_registry
         self._number = number
         self._partition_at = functools.cache(topic_names(config).partition_at)
-        self._parse, self._decode = parser(config), EventDecoder(config).decode
+        self._decode = EventDecoder(config).decode
         self._has_key_field = config.events.key is not None
         self._is_forwarded = topic_names(config).repartition is not None
         self._read_key = key_text if has_raw_keys or self._is_forwarded else key_reader(registry)
+        self._parse = forwarded_parser(config) if self._is_forwarded else parser(config)
         # The forwarder has already split what it sends.
         is_whole = not config.events.is_split or self._is_forwarded
         self._split = None if is_whole else splitter(config)

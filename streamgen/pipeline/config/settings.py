@@ -74,6 +74,15 @@ class EventSettings(Settings):
         """Whether one record may hold several events."""
         return self.unwrap is not None or self.format != "json"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _a_model_for_each_series(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("format", "json") == "json":
+            return given
+        if given.get("unwrap") is not None:
+            raise ValueError("unwrap is only for the format json: metrics need none")
+        return {"key": "series", "time": "time"} | given
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
@@ -163,6 +172,8 @@ class PipelineConfig(Settings):
         for name, is_set in timed.items():
             if is_set and self.events.time is None:
                 raise ValueError(f"{name} needs the events' time: set events.time, or give --time")
+        if self.window and self.events.format == "otlp":
+            raise ValueError("OTLP's points are aggregates already: leave out window")
         if self.window and (self.events.label is not None or self.results.include):
             raise ValueError(
                 "a window is many events, so it has no events.label or results.include"

@@ -40,6 +40,8 @@ class Event:
     peers: str | None = None
     #: When it entered its topic, in epoch seconds.
     arrived: float | None = None
+    #: What a cumulative metric has added up, from which its empty fields are worked out.
+    totals: str | None = None
 
 
 def parse_record(data: bytes, limit: int = MAX_EVENT_BYTES) -> dict[str, Any]:
@@ -87,6 +89,7 @@ class EventDecoder:
         self._ignored_prefixes = prefixes = tuple(f"{name}." for name in events.ignore)
         self._kept = kept = (*self._roles, *self._include, *events.where)
         self._ignored = (*events.ignore, *(n for n in kept if n.startswith(prefixes)))
+        self._is_metric = events.format != "json"
         self._checked_names: frozenset[str] = frozenset()
 
     def decode(self, record: Mapping[str, Any], key: str | None = None) -> Event:
@@ -118,6 +121,9 @@ class EventDecoder:
         if key is None and time is None and self._key and (self._time or not has_key_field):
             raise self._stranger()
         label = None if self._label is None else fields.pop(self._label, None)
+        totals = fields.pop("cumulative", None) if self._is_metric else None
+        if self._is_metric and not self._used:
+            fields = {name: value for name, value in fields.items() if _is_measure(name)}
         for name in self._ignored:
             fields.pop(name, None)
         if peers is not None and self._peers is not True:
@@ -127,7 +133,7 @@ class EventDecoder:
         for name, kind in self._kinds:
             if name in fields:
                 fields[name] = _as_kind(name, fields[name], kind)
-        return Event(key, time, fields, label, included, offset, entity, peers)
+        return Event(key, time, fields, label, included, offset, entity, peers, totals=totals)
 
     def _group_of(self, fields: Mapping[str, Any]) -> str:
         group = "" if self._peers is True else as_key(fields.get(str(self._peers))) or ""
@@ -155,6 +161,11 @@ class EventDecoder:
             }
         self._checked_names = frozenset(fields)
         return fields
+
+
+def _is_measure(field: str) -> bool:
+    """The other fields of a metric only name its series."""
+    return "." in field and not field.startswith("labels.")
 
 
 def _as_kind(name: str, value: object, kind: str) -> float | str | None:
