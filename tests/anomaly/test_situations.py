@@ -36,8 +36,8 @@ JOBS = [
     (5 * MINUTE, 6 * HOUR, 10 * MINUTE, 60, 0),
     (5 * MINUTE, DAY, 5 * MINUTE, 21, 0),
     (MINUTE, DAY, 40 * MINUTE, 14, 15),
+    (HOUR, WEEK, 2 * HOUR, 15, 15),
 ]
-WEEKLY_JOB = (HOUR, WEEK, 2 * HOUR, 15, 15)  # is learned as a state, so not missed when it stops
 
 
 def with_job(rng, step, period, lasts, periods, swing):
@@ -47,7 +47,7 @@ def with_job(rng, step, period, lasts, periods, swing):
     return times, quiet, runs * rng.normal(40, 2, len(times))
 
 
-@pytest.mark.parametrize(JOB, [*JOBS, WEEKLY_JOB])
+@pytest.mark.parametrize(JOB, JOBS)
 def test_a_job_is_ordinary_only_on_its_schedule(rng, step, period, lasts, periods, swing):
     times, quiet, job = with_job(rng, step, period, lasts, periods, swing)
     odd = len(times) - period // step // 4

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from streamgen.anomaly.engine.state import FIRST_FIELD, BlockLayout
+from streamgen.anomaly.driver.layout import BlockLayout
+from streamgen.anomaly.engine.state import FIRST_FIELD
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_FIELDS
 from streamgen.core.values import SCALARS, flatten, read_value

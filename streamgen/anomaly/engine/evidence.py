@@ -46,7 +46,7 @@ TABLE = (
 ) = range(TESTS := len(TABLE))  # fmt: skip
 # Runs are learned when they end. From LEVEL on, a predictive distribution gives the surprise.
 _LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
-#: The root of a count is nearly Gaussian whatever is counted. That is worth so many values.
+#: An average of noise, and the root of a count, are nearly Gaussian. That is worth so many values.
 _KNOWN_SHAPE = 100.0
 PENALTIES = tuple(-math.log(test.share) for test in TABLE)
 _IS_TWO_SIDED = tuple(test.is_two_sided for test in TABLE)
@@ -150,19 +150,22 @@ def learn_run(subject: Subject, test: int, statistic: float, least: float, memor
 
 
 @routine
-def withdraw(findings: Findings, test: int) -> None:
-    """Keep a test's statistic, to be learned, but let it raise no surprise."""
-    cap(findings, test, 0.0)
-
-
-@routine
 def cap(findings: Findings, test: int, most: float) -> None:
+    """Limit a test's surprise. Its statistic is still learned."""
     findings.surprises[test] = min(findings.surprises[test], most)
     if findings.strongest == test:
         findings.surprise = -math.inf
         for other in range(TESTS):
             if findings.made >> other & 1 and findings.surprises[other] > findings.surprise:
                 findings.strongest, findings.surprise = other, findings.surprises[other]
+
+
+@routine
+def take_for_noise(past: Student) -> None:
+    """An average that was following a cycle is, once that is known, one of noise: a Gaussian."""
+    for side in past.sides:
+        student.start_side(side, min(side.scale, 1.0), side.count, side.caution)
+    student.trust(past, _KNOWN_SHAPE)
 
 
 @routine

@@ -26,8 +26,6 @@ from streamgen.robust.kernels.tail import calibrated
 #: Of the distances field by field, jointly and to sampled events.
 VIEW_WEIGHTS = (1.0, 0.35, 1.5)
 #: A relation is tested if it leaves less than this share of a field's scale unexplained.
-_SPREAD_SPAN = 1.0
-_IN_STATE = 0.0
 _TELLING = 0.8
 #: A record is at most this many times as surprising as the predictive finds it.
 _FORESEEN = 2.5
@@ -53,13 +51,8 @@ def judge(state: s.State, row: Floats, is_series: bool) -> None:
             own.thinning = thinning(regime, key.events, notes.tick)
             own.season.effect, own.season.factor = 0.0, 1.0
             if is_series:
-                read_cycles(
-                    state.cycles[j],
-                    own.season,
-                    notes.tick,
-                    regime.level + regime.trend,
-                    regime.amplitude,
-                )
+                level = regime.level + regime.trend
+                read_cycles(state.cycles[j], own.season, notes.tick, level, regime.amplitude)
             _judge_number(number, own, state.findings[j], notes.tick)
             if is_series and notes.tick.is_believed and state.findings[j].made:
                 _judge_history(number, own, state.subjects[j], state.findings[j], notes.tick)
@@ -124,11 +117,8 @@ def _judge_categories(state: s.State, row: Floats, is_series: bool) -> float:
         predict_category(state.categories[c], state.choices[c], row[s.FIRST_FIELD + first + c])
     predict_pairs(state.categories, state.choices, state.pairs)
     for c in range(len(state.categories)):
-        category, choice, findings = (
-            state.categories[c],
-            state.choices[c],
-            state.findings[first + c],
-        )
+        category, choice = state.categories[c], state.choices[c]
+        findings = state.findings[first + c]
         if not (choice.is_present and category.count):
             continue
         log_chance, scored = log_chance + math.log(choice.chance), scored + 1
@@ -248,11 +238,7 @@ def _test_event(state: s.State, is_series: bool) -> None:
 
 @routine
 def _test_relation(
-    number: s.Number,
-    own: s.NumberNotes,
-    subject: Subject,
-    findings: Findings,
-    span: float,
+    number: s.Number, own: s.NumberNotes, subject: Subject, findings: Findings, span: float
 ) -> None:
     regime = number.predictor.regimes[0]
     own.related_scale = max(own.related_scale, least_scale(regime))

@@ -168,6 +168,8 @@ def _learn_number(
             adapt.stand_on_cycle(predictor, gap, noise)
             _settle(number, subject, value)
             forget_errors(state.cycles[j])
+            if noise < regime.step_sides[ABOVE].scale:  # the mean of a slot's errors cancels
+                evidence.take_for_noise(subject.pasts[evidence.SHORT])
             return
         _learn_trends(number, own, subject, findings, tick)
     evidence.learn_pasts(
@@ -180,10 +182,8 @@ def _learn_number(
             regime.amplitude = 1.0
     for a in range(len(state.contexts) if j < state.joint.shape[1] else 0):
         if 0 <= state.choices[a].slot < categories.LEVELS:
-            context, unit = (
-                state.contexts[a][state.choices[a].slot][j],
-                fields.unit_of(number.field),
-            )
+            context = state.contexts[a][state.choices[a].slot][j]
+            unit = fields.unit_of(number.field)
             scale = categories.context_scale(context, unit)
             if not math.isnan(scale):
                 narrowing = math.log(scale / unit) - number.narrowing[a]
@@ -225,12 +225,8 @@ def _changes_regime(
     patience: float,
 ) -> bool:
     """Go back to the former regime, or on to a new one, if this event decides that."""
-    predictor, field, episode, value = (
-        number.predictor,
-        number.field,
-        subject.episode,
-        own.signal.size,
-    )
+    predictor, field, episode = number.predictor, number.field, subject.episode
+    value = own.signal.size
     if is_outlier and episode.outliers * SEEDS % patience < SEEDS:  # spread over the episode
         adapt.keep_seed(predictor, value, own.season.effect)
     if adapt.has_recovered(predictor, own.prediction, tick):
@@ -258,12 +254,7 @@ def _settle(number: s.Number, subject: Subject, value: float) -> None:
     averages.short.mean = averages.long.mean = averages.relation.mean = averages.size = 0.0
     averages.repeats = number.sequence.stay = -math.inf  # this run is accepted, but not the next
     predictor.previous = field.last_signal = value
-    for test in (
-        evidence.FREQUENCY,
-        evidence.RELATION,
-        evidence.LASTING_RELATION,
-        evidence.CONTEXT,
-    ):
+    for test in range(evidence.FREQUENCY, evidence.CONTEXT + 1):
         evidence.forget(subject, test)
 
 
@@ -291,11 +282,8 @@ def _learn_categories(state: s.State, row: Floats, is_series: bool, event_weight
     key, notes, first = state.key[0], state.notes[0], len(state.numbers)
     patience, memory = adapt.patience(notes.tick, key.events), scale_memory(notes.tick)
     for c in range(len(state.categories)):
-        category, choice, code = (
-            state.categories[c],
-            state.choices[c],
-            row[s.FIRST_FIELD + first + c],
-        )
+        category, choice = state.categories[c], state.choices[c]
+        code = row[s.FIRST_FIELD + first + c]
         subject, findings = state.subjects[first + c], state.findings[first + c]
         if not choice.is_present:
             continue

@@ -4,34 +4,23 @@ The block starts with a plan of itself. Then comes what has been learned, and th
 judging leaves for learning and for explanations. Passing one array keeps a kernel call cheap.
 """
 
-import math
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numba import carray
-from numpy.typing import NDArray
 
 from streamgen.anomaly.engine.evidence import Findings, Subject
-from streamgen.anomaly.engine.predictors.categories import (
-    LEVELS,
-    RELATED,
-    Category,
-    Choice,
-    Context,
-)
+from streamgen.anomaly.engine.predictors.categories import RELATED, Category, Choice, Context
 from streamgen.anomaly.engine.predictors.fields import Field, Signal
 from streamgen.anomaly.engine.predictors.neighbours import Examples, Neighbours
 from streamgen.anomaly.engine.predictors.predict import Prediction, Predictor
 from streamgen.anomaly.engine.trends import Averages, Sequence
-from streamgen.core import structs
 from streamgen.core.kernels import Floats, kernel, pointer
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels import joint
 from streamgen.robust.kernels.clock import Clock, Tick
 from streamgen.robust.kernels.cycles import Cycles, Season
 from streamgen.robust.kernels.tail import Tail
-
-JOINT_FIELDS = 256  # later fields are modelled one by one
 
 # A row is the time, its offset from UTC, the numbers and the category codes, with NaN for missing.
 TIME, OFFSET, FIRST_FIELD = range(3)
@@ -123,110 +112,35 @@ class State(NamedTuple):
     ranges: Array[Range]
 
 
-LEARNED = State._fields[: State._fields.index("notes")]
-#: The version of each stored array. Raise one when a member's meaning changes, and migrate.
-VERSIONS = dict.fromkeys(LEARNED, 1)
-_PLAN = len(State._fields), 5  # each array's offset, and up to four dimensions
+PLAN = len(State._fields), 5  # each array's offset, and up to four dimensions
 _F8, _F4 = np.dtype("<f8"), np.dtype("<f4")
-_KINDS: tuple[np.dtype[Any], ...] = (
+KINDS: tuple[np.dtype[Any], ...] = (
     Key.dtype, Number.dtype, Cycles.dtype, Examples.dtype, Category.dtype, Subject.dtype, _F8,
     Context.dtype, _F4, Notes.dtype, NumberNotes.dtype, Choice.dtype, Findings.dtype,
     Neighbours.dtype, _F8, Range.dtype,
 )  # fmt: skip
 
 
-class BlockLayout:
-    """Where the arrays lie in the block of a key with room for so many fields."""
-
-    def __init__(self, numbers: int, categories: int, timed: bool) -> None:
-        self.numbers, self.subjects = numbers, numbers + categories + 1
-        width, related = min(numbers, JOINT_FIELDS), min(categories, RELATED)
-        shapes = {
-            "key": (1,),
-            "numbers": (numbers,),
-            "cycles": (numbers * timed,),
-            "examples": (width * (not timed),),
-            "categories": (categories,),
-            "subjects": (self.subjects,),
-            "joint": (joint.MODEL_VECTORS + 2 * width, width),
-            "contexts": (related, LEVELS, width),
-            "pairs": (related * (related > 1),) * 2 + (LEVELS, LEVELS),
-            "notes": (1,),
-            "number_notes": (numbers,),
-            "choices": (categories,),
-            "findings": (self.subjects,),
-            "neighbours": (int(not timed),),
-            "joint_event": (joint.EVENT_VECTORS + width, width),
-            "ranges": (numbers,),
-        }
-        self._plan = np.zeros(_PLAN, np.int32)
-        self.size = self._plan.nbytes
-        self._places = {}
-        for entry, name, kind in zip(self._plan, State._fields, _KINDS, strict=True):
-            shape = shapes[name]
-            entry[: 1 + len(shape)] = self.size, *shape
-            self._places[name] = shape, kind, self.size
-            self.size += math.prod(shape) * kind.itemsize
-
-    def new_block(self) -> NDArray[np.int32]:
-        """Return the block of a key that has learned nothing."""
-        block = np.zeros(self.size // 4, np.int32)
-        block[: self._plan.size] = self._plan.ravel()
-        return block
-
-    def array(self, block: NDArray[np.int32], name: str) -> NDArray[Any]:
-        shape, kind, offset = self._places[name]
-        return np.ndarray(shape, kind, buffer=block, offset=offset)
-
-    def grow(self, smaller: "BlockLayout", old_block: NDArray[np.int32]) -> NDArray[np.int32]:
-        """Return a block that holds what one with room for fewer fields has learned."""
-        block = self.new_block()
-        for name in LEARNED:
-            old, new = smaller.array(old_block, name), self.array(block, name)
-            if name == "joint":  # its second matrix starts further down
-                start, new_start = (joint.MODEL_VECTORS + a.shape[1] for a in (old, new))
-                new[new_start : new_start + old.shape[1], : old.shape[1]] = old[start:]
-                old = old[:start]
-            elif name == "subjects":  # the categories' start further down, and the event's is last
-                start, new_start = smaller.numbers, self.numbers
-                new[new_start : new_start + len(old) - start - 1], new[-1] = old[start:-1], old[-1]
-                old = old[:start]
-            new[tuple(map(slice, old.shape))] = old
-        return block
-
-    def dump(self, block: NDArray[np.int32]) -> dict[str, Any]:
-        arrays = {name: self.array(block, name) for name in LEARNED}
-        return {name: structs.store(a, VERSIONS[name]) for name, a in arrays.items() if a.size}
-
-    def restore(self, stored: dict[str, Any]) -> NDArray[np.int32]:
-        """Undo `dump`. Kernels bound every index that they derive, so any values are safe."""
-        block = self.new_block()
-        for name in LEARNED:
-            if (array := self.array(block, name)).size:
-                structs.load(stored[name], array, VERSIONS[name])
-        return block
-
-
 @kernel
 def open_block(block: Any) -> State:
     """Return a block's arrays, in a kernel."""
     start = np.int64(block.ctypes.data)
-    p = carray(pointer(start), _PLAN, np.int32)
+    p = carray(pointer(start), PLAN, np.int32)
     return State(
-        carray(pointer(start + p[0, 0]), p[0, 1], _KINDS[0]),
-        carray(pointer(start + p[1, 0]), p[1, 1], _KINDS[1]),
-        carray(pointer(start + p[2, 0]), p[2, 1], _KINDS[2]),
-        carray(pointer(start + p[3, 0]), p[3, 1], _KINDS[3]),
-        carray(pointer(start + p[4, 0]), p[4, 1], _KINDS[4]),
-        carray(pointer(start + p[5, 0]), p[5, 1], _KINDS[5]),
-        carray(pointer(start + p[6, 0]), (p[6, 1], p[6, 2]), _KINDS[6]),
-        carray(pointer(start + p[7, 0]), (p[7, 1], p[7, 2], p[7, 3]), _KINDS[7]),
-        carray(pointer(start + p[8, 0]), (p[8, 1], p[8, 2], p[8, 3], p[8, 4]), _KINDS[8]),
-        carray(pointer(start + p[9, 0]), p[9, 1], _KINDS[9]),
-        carray(pointer(start + p[10, 0]), p[10, 1], _KINDS[10]),
-        carray(pointer(start + p[11, 0]), p[11, 1], _KINDS[11]),
-        carray(pointer(start + p[12, 0]), p[12, 1], _KINDS[12]),
-        carray(pointer(start + p[13, 0]), p[13, 1], _KINDS[13]),
-        carray(pointer(start + p[14, 0]), (p[14, 1], p[14, 2]), _KINDS[14]),
-        carray(pointer(start + p[15, 0]), p[15, 1], _KINDS[15]),
+        carray(pointer(start + p[0, 0]), p[0, 1], KINDS[0]),
+        carray(pointer(start + p[1, 0]), p[1, 1], KINDS[1]),
+        carray(pointer(start + p[2, 0]), p[2, 1], KINDS[2]),
+        carray(pointer(start + p[3, 0]), p[3, 1], KINDS[3]),
+        carray(pointer(start + p[4, 0]), p[4, 1], KINDS[4]),
+        carray(pointer(start + p[5, 0]), p[5, 1], KINDS[5]),
+        carray(pointer(start + p[6, 0]), (p[6, 1], p[6, 2]), KINDS[6]),
+        carray(pointer(start + p[7, 0]), (p[7, 1], p[7, 2], p[7, 3]), KINDS[7]),
+        carray(pointer(start + p[8, 0]), (p[8, 1], p[8, 2], p[8, 3], p[8, 4]), KINDS[8]),
+        carray(pointer(start + p[9, 0]), p[9, 1], KINDS[9]),
+        carray(pointer(start + p[10, 0]), p[10, 1], KINDS[10]),
+        carray(pointer(start + p[11, 0]), p[11, 1], KINDS[11]),
+        carray(pointer(start + p[12, 0]), p[12, 1], KINDS[12]),
+        carray(pointer(start + p[13, 0]), p[13, 1], KINDS[13]),
+        carray(pointer(start + p[14, 0]), (p[14, 1], p[14, 2]), KINDS[14]),
+        carray(pointer(start + p[15, 0]), p[15, 1], KINDS[15]),
     )

@@ -152,7 +152,7 @@ def test_sequence(
     least = 0.5 * math.sqrt(max(rarity, 1.0) / (2.0 * span))
     measure(subject, findings, evidence.FREQUENCY, math.sqrt(average), least, span)
     if rarity < average:  # this event has no part in it
-        evidence.withdraw(findings, evidence.FREQUENCY)
+        evidence.cap(findings, evidence.FREQUENCY, 0.0)
     return average
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgen.anomaly import verdicts
+from streamgen.anomaly.driver.layout import BlockLayout
 from streamgen.anomaly.engine import evidence, step
 from streamgen.anomaly.engine.predictors.fields import SIGMAS
 from streamgen.anomaly.engine.predictors.predict import SEEDS
-from streamgen.anomaly.engine.state import BlockLayout
 from streamgen.anomaly.migration import layout_v1 as v1
 from streamgen.core.durations import DAY, HOUR
 from streamgen.core.kernels import Floats

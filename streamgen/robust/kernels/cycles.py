@@ -35,6 +35,8 @@ from streamgen.robust.kernels.student import clip
 _JITTER = 0.05
 #: A residual's size, or a centre's, is cut off at this many times the usual, either way.
 _RANGE = 10.0
+#: A visit of several events is a surer sign of a cycle than one of a single event.
+_WORTH_OF_A_MEAN = 2.0
 _MEAN_LOG = -0.55  # of a standard normal value's size, so cut off
 
 
@@ -136,7 +138,7 @@ def learn_cycles(
     gap = noise = math.nan
     size, shorter = abs(outcome.error) / outcome.scale, cycles.coupling * season.lift
     cycles.age += tick.pace * clip(tick.steps, 0.0, _RANGE)
-    if season.lift and 0.0 < size < 2.0 * ORDINARY:
+    if season.lift and 0.0 < size < 2.0 * ORDINARY and not outcome.seconds_astray:
         cycles.lifts += season.lift**2 - cycles.lifts * min(tick.pace / WEEK, 1.0 / SLOTS[DAILY])
         pull = season.lift * (min(math.sqrt(math.pi / 2.0) * size, ORDINARY) - 1.0)
         cycles.coupling = clip(cycles.coupling + 2.0 * pull / (cycles.lifts + 2.0), 0.0, 1.0)
@@ -194,13 +196,14 @@ def _close_visit(cycles: Cycles, c: int, place: Place, pace: float) -> None:
         known = profiles.values[at] if profiles.visits[at] else 0.0
         factor = math.exp(shorter + (known - spread.centre) * is_proven(spread))
         own = STARTS[c] + SLOTS[c] * (c == DAILY and visit.is_weekend != 0) + visit.slot
-        learn_slot(profiles, c, own, visit.total / visit.events, factor, used)
+        worth = _WORTH_OF_A_MEAN if visit.events > 2.0 and c == DAILY and visit.stride == 1 else 1.0
+        learn_slot(profiles, c, own, visit.total / visit.events, factor, used, worth)
         if visit.squares > 0.0:
             size = max(math.sqrt(visit.squares / visit.events), factor * centre.noise / _RANGE)
             size = math.log(size) - shorter
             if not spread.visits:
                 spread.level = size
-            learn_slot(profiles, spreads, at, size - spread.level - known, 1.0, used)
+            learn_slot(profiles, spreads, at, size - spread.level - known, 1.0, used, 1.0)
     if were_new[0]:
         centre.behind = profiles.values[befores[0]]
     if were_new[1]:

@@ -196,8 +196,13 @@ def weigh(
 
 
 @routine
-def learn_slot(profiles: Profiles, k: int, at: int, miss: float, factor: float, used: int) -> None:
-    """Learn a visit that lay `miss` from what was read of slot `at`. A period has `used` slots."""
+def learn_slot(
+    profiles: Profiles, k: int, at: int, miss: float, factor: float, used: int, worth: float
+) -> None:
+    """Learn a visit that lay `miss` from what was read of slot `at`. A period has `used` slots.
+
+    If the slot foretold the visit, that is `worth` so many hits.
+    """
     profile, value, visits = profiles.each[k], profiles.values[at], profiles.visits[at]
     limit, twin = ORDINARY * factor * profile.noise, at
     if k == DAILY:
@@ -220,7 +225,10 @@ def learn_slot(profiles: Profiles, k: int, at: int, miss: float, factor: float, 
         step *= max(2.0 / (visits + 3.0), 1.0 / VISITS)
         offer = abs(value - profile.centre)
         if offer > WINSOR * factor * profile.noise:
-            hit = 1.0 if ORDINARY * distance < offer else -_MISS
+            # A longer cycle has few tries, so a gross slot's visit counts for each of its days.
+            is_gross = offer > ORDINARY * WINSOR * factor * profile.noise
+            worth *= max(PERIODS[k % CYCLES] / DAY, 1.0) if is_gross else 1.0
+            hit = worth if ORDINARY * distance < offer else -_MISS * (worth if is_gross else 1.0)
             profile.hits = clip(profile.hits + hit, 0.0, 2.0 * _HITS)
         profile.is_foreteller &= profile.hits > 0.0
         sign = (miss > limit) - (miss < -limit)

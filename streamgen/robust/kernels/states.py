@@ -95,13 +95,7 @@ def log_add(a: float, b: float) -> float:
 
 @routine
 def learn_states(
-    states: States,
-    value: float,
-    k: int,
-    centre: float,
-    scale: float,
-    least: float,
-    memory: float,
+    states: States, value: float, k: int, centre: float, scale: float, least: float, memory: float
 ) -> bool:
     """Learn a value that `mix` put in state k, and say if it is the main distribution's to learn.
 
