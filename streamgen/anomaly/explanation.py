@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -22,6 +23,19 @@ _PLAINEST_FIRST = (
     e.SHORT, e.FREQUENCY, e.LONG, e.LASTING_RELATION, e.SPREAD,
 )  # fmt: skip
 _WITHOUT_SIZE = (e.REPEATS, e.STAY, e.FREQUENCY)
+
+
+def apportion(weights: Mapping[int, float], drop_slight: bool) -> dict[int, float]:
+    """Return the shares of the few largest weights, largest first; at least one has a share.
+
+    Shares are of all the weights or, once slight ones are dropped, of those that are left.
+    """
+    ranked = sorted(weights.items(), key=itemgetter(1), reverse=True)
+    worst = ranked[:_MOST_REASONS]
+    least = _LEAST_SHARE * sum(weight for _, weight in worst) if drop_slight else 0.0
+    kept = [item for item in worst if item[1] > max(least, 0.0)]
+    total = sum(max(weight, 0.0) for _, weight in (kept if drop_slight else ranked))
+    return {at: weight / total for at, weight in kept} or {at: 1.0 for at, _ in worst[:1]}
 
 
 class Found(NamedTuple):
@@ -100,13 +114,7 @@ class Review:
             place: max(found.surprise for found in rows) + rows[0].part / 4.0
             for place, rows in self._found.items()
         }
-        worst = sorted(weights.items(), key=itemgetter(1), reverse=True)[:_MOST_REASONS]
-        least = _LEAST_SHARE * sum(weight for _, weight in worst)
-        kept = [item for item in worst if item[1] > max(least, 0.0)] or [
-            (p, 1.0) for p, _ in worst[:1]
-        ]
-        total = sum(weight for _, weight in kept)
-        return {place: weight / total for place, weight in kept}
+        return apportion(weights, drop_slight=True)
 
     def _telling(self, place: int) -> Found:
         rows = self._found[place]

@@ -9,6 +9,7 @@ from river import base
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.storage.snapshot import Storable
 from streamgen.stats.checks.inputs import checked_mapping
+from streamgen.stats.model import learn
 
 #: Stands in for the log of an impossible event: that of the smallest float.
 IMPOSSIBLE = math.log(5e-324)
@@ -52,8 +53,7 @@ class LikelihoodScorer(base.AnomalyDetector, Storable):
         """
         if y is None and getattr(self.model, "classes", None) == {}:
             y = _FIRST_CLASS
-        learn = getattr(self.model, "learn_one", None) or self.model.update
-        learn(*self._arguments(x, y), w=w)
+        learn(self.model, *self._arguments(x, y), w=w)
         self._learned += bool(w)
 
     def score_one(self, x: Mapping[Any, Any], y: Any = None) -> float:
@@ -67,7 +67,7 @@ class LikelihoodScorer(base.AnomalyDetector, Storable):
     def _arguments(self, x: Mapping[Any, Any], y: Any) -> tuple[Any, ...]:
         x = checked_mapping(x)
         if y is None:
-            return (self.model._from_event(x) if hasattr(self.model, "_from_event") else x,)
+            return (self.model.from_event(x) if hasattr(self.model, "from_event") else x,)
         if not isinstance(self.model, base.Classifier | base.Regressor):
             raise BadInput(f"{type(self.model).__name__} takes no label; pass a weight as w=")
         return x, y

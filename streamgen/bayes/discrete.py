@@ -220,9 +220,9 @@ class GammaPoisson(CountData, Posterior):
         before = math.lgamma(self.prior_shape) - self.prior_shape * math.log(self.prior_rate)
         return float(math.lgamma(shape) - shape * math.log(rate) - before - n * log_factorial)
 
-    def sample(self) -> int:
-        """Draw a count."""
-        return int(self._random.poisson(self.sample_parameters()))
+    def _draw(self, n: int) -> Any:
+        shape, rate = self._parameters()
+        return self._random.poisson(self._random.gamma(shape, 1 / rate, n))
 
     def _parameters(self) -> tuple[float, float]:
         n, mean, _ = self._statistic.of_field(0)

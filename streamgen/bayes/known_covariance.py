@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from streamgen.bayes import by_field
-from streamgen.bayes.posterior import Posterior, interval
+from streamgen.bayes.posterior import Posterior, interval, normal
 from streamgen.core.kernels import Floats
 from streamgen.mle.families import VectorData
 from streamgen.stats.density import Density
@@ -49,12 +49,12 @@ class NormalKnownCovariance(VectorData, Posterior):
     @property
     def posterior(self) -> Any:
         """The mean's distribution over `fields`: a frozen `scipy.stats.multivariate_normal`."""
-        return _frozen(self._belief().mean)
+        return normal(self._belief().mean)
 
     @property
     def predictive(self) -> Any:
         """The next event's distribution: a frozen `scipy.stats.multivariate_normal`."""
-        return _frozen(self._density())
+        return normal(self._density())
 
     @property
     def map(self) -> dict[Any, float]:
@@ -112,8 +112,3 @@ class NormalKnownCovariance(VectorData, Posterior):
 
 def _log_pivots(matrix: Floats) -> Floats:
     return np.asarray(2 * np.log(np.diag(np.linalg.cholesky(matrix))))
-
-
-def _frozen(density: Density) -> Any:
-    covariance = stats.Covariance.from_cholesky(density.factor())
-    return stats.multivariate_normal(density.locations()[0], covariance)

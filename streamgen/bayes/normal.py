@@ -6,6 +6,7 @@ from typing import Any
 from scipy import stats
 
 from streamgen.bayes.posterior import Posterior, interval
+from streamgen.core.errors import ConfigError
 from streamgen.mle.families import RealData
 from streamgen.stats.checks import settings
 from streamgen.stats.density import Forecast
@@ -109,6 +110,8 @@ class NormalInverseGamma(RealData, Posterior):
     @property
     def posterior(self) -> Any:
         """The distribution of (mean, variance): a frozen `scipy.stats.normal_inverse_gamma`."""
+        if not hasattr(stats, "normal_inverse_gamma"):
+            raise ConfigError("this posterior needs SciPy 1.15; credible_interval does not")
         return stats.normal_inverse_gamma(*self._parameters())
 
     @property
@@ -138,8 +141,10 @@ class NormalInverseGamma(RealData, Posterior):
         }
 
     def sample_parameters(self) -> dict[str, float]:
-        mean, variance = self.posterior.rvs(random_state=self._random)
-        return {"mean": float(mean), "variance": float(variance)}
+        mean, weight, shape, rate = self._parameters()
+        variance = float(stats.invgamma.rvs(shape, scale=rate, random_state=self._random))
+        mean = self._random.normal(mean, math.sqrt(variance / weight))
+        return {"mean": mean, "variance": variance}
 
     def _prior(self) -> tuple[float, float]:
         n, mean, scatter = self._statistic.of_field(0)

@@ -15,6 +15,7 @@ from streamgen.core import frames
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import Floats
 from streamgen.stats.checks import inputs, settings
+from streamgen.stats.sampling import drawn
 
 _MOST_STAGES = 200
 _METROPOLIS_STEPS = 6
@@ -108,11 +109,11 @@ class ParticlePosterior(Posterior, base.Base):
         logs = np.array([self.log_pdf(x) for x in _read_batch(X)], float)
         return frames.series_like(X, "log_pdf", logs)
 
-    def sample(self) -> Any:
-        """Draw a value from the posterior predictive."""
-        if self.simulate is None:
+    def sample(self, n: int | None = None) -> Any:
+        """Draw a value from the posterior predictive, or a list of `n`."""
+        if (simulate := self.simulate) is None:
             raise ConfigError("to draw data, pass `simulate` to ParticlePosterior")
-        return self.simulate(self.sample_parameters(), self._random)
+        return drawn(n, lambda size: [simulate(p, self._random) for p in self._draw(size)])
 
     @property
     def posterior(self) -> Cloud:
@@ -131,9 +132,12 @@ class ParticlePosterior(Posterior, base.Base):
         return float(self._log_evidence)
 
     def sample_parameters(self) -> Any:
-        return self._cloud.particles[self._choose(self._cloud.weights)].copy()
+        return self._draw(1)[0]
 
-    def _from_event(self, x: Mapping[Any, Any]) -> Any:
+    def _draw(self, n: int) -> Floats:
+        return self._cloud.particles[self._choose(self._cloud.weights, n)]
+
+    def from_event(self, x: Mapping[Any, Any]) -> Any:
         """`log_likelihood` gets the value of a one-field event, and any other event as it is."""
         return next(iter(x.values())) if len(x) == 1 else x
 

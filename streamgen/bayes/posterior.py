@@ -17,6 +17,8 @@ from streamgen.stats.model import NOTHING_LEARNED, Seeded
 class Posterior(Seeded):
     """A distribution over a model's parameters. `log_pdf` and `sample` use its predictive."""
 
+    _has_prior = True
+
     @property
     @abc.abstractmethod
     def posterior(self) -> Any:
@@ -58,13 +60,25 @@ def interval(distribution: Any, level: float) -> Any:
     return float(low), float(high)
 
 
-def student(location: Floats, shape: Floats, freedom: Any) -> Any:
-    """Return a frozen `scipy.stats.multivariate_t`."""
-    if not len(location):
-        raise BadInput(NOTHING_LEARNED)
-    frozen: Any = stats.multivariate_t(location, shape, freedom, allow_singular=True)
-    # SciPy takes fields of very unlike units for a singular shape, and drops the smaller ones.
-    exact = Density.single(Fields(range(len(location))), location, shape, freedom)
-    frozen.shape_info.U = np.linalg.inv(exact.factor().T)
-    frozen.shape_info.log_pdet, frozen.shape_info.rank = exact.log_det(), len(location)
-    return frozen
+def normal(density: Density) -> Any:
+    """Return a `single` density as a frozen `scipy.stats.multivariate_normal`."""
+    covariance = stats.Covariance.from_cholesky(density.factor())
+    return stats.multivariate_normal(density.locations()[0], covariance)
+
+
+class Student(type(stats.multivariate_t())):  # type: ignore[misc]
+    """A frozen `scipy.stats.multivariate_t`, whose density is right in any units.
+
+    SciPy's own takes fields of very unlike units for a singular shape, and drops the smaller ones.
+    """
+
+    def __init__(self, location: Floats, shape: Floats, freedom: float) -> None:
+        if not len(location):
+            raise BadInput(NOTHING_LEARNED)
+        super().__init__(location, shape, freedom, allow_singular=True)
+        self._exact = Density.single(Fields(range(len(location))), location, shape, freedom)
+
+    def logpdf(self, x: Any) -> Any:
+        white = np.dot(x - self.loc, np.linalg.inv(self._exact.factor().T).squeeze())
+        standard = stats.multivariate_t(0 * self.loc, df=self.df)
+        return standard.logpdf(white) - self._exact.log_det() / 2

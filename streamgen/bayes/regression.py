@@ -1,28 +1,27 @@
 """Bayesian linear regression, as the conditional of a normal-inverse-Wishart."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
-from river import base
 from scipy import stats
 
 from streamgen.bayes import by_field
-from streamgen.bayes.posterior import interval, student
+from streamgen.bayes.posterior import Student, interval
+from streamgen.bayes.regressor import Regressor
 from streamgen.bayes.wishart import Belief, WishartPrior
 from streamgen.core import frames
-from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
-from streamgen.stats import Moments
 from streamgen.stats.checks import inputs
 from streamgen.stats.density import Density, Forecast
 from streamgen.stats.estimate import PRIOR_FREEDOM, PRIOR_WEIGHT
 from streamgen.stats.fields import Fields
-from streamgen.stats.model import NOTHING_LEARNED, Model
+from streamgen.stats.model import NOTHING_LEARNED
 
 
-class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
+class LinearRegression(Regressor, WishartPrior):
     """y = intercept + coefficients · x + normal noise, whose variance is learned too.
 
     The prior is that of `NormalInverseWishart` over the features and y, which goes by the name
@@ -50,16 +49,8 @@ class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
         half_life: float | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(seed)
+        super().__init__(target, half_life, seed)
         self._set_prior(prior_mean, prior_weight, prior_scale, prior_freedom)
-        if not isinstance(target, str):
-            raise ConfigError(f"target must be a field's name, not {target!r:.60}")
-        self.target = target
-        self._statistic, self.half_life = Moments(True, half_life), half_life
-
-    @property
-    def n_samples(self) -> float:
-        return float(self._statistic.totals[0])
 
     def learn_one(self, x: Mapping[Any, Any], y: Any = None, w: float = 1.0) -> None:
         """Learn a row with weight `w`. One with no y teaches nothing."""
@@ -79,18 +70,7 @@ class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
             raise BadInput(f"there are {len(X):,} rows but {len(targets):,} targets")
         self._statistic.add_columns(columns, inputs.read_weights(w, len(X)) * ~np.isnan(targets))
 
-    def predict_one(self, x: Mapping[Any, Any]) -> float:
-        """Return the predictive mean of y, which is 0 before any data."""
-        return self.forecast(x)[self.target].location
-
-    def predict_many(self, X: Any) -> Any:
-        """Return `predict_one` of each row, as a column of the same kind as `X`."""
-        inputs.check_columns(frames.read_columns(X), self.features)
-        means = np.array([self.predict_one(x) for x in frames.read_rows(X)], float)
-        return frames.series_like(X, self.target, means)
-
     def forecast(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Any, Forecast]:
-        """Return the Student-t predictive of y, under the name `target`."""
         centre, weights, freedom, _ = self._belief()
         row, j = centre.fields.read(x)[1].copy(), centre.fields.index.get(self.target)
         if j is None:
@@ -101,19 +81,11 @@ class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
         scale *= math.sqrt((1 + leverage) / freedom)
         return {self.target: Forecast(location, scale, freedom)}
 
-    def predictive(self, x: Mapping[Any, Any]) -> Any:
-        """Return the distribution of y given `x`: a frozen `scipy.stats.t`."""
-        location, scale, freedom = self.forecast(x)[self.target]
-        return stats.t(freedom, location, scale)
+    def field_kinds(self) -> dict[Hashable, str]:
+        return dict.fromkeys(self._belief().centre.fields.names, "number")
 
-    def log_pdf(self, x: Mapping[Any, Any], y: Any = None) -> float:
-        """Return log p(y | x), or 0 if y is missing."""
-        forecast, y = self.forecast(x)[self.target], self._join(x, y)[1]
-        return forecast.log_pdf(y) if y == y else 0.0
-
-    def sample(self, x: Mapping[Any, Any]) -> float:
-        """Draw y given `x`."""
-        return self.forecast(x)[self.target].sample(self._random)
+    def bytes_after(self, x: Mapping[Any, Any], y: Any = None) -> int:
+        return self._belief().centre.stored_bytes(len(x.keys() | self.field_kinds()))
 
     @property
     def features(self) -> tuple[Any, ...]:
@@ -127,7 +99,7 @@ class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
         freedom = self._belief().freedom
         shape = root @ root.T * residual / freedom
         return {
-            "weights": student(weights, shape, freedom),
+            "weights": Student(weights, shape, freedom),
             "variance": stats.invgamma(freedom / 2, scale=residual / 2),
         }
 
@@ -185,11 +157,6 @@ class LinearRegression(Model, WishartPrior, base.MiniBatchRegressor):
     def _label(self, weights: list[Any], variance: Any) -> dict[str, Any]:
         coefficients = dict(zip(self.features, weights[:-1], strict=True))
         return {"coefficients": coefficients, "intercept": weights[-1], "variance": variance}
-
-    def _join(self, x: Mapping[Any, Any], y: Any) -> tuple[dict[Any, Any], float]:
-        event = dict(inputs.checked_mapping(x))
-        target = inputs.read_number(event.get(self.target) if y is None else y, "y")
-        return event | {self.target: target}, target
 
     def _default_scale(self, n: float, size: int) -> float:
         return 1e-9 if n > size else 1.0  # with fewer rows, least squares has no answer

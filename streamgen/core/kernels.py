@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event, serialize
+from numba.core import event, options, serialize
 from numba.extending import intrinsic, register_jitable
 from numpy.typing import NDArray
 
@@ -25,6 +25,10 @@ Ints: TypeAlias = NDArray[np.int64]
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# No wrappers and no reference counts. numba documents none of these options, and they only save
+# time, so one that a release lacks is left out.
+_LEAN = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_INNER = {name: value for name, value in _LEAN.items() if hasattr(options.DefaultOptions, name)}
 
 
 def kernel(function: _F) -> _F:
@@ -53,14 +57,12 @@ def subkernel(function: _F) -> _F:
     With no wrappers and no reference counts it compiles sooner and runs faster. It is inlined, as
     a call copies every member of every array that it is given.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(_F, numba.njit(error_model="numpy", forceinline=True, **options)(function))
+    return cast(_F, numba.njit(error_model="numpy", forceinline=True, **_INNER)(function))
 
 
 def routine(function: _F) -> _F:
     """Like `subkernel`, for a function of records and numbers, which is as quick to call."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(_F, numba.njit(error_model="numpy", **options)(function))
+    return cast(_F, numba.njit(error_model="numpy", **_INNER)(function))
 
 
 def shared(function: _F) -> _F:

@@ -21,13 +21,14 @@ from streamgen.stats import Counts, Moments
 from streamgen.stats.checks import inputs
 from streamgen.stats.density import Forecast
 from streamgen.stats.kernels.densities import FREEDOM
-from streamgen.stats.model import NOTHING_LEARNED, Model, NumericModel
+from streamgen.stats.model import NOTHING_LEARNED, Blame, Model, NumericModel
+from streamgen.stats.sampling import drawn
 
 
 class Univariate(Model, base.Distribution):
     """A distribution of single values. A missing value teaches nothing, and has log_pdf 0."""
 
-    _numeric = True
+    reads = "number"
 
     def __init__(self, statistic: Any, seed: int | None) -> None:
         Model.__init__(self, seed)
@@ -72,15 +73,29 @@ class Univariate(Model, base.Distribution):
     def n_samples(self) -> float:
         return float(self._statistic.totals[0])
 
-    def _from_event(self, x: Mapping[Any, Any]) -> Any:
+    def from_event(self, x: Mapping[Any, Any]) -> Any:
         """Return the value of a one-field event."""
         if len(x) > 1:
             raise BadInput(f"{type(self).__name__} models one field, but the event has {len(x)}")
         return next(iter(x.values()), None)
 
-    def _require_data(self) -> None:
-        if not self.n_samples:
+    def assess(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
+        if not (x and self.n_samples):
+            return None
+        log_pdf = self.log_pdf(self.from_event(x))
+        return log_pdf, -log_pdf
+
+    def blame(self, x: Mapping[Any, Any], name: Hashable) -> Blame:
+        return Blame(name, x[name], self.mode, 1.0)
+
+    def sample(self, n: int | None = None) -> Any:
+        """Draw a value, or an array of `n`. Categories come as a list, with None for unknown."""
+        if not (self.n_samples or self._has_prior):
             raise BadInput(NOTHING_LEARNED)
+        return drawn(n, self._draw)
+
+    @abc.abstractmethod
+    def _draw(self, n: int) -> Any: ...
 
     def _entry(self, value: Any) -> Any:
         """Return `value` as the statistic takes it."""
@@ -111,9 +126,11 @@ class RealData(Univariate, base.ContinuousDistribution):
         limit = x if isinstance(x, float) else inputs.read_number(x)
         return float(special.stdtr(freedom, (limit - location) / scale))
 
-    def sample(self) -> float:
-        """Draw a value."""
-        return self.forecast().sample(self._random)
+    def expect(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Hashable, Forecast]:
+        return dict.fromkeys(x, self.forecast())
+
+    def _draw(self, n: int) -> Floats:
+        return self.forecast().sample(self._random, n)
 
     @property
     def mode(self) -> float:
@@ -153,7 +170,7 @@ class CountData(Univariate, base.DiscreteDistribution):
 class CategoryData(Univariate, base.DiscreteDistribution):
     """Any hashable values."""
 
-    _numeric = False
+    reads = "category"
 
     def __init__(self, capacity: int, half_life: float | None, seed: int | None) -> None:
         super().__init__(Counts(capacity, half_life), seed)
@@ -172,10 +189,10 @@ class CategoryData(Univariate, base.DiscreteDistribution):
         probabilities = self.probabilities
         return max(probabilities, key=probabilities.__getitem__, default=None)
 
-    def sample(self) -> Any:
-        """Draw a value. None stands for one that is not known."""
-        known = self.probabilities
-        return [*known, None][self._choose([*known.values(), math.exp(self._log_pdf(None))])]
+    def _draw(self, n: int) -> list[Any]:
+        shares = {**self.probabilities, None: math.exp(self._log_pdf(None))}
+        values = list(shares)
+        return [values[i] for i in self._choose(list(shares.values()), n).tolist()]
 
     def _read(self, x: Any) -> Hashable:
         category: Hashable = inputs.read_category(x)
@@ -185,7 +202,7 @@ class CategoryData(Univariate, base.DiscreteDistribution):
 class BinaryData(Univariate, base.BinaryDistribution):
     """True or false, also given as 1 or 0."""
 
-    _numeric = False
+    reads = "category"
 
     def __init__(self, half_life: float | None, seed: int | None) -> None:
         super().__init__(Counts(3, half_life), seed)
@@ -203,9 +220,8 @@ class BinaryData(Univariate, base.BinaryDistribution):
     def mode(self) -> bool:
         return self.p > 0.5
 
-    def sample(self) -> bool:
-        """Draw a value."""
-        return bool(self._random.random() < self.p)
+    def _draw(self, n: int) -> Any:
+        return self._random.random(n) < self.p
 
     def _outcomes(self) -> tuple[float, float]:
         return self._statistic.weight(True), self._statistic.weight(False)

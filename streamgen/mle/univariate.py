@@ -45,10 +45,6 @@ class Gaussian(RealData, Comparable):
         """The standard deviation."""
         return math.sqrt(self.variance)
 
-    def sample(self) -> float:
-        self._require_data()
-        return super().sample()
-
     def forecast(self) -> Forecast:
         mean = self.mean
         return Forecast(mean, math.sqrt(usable_variance(self.variance, mean)))
@@ -80,10 +76,6 @@ class Bernoulli(BinaryData, Comparable):
         true, false = self._outcomes()
         return true / (true + false) if true + false else 0.5
 
-    def sample(self) -> bool:
-        self._require_data()
-        return super().sample()
-
     def _log_pdf(self, value: bool) -> float:
         return log_share(self._statistic.weight(value), self.n_samples) if self.n_samples else 0.0
 
@@ -113,10 +105,6 @@ class Categorical(CategoryData, Comparable):
     def probabilities(self) -> dict[Any, float]:
         total = self.n_samples
         return {value: weight / total for value, weight in self._statistic.as_dict().items()}
-
-    def sample(self) -> Any:
-        self._require_data()
-        return super().sample()
 
     def _log_pdf(self, value: Any) -> float:
         weight = self._statistic.weight(value) or self._statistic.dropped()[0]
@@ -149,10 +137,8 @@ class Poisson(CountData, Comparable):
     def mode(self) -> int:
         return int(self.rate)
 
-    def sample(self) -> int:
-        """Draw a count."""
-        self._require_data()
-        return int(self._random.poisson(self.rate))
+    def _draw(self, n: int) -> Any:
+        return self._random.poisson(self.rate, n)
 
     def _log_pdf(self, value: float) -> float:
         return log_count(value, self.rate, math.inf) if self.n_samples else 0.0

@@ -10,7 +10,7 @@ from river import base
 
 from streamgen.core import frames
 from streamgen.core.errors import BadInput
-from streamgen.core.kernels import Floats
+from streamgen.core.kernels import Floats, Ints
 from streamgen.core.limits import MAX_CLASSES
 from streamgen.stats import Moments, estimate
 from streamgen.stats.checks import inputs
@@ -19,6 +19,7 @@ from streamgen.stats.fields import Fields
 from streamgen.stats.kernels.logs import log_sum_exp
 from streamgen.stats.model import NumericModel
 from streamgen.stats.moments import NEVER_LEARNED
+from streamgen.stats.sampling import drawn, from_each
 
 # An unlabelled row does not teach the classes that it almost surely is not in.
 _NEGLIGIBLE = 1e-9
@@ -114,10 +115,9 @@ class Classifier(NumericModel, base.MiniBatchClassifier):
         """Return log p(x, y) for each class."""
         return dict(zip(self._groups, self._log_joint(x, False).tolist(), strict=False))
 
-    def sample(self, y: Any = None) -> dict[Any, Any]:
-        """Draw an event from the class `y`, or from all classes."""
-        density = self._density()
-        return density.fields.label(density.sample(self._random, self._group_of(y))[0])
+    def sample(self, y: Any = None, n: int | None = None) -> Any:  # type: ignore[override]
+        """Draw an event from the class `y`, or from all classes; or a list of `n`."""
+        return drawn(n, lambda size: from_each(self._groups_of(y, size), self._draw))
 
     def debug_one(self, x: Mapping[Any, Any], decimals: int = 3) -> str:
         """Return a table of what the prior and each field add to each class's log probability.
@@ -183,12 +183,15 @@ class Classifier(NumericModel, base.MiniBatchClassifier):
     def _density(self) -> Density:
         return estimate.density_of(self._statistic, self._rule)
 
-    def _group_of(self, y: Any) -> int:
+    def _is_new(self, y: Any) -> bool:
+        return y is not None and y not in self._groups
+
+    def _groups_of(self, y: Any, n: int) -> Ints:
         if y is None:
-            return self._choose(self._statistic.totals)
+            return self._choose(self._statistic.totals, n)
         if y not in self._groups:
-            raise BadInput(f"the model has not seen the class {y!r:.60}")
-        return self._groups[y]
+            raise BadInput(f"the model has not seen the class {y!r:.60}; n= asks for many draws")
+        return np.full(n, self._groups[y])
 
     def _set_classes(self, labels: list[Any], fields: Fields | None = None) -> None:
         groups = _numbered(labels)

@@ -1,19 +1,22 @@
 """Naive Bayes over numeric, count and categorical fields together."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from streamgen.core import frames
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_FIELDS
-from streamgen.core.values import read_value
+from streamgen.core.values import Category, read_value
 from streamgen.naive_bayes import discrete
 from streamgen.naive_bayes.tallying import TallyingClassifier
 from streamgen.stats import Moments
 from streamgen.stats.checks import inputs, settings
 from streamgen.stats.fields import Fields
+from streamgen.stats.model import Blame
 
 
 class NaiveBayes(TallyingClassifier):
@@ -32,6 +35,8 @@ class NaiveBayes(TallyingClassifier):
     >>> model.predict_one({"retries": 6, "zone": "us"})
     'down'
     """
+
+    reads = "mixed"
 
     def __init__(
         self,
@@ -70,17 +75,32 @@ class NaiveBayes(TallyingClassifier):
         names = events[0] if events else frames.read_columns(X)
         return frames.frame_like(X, {n: frames.as_column([x[n] for x in events]) for n in names})
 
-    def sample(self, y: Any = None) -> dict[Any, Any]:
-        group, density, rng = self._group_of(y), self._density(), self._random
-        event: dict[Any, Any] = density.fields.label(density.sample(rng, group)[0])
-        means, shapes = (array[group] for array in self._rates())
+    def blame(self, x: Mapping[Any, Any], name: Hashable) -> Blame | None:
+        expected = self.impute({**x, name: None})[name]
+        if self.kinds.get(name) == "count" and expected is not None:
+            expected = float(round(expected))
+        elif isinstance(expected, str) and isinstance(x[name], str):
+            expected = Category(expected)
+        else:
+            return None
+        return Blame(name, x[name], expected, self.log_pdf({**x, name: expected}) - self.log_pdf(x))
+
+    def field_kinds(self) -> dict[Hashable, str]:
+        kinds = dict.fromkeys(self._tallies, "category") | super().field_kinds()
+        return kinds | dict.fromkeys(self._counts.fields.names, "number")
+
+    def _draw(self, component: int, n: int) -> list[dict[Any, Any]]:
+        events, rng = super()._draw(component, n), self._random
+        means, shapes = (np.tile(array[component], (n, 1)) for array in self._rates())
         rates = rng.gamma(shapes, means / shapes) if self.estimate == "bayes" else means
-        event |= self._counts.fields.label(rng.poisson(rates))
+        for event, counts in zip(events, rng.poisson(rates), strict=True):
+            event.update(self._counts.fields.label(counts))
         for name, tally in self._tallies.items():
             if tally.values:
-                chances = discrete.value_shares(tally, self._smoothing())[:, group]
-                event[name] = tally.values[self._choose(chances)]
-        return event
+                chances = discrete.value_shares(tally, self._smoothing())[:, component]
+                for event, i in zip(events, self._choose(chances, n).tolist(), strict=True):
+                    event[name] = tally.values[i]
+        return events
 
     def _questions(self, X: Any) -> list[dict[Any, Any]]:
         known = *self._statistic.fields.names, *self._counts.fields.names, *self._tallies

@@ -1,6 +1,7 @@
 """Naive Bayes for text."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from river import base
@@ -9,6 +10,8 @@ from streamgen.core.errors import BadInput
 from streamgen.naive_bayes import discrete
 from streamgen.naive_bayes.tallying import TallyingClassifier
 from streamgen.stats.checks import inputs, settings
+from streamgen.stats.model import Blame
+from streamgen.stats.sampling import drawn, from_each
 
 _WORDS = "words"
 
@@ -29,6 +32,8 @@ class MultinomialNB(TallyingClassifier):
     'spam'
     """
 
+    reads = "words"
+
     def __init__(
         self,
         alpha: float = 1.0,
@@ -43,17 +48,30 @@ class MultinomialNB(TallyingClassifier):
     def _more_tags(self) -> set[str]:
         return {base.tags.POSITIVE_INPUT}
 
-    def sample(self, y: Any = None, length: int = 20) -> dict[Any, Any]:
-        """Draw a text of `length` known words from the class `y`, or from all classes."""
-        group, words = self._group_of(y), self._tallies.get(_WORDS)
+    def sample(self, y: Any = None, length: int = 20, n: int | None = None) -> Any:  # type: ignore[override]
+        """Draw a text of `length` known words, from the class `y` or from all; or a list of `n`."""
+        draw = functools.partial(self._draw, length=settings.whole("length", length, 0, 10**9))
+        return drawn(n, lambda size: from_each(self._groups_of(y, size), draw))
+
+    def blame(self, x: Mapping[Any, Any], name: Hashable) -> Blame:
+        return Blame("word", str(name), None, -self.log_pdf({name: x[name]}))
+
+    def bytes_after(self, x: Mapping[Any, Any], y: Any = None) -> int:
+        return 0  # words are not fields, and `shrink` bounds them
+
+    def _surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
+        return -log_pdf / float(sum(x.values()) or 1)  # a long text is not odd for being long
+
+    def _draw(self, component: int, n: int, length: int = 20) -> list[dict[Any, Any]]:
+        words, rng = self._tallies.get(_WORDS), self._random
         if words is None or not words.values:
-            return {}
-        shares = discrete.value_shares(words, self.alpha)[:, group]
-        if self.estimate == "bayes":
-            total = words.kept()[group] + self.alpha * len(shares)
-            shares = self._random.dirichlet(shares * (total or 1.0))
-        drawn = self._random.multinomial(settings.whole("length", length, 0, 10**9), shares)
-        return {word: n for word, n in zip(words.values, drawn.tolist(), strict=True) if n}
+            return [{} for _ in range(n)]
+        shares = discrete.value_shares(words, self.alpha)[:, component]
+        pseudo_counts = shares * (words.kept()[component] + self.alpha * len(shares) or 1.0)
+        is_bayes = self.estimate == "bayes"
+        each = (rng.dirichlet(pseudo_counts) if is_bayes else shares for _ in range(n))
+        texts = (rng.multinomial(length, chances) for chances in each)
+        return [{words.values[i]: text.item(i) for i in text.nonzero()[0]} for text in texts]
 
     def _read(self, x: Mapping[Any, Any], grow: bool) -> tuple[Any, ...]:
         amounts = {}

@@ -39,6 +39,12 @@ class TallyingClassifier(Classifier):
         logs = np.array([self.log_pdf(x) for x in self._questions(X)], float)
         return frames.series_like(X, "log_pdf", logs)
 
+    def shrink(self, most_bytes: int) -> None:
+        tallies = self._tallies.values()
+        while sum(tally.stored_bytes() for tally in tallies) > most_bytes:
+            largest = max(tallies, key=Counts.stored_bytes)
+            largest.keep_heaviest(len(largest.values) // 2)
+
     @abc.abstractmethod
     def _read(self, x: Mapping[Any, Any], grow: bool) -> tuple[Any, ...]: ...
 
@@ -49,12 +55,8 @@ class TallyingClassifier(Classifier):
         """Return the events of a batch that is asked about, not learned."""
         return self._events(X)
 
-    def _shrink_tallies(self, most_bytes: int) -> None:
-        """Drop the rarest values of the largest tallies, until all can be stored in this room."""
-        tallies = self._tallies.values()
-        while sum(tally.stored_bytes() for tally in tallies) > most_bytes:
-            largest = max(tallies, key=Counts.stored_bytes)
-            largest.keep_heaviest(len(largest.values) // 2)
+    def _knows(self, x: Mapping[Any, Any]) -> bool:
+        return bool(x)
 
     def _smoothing(self) -> float:
         return self.alpha

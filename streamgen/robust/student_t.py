@@ -15,6 +15,7 @@ from streamgen.robust.kernels.start import Start, check_start, keep_first, least
 from streamgen.robust.kernels.student import Student, learn, log_height, quantile, score
 from streamgen.stats.checks import settings
 from streamgen.stats.checks.inputs import read_number, read_weight
+from streamgen.stats.sampling import drawn
 
 _MOST_STEPS = 1_000
 #: A value that comes more often in a row is stuck, and would shrink the scale to nothing.
@@ -82,11 +83,11 @@ class StudentT(Storable):
         z = NormalDist().inv_cdf((1.0 - share) / 2.0)
         return _value_at(self._fitted(), z), _value_at(self._student, -z)
 
-    def sample(self) -> float:
-        """Draw a value."""
+    def sample(self, n: int | None = None) -> Any:
+        """Draw a value, or an array of `n`."""
         student = self._fitted()
-        self._random = self._random or np.random.default_rng(self.seed)
-        return _value_at(student, self._random.standard_normal())
+        rng = self._random = self._random or np.random.default_rng(self.seed)
+        return drawn(n, lambda k: np.array([_value_at(student, z) for z in rng.standard_normal(k)]))
 
     def _fitted(self) -> Any:
         if not self._start["size"][0]:

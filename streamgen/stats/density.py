@@ -22,6 +22,9 @@ from streamgen.stats.kernels.linalg import cholesky, condition
 from streamgen.stats.kernels.logs import LOG_2PI, log_density
 from streamgen.stats.kernels.moments import PIVOT_FLOOR
 
+# A generous bound on what any model stores for each entry of a covariance.
+_BYTES_A_CELL = 48
+
 
 class Forecast(NamedTuple):
     """A Student-t distribution of one number, or a Gaussian one."""
@@ -35,10 +38,11 @@ class Forecast(NamedTuple):
         steps = (value - self.location) / self.scale
         return log_density(steps * steps, 2 * math.log(self.scale), 1.0, self.freedom)
 
-    def sample(self, rng: np.random.Generator) -> float:
-        """Draw a value."""
-        draw = rng.standard_normal() if self.freedom == math.inf else rng.standard_t(self.freedom)
-        return self.location + self.scale * draw
+    def sample(self, rng: np.random.Generator, n: int) -> Floats:
+        """Draw values."""
+        is_normal = self.freedom == math.inf
+        draws = rng.standard_normal(n) if is_normal else rng.standard_t(self.freedom, n)
+        return self.location + self.scale * draws
 
 
 class Density:
@@ -133,6 +137,10 @@ class Density:
                 _, change, size = kernels.measure(part, row, residual)
                 total += math.exp(log_weight) * 0.5 * (log_det + change + size * (LOG_2PI + 1))
         return total
+
+    def stored_bytes(self, size: int, more_components: int = 0) -> int:
+        """Return a bound on what a model stores for a density like this, of `size` fields."""
+        return (len(self.head) + more_components) * size * (8 + size * self.full) * _BYTES_A_CELL
 
     def weights(self) -> Floats:
         """Return each component's weight."""

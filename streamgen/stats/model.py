@@ -4,23 +4,40 @@ import abc
 import copy
 import functools
 from collections.abc import Hashable, Mapping
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from streamgen.core import frames
 from streamgen.core.errors import BadInput
-from streamgen.core.kernels import Floats
+from streamgen.core.kernels import Floats, Ints
 from streamgen.core.storage.snapshot import Storable
 from streamgen.stats.checks import settings
 from streamgen.stats.checks.inputs import check_columns, read_event, read_table
 from streamgen.stats.density import Density, Forecast
+from streamgen.stats.sampling import drawn, from_each
 
 NOTHING_LEARNED = "the model has learned nothing yet"
 
 
+class Blame(NamedTuple):
+    """A field's value, what was expected, and how much likelier the event would be with that."""
+
+    field: Hashable
+    value: Any
+    expected: Any
+    nats: float
+
+
+def learn(model: Any, *arguments: Any, **options: Any) -> None:
+    """Teach any model: river's estimators have `learn_one`, and its distributions `update`."""
+    (getattr(model, "learn_one", None) or model.update)(*arguments, **options)
+
+
 class Seeded:
     """A model with a random generator, which is made on first use."""
+
+    _has_prior = False
 
     def __init__(self, seed: int | None) -> None:
         self.seed = None if seed is None else settings.whole("seed", seed, 0, 2**128)
@@ -29,22 +46,58 @@ class Seeded:
     def _random(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
-    def _choose(self, weights: Any) -> int:
-        """Draw an index, in proportion to `weights`."""
+    def _choose(self, weights: Any, n: int) -> Ints:
+        """Draw indices, in proportion to `weights`."""
         if not np.sum(weights) > 0:
             raise BadInput(NOTHING_LEARNED)
-        return int(self._random.choice(len(weights), p=np.divide(weights, np.sum(weights))))
+        return self._random.choice(len(weights), n, p=np.divide(weights, np.sum(weights)))
 
 
 class Model(Seeded, Storable):
-    """A generative model whose state is one statistic and a random generator."""
+    """A generative model whose state is one statistic and a random generator.
 
+    A pipeline drives every model through the members from `reads` to `shrink`. Their `x` is an
+    event of the values that `reads` names, none of them missing.
+    """
+
+    #: One "number" or "category", or fields that are "numbers", "mixed" or counts of "words".
+    reads = "numbers"
     _statistic: Any
 
     @property
     @abc.abstractmethod
     def n_samples(self) -> float:
         """The total weight learned, less what was forgotten."""
+
+    def from_event(self, x: Mapping[Any, Any]) -> Any:
+        """Return the event as `log_pdf` and `learn` take it."""
+        return x
+
+    @abc.abstractmethod
+    def assess(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
+        """Return `log_pdf`, and a surprise that is comparable between events with other fields.
+
+        None means that the model knows nothing about `x`.
+        """
+
+    def expect(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Hashable, Forecast]:
+        """Return the distributions of up to `limit` continuous fields of `x`."""
+        return {}
+
+    def blame(self, x: Mapping[Any, Any], name: Hashable) -> Blame | None:
+        """Return the part in the surprise of a field that `expect` leaves out, if it has one."""
+        return None
+
+    def field_kinds(self) -> dict[Hashable, str]:
+        """Say how each field that is known by name is modelled: "number" or "category"."""
+        return {}
+
+    def bytes_after(self, x: Mapping[Any, Any], y: Any = None) -> int:
+        """Return a bound on what the fields would take in a snapshot, once `x` was learned."""
+        return 0
+
+    def shrink(self, most_bytes: int) -> None:
+        """Drop the rarest categories or words, until the rest can be stored in this room."""
 
     def merge(self, other: Self) -> None:
         """Add the data that `other` has learned, in place. Settings and priors stay as they are."""
@@ -107,11 +160,39 @@ class NumericModel(Model):
         component = int(self._shares(x).argmax()) if names else 0
         return {name: density.forecast(row, name, component) for name in names[:limit]}
 
-    def sample(self) -> dict[Any, Any]:
-        """Draw an event."""
+    def expect(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Hashable, Forecast]:
+        return self.forecast(x, limit)
+
+    def assess(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
+        if not (self.n_samples and self._knows(x)):
+            return None
+        log_pdf = self.log_pdf(x)
+        return log_pdf, self._surprise(x, log_pdf)
+
+    def field_kinds(self) -> dict[Hashable, str]:
+        return dict.fromkeys(self._density().fields.names, "number")
+
+    def bytes_after(self, x: Mapping[Any, Any], y: Any = None) -> int:
+        return self._density().stored_bytes(len(x.keys() | self.field_kinds()), self._is_new(y))
+
+    def sample(self, n: int | None = None) -> Any:
+        """Draw an event, or a list of `n`."""
+        weights: Any = self._density().weights() if self._density().fields.names else []
+        return drawn(n, lambda size: from_each(self._choose(weights, size), self._draw))
+
+    def _draw(self, component: int, n: int) -> list[dict[Any, Any]]:
         density = self._density()
-        component = self._choose(density.weights() if density.fields.names else [])
-        return density.fields.label(density.sample(self._random, component)[0])
+        return list(map(density.fields.label, density.sample(self._random, component, n)))
+
+    def _knows(self, x: Mapping[Any, Any]) -> bool:
+        return not self._density().fields.index.keys().isdisjoint(x)
+
+    def _surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
+        return -log_pdf - self._density().usual_surprise(self._read_row(x))
+
+    def _is_new(self, y: Any) -> bool:
+        """Say whether learning the label `y` would add a component."""
+        return False
 
     def _shares(self, x: Mapping[Any, Any]) -> Floats:
         return self._density().shares(self._read_row(x))

@@ -5,6 +5,7 @@ from typing import Any
 
 from streamgen.core.errors import ConfigError
 from streamgen.stats.checks import settings
+from streamgen.stats.model import learn
 
 
 class Window:
@@ -36,14 +37,14 @@ class Window:
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Learn an event, given as the model's `update` or `learn_one` takes it."""
-        _learn(self._newer, args, kwargs)
+        learn(self._newer, *args, **kwargs)
         self._newer_events.append(copy.deepcopy((args, kwargs)))
         if len(self._older) + len(self._newer_events) <= self.size:
             return
         if not self._older:
-            for event in reversed(self._newer_events):
+            for arguments, options in reversed(self._newer_events):
                 self._older.append(copy.deepcopy(self._older[-1] if self._older else self.model))
-                _learn(self._older[-1], *event)
+                learn(self._older[-1], *arguments, **options)
             self._newer_events, self._newer = [], copy.deepcopy(self.model)
         self._older.pop()
 
@@ -53,7 +54,3 @@ class Window:
         if self._older:
             model.merge(self._older[-1])
         return model
-
-
-def _learn(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    (model.learn_one if hasattr(model, "learn_one") else model.update)(*args, **kwargs)

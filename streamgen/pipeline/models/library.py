@@ -3,31 +3,36 @@
 import inspect
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from river import base
 from scipy import special
 
 from streamgen.anomaly import Calibrator, Reason, Result
+from streamgen.anomaly.explanation import apportion
 from streamgen.anomaly.likelihood import IMPOSSIBLE
 from streamgen.anomaly.result import FALSE_ALARM_RATE
-from streamgen.core.errors import ConfigError, SnapshotError
+from streamgen.core.errors import BadInput, ConfigError, SnapshotError
+from streamgen.core.limits import MAX_SNAPSHOT_BYTES
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.core.storage.snapshot import find_model, load_model
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.events.spelling import as_text
-from streamgen.pipeline.models.library_adapters import Adapter, adapter_for
+from streamgen.pipeline.models.library_events import read, read_class
+from streamgen.stats import model as protocol
 from streamgen.stats.density import Forecast
-from streamgen.stats.model import Model
+from streamgen.stats.model import Blame, Model
 
 # A fit to fewer events is so poor that its surprises would only mislead the calibrator.
 _SETTLING = 25
-_MOST_REASONS = 5
 # Each candidate costs a pass over the event, so the widest events are explained from their start.
 _MOST_CANDIDATES = 256
 # A worker holds many keys' models, so they are smaller by default; and none may be random.
 _DEFAULTS = {"seed": 0, "max_categories": 1_000, "max_words": 10_000}
+# Numeric fields take at most a third of a snapshot, which leaves room for names.
+_TALLY_BYTES = MAX_SNAPSHOT_BYTES // 2
 
 
 @dataclass(slots=True)
@@ -42,7 +47,7 @@ class Watched:
 
     def field_kinds(self) -> dict[Hashable, str]:
         """Say how each field is modelled: "number" or "category"."""
-        return adapter_for(self.model).field_kinds(self.model, self.followed)
+        return {**dict.fromkeys(self.followed, self.model.reads), **self.model.field_kinds()}
 
 
 class LibraryKind:
@@ -67,10 +72,13 @@ class LibraryKind:
         self._rate = config.model.false_alarm_rate or FALSE_ALARM_RATE
         self._ranges = config.results.ranges
         try:
-            self._adapter: Adapter = adapter_for(self.create().model)
+            self.create()
         except ConfigError as error:
             raise ConfigError(f"model: {error}") from None
-        if self._adapter.supervised and config.events.label is None:
+        self._is_single = self._class.reads in ("number", "category")
+        self._classifies = issubclass(self._class, base.Classifier)
+        self._regresses = issubclass(self._class, base.Regressor)
+        if (self._classifies or self._regresses) and config.events.label is None:
             raise ConfigError(f"{self._name} learns from labels: set events.label to their field")
 
     def create(self) -> Watched:
@@ -79,26 +87,27 @@ class LibraryKind:
     def step(
         self, model: Watched, event: Event, learn: bool = True
     ) -> tuple[Result, dict[str, Any]]:
-        adapter, learner, calibrator = self._adapter, model.model, model.calibrator
-        x = adapter.read(learner, event, model.followed)
-        adapter.check_size(learner, x, event)
-        log_likelihood = surprise = None
-        if adapter.can_score(learner, x):
-            log_likelihood = adapter.log_pdf(learner, x)
-            log_likelihood = IMPOSSIBLE if log_likelihood == -math.inf else log_likelihood
-            if model.events >= _SETTLING:
-                surprise = adapter.surprise(learner, x, log_likelihood)
+        learner, calibrator = model.model, model.calibrator
+        x, y = read(learner, event), read_class(event) if self._classifies else None
+        self._check_fields(model, x, y)
+        log_likelihood, surprise = learner.assess(x) or (None, None)
+        log_likelihood = IMPOSSIBLE if log_likelihood == -math.inf else log_likelihood
+        surprise = surprise if model.events >= _SETTLING else None
         # Learning can still refuse the event, so the calibrator learns last.
         anomalous = calibrator.judge(surprise, log_likelihood, learn=False).anomalous
         reasons = self._explain(learner, x) if anomalous else []
-        further = adapter.predict(learner, x)
+        further = self._predict(learner, x)
         if self._ranges:
-            forecasts = adapter.forecast(learner, x, self._ranges) if surprise is not None else {}
+            forecasts = learner.expect(x, self._ranges) if surprise is not None else {}
             further["ranges"] = {name: [x[name], *self._range(f)] for name, f in forecasts.items()}
         if learn:
-            adapter.learn(learner, x, event)
+            if y is not None:
+                learner.learn_one(x, y)
+            elif x and not self._classifies:  # only labels teach a classifier
+                protocol.learn(learner, learner.from_event(x))
+            learner.shrink(_TALLY_BYTES)
             model.events += 1
-            if adapter.single and x:
+            if self._is_single and x:
                 model.followed = list(x)
         result = calibrator.judge(surprise, log_likelihood, learn)
         result.explanation = reasons
@@ -126,24 +135,48 @@ class LibraryKind:
     def shape(self) -> dict[str, Any]:
         return {"type": self._name, **self._settings}
 
+    def _check_fields(self, model: Watched, x: dict[Any, Any], y: str | None) -> None:
+        if self._is_single and len(names := list(dict.fromkeys([*model.followed, *x]))) > 1:
+            raise BadInput(
+                f"{self._class.__name__} models one field, but there are {names[0]!r} and "
+                f"{names[1]!r}; list the others in events.ignore"
+            )
+        if model.model.bytes_after(x, y) > MAX_SNAPSHOT_BYTES:
+            raise BadInput(
+                f"{len(x | model.field_kinds()):,} fields are too many for this model to be "
+                "stored; list some in events.ignore"
+            )
+
+    def _predict(self, model: Any, x: dict[Any, Any]) -> dict[str, Any]:
+        if self._regresses:
+            return {"prediction": model.predict_one(x) if model.n_samples else None}
+        if not self._classifies:
+            return {}
+        shares = model.predict_proba_one(x)
+        return {"prediction": max(shares, key=shares.get, default=None), "probabilities": shares}
+
     def _range(self, forecast: Forecast) -> tuple[float, float]:
         reach = -float(special.stdtrit(forecast.freedom, self._rate / 2)) * forecast.scale
         return forecast.location - reach, forecast.location + reach
 
-    def _explain(self, model: Any, x: dict[Any, Any]) -> list[Reason]:
+    def _explain(self, model: Model, x: dict[Any, Any]) -> list[Reason]:
         """Rank the fields by how much likelier the event would be if each were as expected."""
-        forecasts, reasons = self._adapter.forecast(model, x, _MOST_CANDIDATES), []
+        forecasts, reasons = model.expect(x, _MOST_CANDIDATES), []
         for name, forecast in forecasts.items():
             nats = forecast.log_pdf(forecast.location) - forecast.log_pdf(x[name])
             reasons.append(Reason(name, x[name], forecast.location, nats, *self._range(forecast)))
         for name in [name for name in x if name not in forecasts][:_MOST_CANDIDATES]:
-            reasons += self._adapter.blame(model, x, name)
-        reasons.sort(key=lambda reason: -reason.share)
-        total = sum(max(reason.share, 0.0) for reason in reasons)
-        reasons = [reason for reason in reasons[:_MOST_REASONS] if reason.share > 0] or reasons[:1]
-        for reason in reasons:
-            reason.share = reason.share / total if total else 1.0
-        return reasons
+            if blame := model.blame(x, name):
+                reasons.append(_as_reason(blame))
+        shares = apportion(dict(enumerate(reason.share for reason in reasons)), drop_slight=False)
+        return [replace(reasons[at], share=share) for at, share in shares.items()]
+
+
+def _as_reason(blame: Blame) -> Reason:
+    name, value, expected, nats = blame
+    if isinstance(value, str):
+        return Reason(name, value, as_text(expected), nats, aspect="rare category")
+    return Reason(name, value, float(expected), nats)
 
 
 def _find(name: str) -> type[Model]:

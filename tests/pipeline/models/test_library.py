@@ -156,7 +156,7 @@ def test_the_first_layout_of_a_keys_state_opens():
 @pytest.mark.parametrize("model", ["NaiveBayes", "MultinomialNB"])
 def test_identifiers_in_many_fields_and_classes_still_fit_in_a_snapshot(model, monkeypatch):
     monkeypatch.setattr("streamgen.core.storage.snapshot.MAX_SNAPSHOT_BYTES", 200_000)
-    monkeypatch.setattr("streamgen.pipeline.models.library_adapters._TALLY_BYTES", 100_000)
+    monkeypatch.setattr("streamgen.pipeline.models.library._TALLY_BYTES", 100_000)
     records = [
         {f"id{j}": f"ид{i}x{j}" * 4 for j in range(10)} | {"zone": f"z{i % 10}", "y": i % 10}
         for i in range(300)
