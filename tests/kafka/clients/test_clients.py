@@ -3,9 +3,13 @@
 import threading
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
+from kafka import KafkaProducer
+from kafka.coordinator.consumer import ConsumerCoordinator
+from kafka.errors import KafkaTimeoutError
 
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.kafka.clients import connect
@@ -144,6 +148,32 @@ def test_a_commit_that_the_library_never_ends_is_given_up(cluster, pipeline, ope
         with pytest.raises(Interrupted, match="did not answer"):
             commit(writer, pipeline, assignment, b"1")
     released.set()
+
+
+only_kafka_python = pytest.mark.parametrize("client", ["kafka-python"])
+
+
+@only_kafka_python
+def test_a_join_outlasts_the_poll_that_began_it(cluster, pipeline, opened):
+    member = opened(cluster.member(pipeline.name, [pipeline.input]))
+    real, timeouts = ConsumerCoordinator.ensure_active_group_async, []
+
+    async def noting(coordinator, timeout_ms=None):
+        timeouts.append(timeout_ms)
+        return await real(coordinator, timeout_ms)
+
+    with mock.patch.object(ConsumerCoordinator, "ensure_active_group_async", noting):
+        wait_for(lambda: member.poll(0.05, 1) or member.assignment, "an assignment", pause=0)
+    assert min(timeouts) > 1_000
+
+
+@only_kafka_python
+def test_a_writer_that_cannot_flush_leaves_no_thread_when_closed(cluster, monkeypatch):
+    threads, writer = set(threading.enumerate()), cluster.writer()
+    assert not threads.issuperset(threading.enumerate())
+    monkeypatch.setattr(KafkaProducer, "flush", mock.Mock(side_effect=KafkaTimeoutError))
+    writer.close()
+    wait_for(lambda: threads.issuperset(threading.enumerate()), "its thread to end", seconds=30)
 
 
 def test_the_watchdog_gives_up_on_a_call_that_hangs():

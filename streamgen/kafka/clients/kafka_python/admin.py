@@ -1,25 +1,20 @@
-"""The default client: kafka-python."""
+"""The connection: questions about the cluster, and the settings of its readers and writers."""
 
 import contextlib
 import logging
 import ssl
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from operator import itemgetter
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from kafka import (
-    ConsumerRebalanceListener,
     KafkaAdminClient,
     KafkaConsumer,
     KafkaProducer,
-    OffsetAndMetadata,
     TopicPartition,
     errors,
 )
 from kafka.admin import ConfigResource, OffsetSpec
-from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
@@ -28,7 +23,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients.guards import (
-    OTHER_MEMBERS,
     close_quietly,
     security,
     unreachable,
@@ -38,14 +32,12 @@ from streamgen.kafka.clients.interface import (
     BATCH_BYTES,
     MAX_RECORD_BYTES,
     PATIENCE,
-    Assignment,
-    Interrupted,
-    Outbox,
     Partition,
-    Record,
     Refused,
-    SettingRefused,
 )
+from streamgen.kafka.clients.kafka_python.errors import translated
+from streamgen.kafka.clients.kafka_python.reader import LoneReader, Member
+from streamgen.kafka.clients.kafka_python.writer import Writer
 from streamgen.pipeline.config.kafka import KafkaSettings
 
 _T = TypeVar("_T")
@@ -60,19 +52,6 @@ _SECURITY_NAMES = {
     "sasl.username": "sasl_plain_username",
     "sasl.password": "sasl_plain_password",
 }
-_LASTING = (
-    errors.AuthorizationError,
-    errors.InvalidRecordError,
-    errors.InvalidReplicationFactorError,
-    errors.InvalidSessionTimeoutError,
-    errors.InvalidTopicError,
-    errors.InvalidTransactionTimeoutError,
-    errors.KafkaConfigurationError,
-    errors.MessageSizeTooLargeError,
-    errors.SaslAuthenticationFailedError,
-)
-_RECORD_FIELDS = ("offset", "key", "value", "timestamp", "headers")
-_as_record = itemgetter(*map(ConsumerRecord._fields.index, _RECORD_FIELDS))
 
 
 class _BootstrapFailures(logging.Handler):
@@ -86,20 +65,6 @@ class _BootstrapFailures(logging.Handler):
         if str(record.msg).startswith("Bootstrap connection to"):
             _, error, *_ = record.args or ()
             self.causes.append(str(error))
-
-
-@contextlib.contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except errors.KafkaError as error:
-        if isinstance(error, errors.InconsistentGroupProtocolError):
-            raise Refused(OTHER_MEMBERS) from None
-        if isinstance(error, (errors.InvalidConfigurationError, errors.PolicyViolationError)):
-            raise SettingRefused(f"Kafka: {error}") from None
-        # A failed transaction wraps the error that doomed it.
-        lasting = any(isinstance(part, _LASTING) for part in (error, *error.args))
-        raise (Refused if lasting else Interrupted)(f"Kafka: {error}") from None
 
 
 def _typed(name: str, value: Any) -> Any:
@@ -134,7 +99,7 @@ class PythonClient:
         (found,) = self._ask(lambda: self._admin.describe_topics([topic]))
         fault = errors.for_code(found["error_code"])
         if fault not in (errors.NoError, errors.UnknownTopicOrPartitionError):
-            with _translated():
+            with translated():
                 raise fault(topic)
         return len(found["partitions"])
 
@@ -188,10 +153,10 @@ class PythonClient:
     def group_size(self, group: str) -> int:
         return len(self._ask(lambda: self._admin.describe_groups([group]))[group]["members"])
 
-    def reader(self, group: str) -> "_LoneReader":
-        return _LoneReader(self._consumer())
+    def reader(self, group: str) -> LoneReader:
+        return LoneReader(self._consumer())
 
-    def member(self, group: str, topics: list[str]) -> "_Member":
+    def member(self, group: str, topics: list[str]) -> Member:
         # All are eager: a cooperative member can rejoin without hearing what it lost. The last two
         # are what confluent-kafka speaks too. A group that repartitions takes only round robin,
         # which keeps out workers of the first release: they would forward events a second time.
@@ -203,9 +168,9 @@ class PythonClient:
             session_timeout_ms=timeout,
             heartbeat_interval_ms=timeout // 10,
         )
-        return _Member(consumer, topics)
+        return Member(consumer, topics)
 
-    def writer(self, transactional_id: str | None = None) -> "_Writer":
+    def writer(self, transactional_id: str | None = None) -> Writer:
         settings = self._settings
         producer = self._make(
             KafkaProducer,
@@ -216,7 +181,7 @@ class PythonClient:
             max_request_size=MAX_RECORD_BYTES,
             linger_ms=1000,  # every write ends with a flush
         )
-        writer = _Writer(producer, settings.transaction_timeout + PATIENCE)
+        writer = Writer(producer, settings.transaction_timeout + PATIENCE)
         if transactional_id is not None:
             try:
                 self._ask(producer.init_transactions, 3 * PATIENCE)
@@ -236,7 +201,7 @@ class PythonClient:
     def _ask(self, call: Callable[[], _T], seconds: float = PATIENCE) -> _T:
         """Ask again while the answer is "not yet", as from a new topic or a new broker."""
         deadline = time.monotonic() + seconds
-        with _translated():
+        with translated():
             while True:
                 try:
                     return within(seconds, call)
@@ -270,7 +235,7 @@ class PythonClient:
             **self._options,
         }
         failures, log = _BootstrapFailures(), logging.getLogger("kafka.net.manager")
-        with _translated(), contextlib.ExitStack() as undo:
+        with translated(), contextlib.ExitStack() as undo:
             # A constructor that fails leaves its thread and sockets open, at every retry.
             def network(**given: Any) -> Any:
                 made = KafkaNetClient(**given)
@@ -289,144 +254,3 @@ class PythonClient:
                 log.removeHandler(failures)
             undo.pop_all()
         return client
-
-
-class _Reader:
-    def __init__(self, consumer: Any) -> None:
-        self._consumer = consumer
-
-    def start(self, partition: Partition, offset: int) -> None:
-        self._consumer.seek(TopicPartition(*partition), offset)
-        self._consumer.resume(TopicPartition(*partition))
-
-    def pause(self, partition: Partition) -> None:
-        self._consumer.pause(TopicPartition(*partition))
-
-    def poll(self, seconds: float, limit: int) -> dict[Partition, list[Record]]:
-        with _translated():
-            polled = self._consumer.poll(seconds * 1000, limit)
-        return {Partition(*source): list(map(_as_record, got)) for source, got in polled.items()}
-
-    def position(self, partition: Partition) -> int:
-        with _translated():
-            offset: int | None = self._consumer.position(TopicPartition(*partition), 1000)
-        if offset is None:
-            raise Interrupted(f"Kafka lost the position in {partition}")
-        return offset
-
-    def close(self) -> None:
-        close_quietly(lambda: self._consumer.close(autocommit=False, timeout_ms=2000))
-
-
-class _LoneReader(_Reader):
-    def start(self, partition: Partition, offset: int) -> None:
-        self._consumer.assign(list(self._consumer.assignment() | {TopicPartition(*partition)}))
-        super().start(partition, offset)
-
-    def stop(self) -> None:
-        with _translated():
-            self._consumer.unsubscribe()
-
-
-class _Member(_Reader, ConsumerRebalanceListener):  # type: ignore[misc]
-    """The listener's methods run on the client's I/O thread, during `poll`, and must not block."""
-
-    def __init__(self, consumer: Any, topics: list[str]) -> None:
-        super().__init__(consumer)
-        self.assignment: Assignment | None = None
-        self._unanswered: set[Partition] = set()
-        consumer.subscribe(topics, listener=self)
-        # A join that ends between two polls is thrown away and begun again, which costs the whole
-        # group a second rebalance. So let a poll that is joining outstay its time.
-        join = consumer._coordinator.ensure_active_group
-        consumer._coordinator.ensure_active_group = lambda timeout_ms: join(PATIENCE * 1000 / 2)
-
-    def on_partitions_revoked(self, revoked: Any) -> None:
-        self.assignment = None
-
-    def on_partitions_assigned(self, assigned: Any) -> None:
-        for partition in assigned:
-            self._consumer.pause(partition)
-            self._consumer.seek(partition, 0)  # never read: it only stops a search for a position
-        # Taken now, since an evicted member's later metadata would not be fenced.
-        proof = self._consumer.group_metadata()
-        partitions = frozenset(Partition(*partition) for partition in assigned)
-        self.assignment = Assignment(partitions, proof.generation_id, proof)
-
-    def committed(self, partition: Partition) -> int | None:
-        # After a timeout the client keeps its request, and later hands out that old answer.
-        if partition in self._unanswered:
-            self._fetch_committed(partition)
-        return self._fetch_committed(partition)
-
-    def _fetch_committed(self, partition: Partition) -> int | None:
-        self._unanswered.add(partition)
-        with _translated():
-            try:
-                offset: int | None = self._consumer.committed(
-                    TopicPartition(*partition), timeout_ms=500
-                )
-            except errors.KafkaTimeoutError:
-                raise TimeoutError from None
-        self._unanswered.discard(partition)
-        return offset
-
-
-class _Writer:
-    def __init__(self, producer: Any, deadline: float) -> None:
-        self._producer = producer
-        self._deadline = deadline
-
-    def write(self, outbox: Outbox) -> None:
-        with _translated():
-            within(self._deadline, lambda: self._flush(self._send_each(outbox)))
-
-    def commit(
-        self, outbox: Outbox, offsets: Mapping[Partition, int], assignment: Assignment
-    ) -> None:
-        positions = {TopicPartition(*at): OffsetAndMetadata(n) for at, n in offsets.items()}
-
-        def transact() -> None:
-            self._producer.begin_transaction()
-            self._flush(self._send_in_batches(outbox))
-            self._producer.send_offsets_to_transaction(positions, assignment.proof)
-            self._producer.commit_transaction()
-
-        with _translated():
-            within(self._deadline, transact)
-
-    def close(self) -> None:
-        # `close` alone flushes first, and leaves its thread running if that times out.
-        self._producer._sender.force_close()
-        close_quietly(lambda: self._producer.close(timeout=1))
-
-    def _send_each(self, outbox: Outbox) -> list[Any]:
-        return [
-            self._producer.send(topic, value, key, headers, number)
-            for (topic, number), messages in outbox.items()
-            for key, value, headers in messages
-        ]
-
-    def _send_in_batches(self, outbox: Outbox) -> list[Any]:
-        """Let `send` open each batch, and fill it directly: that takes a quarter of the time.
-
-        Only first records get receipts. That is enough in a transaction, which any failure dooms.
-        """
-        accumulator, now, receipts = self._producer._accumulator, int(time.time() * 1000), []
-        for (topic, number), messages in outbox.items():
-            partition, unsent = TopicPartition(topic, number), deque(messages)
-            while unsent:
-                key, value, headers = unsent.popleft()
-                receipts.append(self._producer.send(topic, value, key, headers, number, now))
-                with accumulator._tp_lock(partition):
-                    if batches := accumulator._batches[partition]:
-                        append = batches[-1].records.append  # gives None if it is full or sealed
-                        while unsent and append(now, *unsent[0]) is not None:
-                            unsent.popleft()
-        return receipts
-
-    def _flush(self, receipts: list[Any]) -> None:
-        self._producer.flush()
-        for receipt in receipts:
-            if receipt.exception is not None:
-                raise receipt.exception

@@ -1,0 +1,1 @@
+"""The fast client: confluent-kafka, over librdkafka."""

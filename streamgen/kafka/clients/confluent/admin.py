@@ -1,0 +1,208 @@
+"""The connection: questions about the cluster, and the settings of its readers and writers."""
+
+import logging
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
+
+from streamgen.core.errors import ConfigError
+from streamgen.kafka.clients.confluent.errors import failure, patiently, translated
+from streamgen.kafka.clients.confluent.reader import Member, Reader
+from streamgen.kafka.clients.confluent.writer import Writer
+from streamgen.kafka.clients.guards import (
+    security,
+    unreachable,
+)
+from streamgen.kafka.clients.interface import (
+    BATCH_BYTES,
+    MAX_RECORD_BYTES,
+    PATIENCE,
+    Partition,
+)
+from streamgen.pipeline.config.kafka import KafkaSettings
+
+# The one option that librdkafka spells with an underscore.
+_UNDOTTED = "log_level"
+
+
+class ConfluentClient:
+    """See `interface.Client`."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        causes: deque[str] = deque(maxlen=20)
+
+        def note(error: KafkaError) -> None:
+            if error.name() != "_ALL_BROKERS_DOWN":
+                causes.append(error.str())
+
+        self._admin = self._make(AdminClient, {"error_cb": note})
+        try:
+            self._admin.describe_cluster(request_timeout=PATIENCE / 2).result()
+        except KafkaException:
+            self._admin.poll(0)
+            raise unreachable(settings, causes) from None
+
+    def partition_count(self, topic: str) -> int:
+        self._admin.poll(0)  # its queue of logs would otherwise grow
+        with translated():
+            found = self._admin.list_topics(topic, PATIENCE).topics[topic]
+        if found.error and found.error.name() != "UNKNOWN_TOPIC_OR_PART":
+            raise failure(found.error)
+        return len(found.partitions)
+
+    def topic_config(self, topic: str) -> dict[str, str]:
+        wanted = ConfigResource(ConfigResource.Type.TOPIC, topic)
+
+        def describe() -> Any:
+            return self._admin.describe_configs([wanted], request_timeout=PATIENCE)[wanted].result()
+
+        return {name: entry.value for name, entry in patiently(describe).items()}
+
+    def replication(self, topic: str) -> int:
+        def describe() -> Any:
+            found = self._admin.list_topics(topic, PATIENCE).topics[topic]
+            if found.error:
+                raise KafkaException(found.error)
+            return found.partitions.values()
+
+        # A partition that is being moved has its old replicas and its new.
+        return min(len(partition.replicas) for partition in patiently(describe))
+
+    def broker_count(self) -> int:
+        with translated():
+            return len(self._admin.describe_cluster(request_timeout=PATIENCE).result().nodes)
+
+    def set_topic_config(self, topic: str, config: Mapping[str, str]) -> None:
+        entries = [
+            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+            for name, value in config.items()
+        ]
+        wanted = ConfigResource(ConfigResource.Type.TOPIC, topic, incremental_configs=entries)
+        alter = self._admin.incremental_alter_configs
+        patiently(lambda: alter([wanted], request_timeout=PATIENCE)[wanted].result())
+
+    def create_topic(
+        self, topic: str, partitions: int, copies: int | None, config: Mapping[str, str]
+    ) -> None:
+        new = NewTopic(topic, partitions, copies or -1, config={**config})
+        try:
+            self._admin.create_topics([new], request_timeout=PATIENCE)[topic].result()
+        except KafkaException as error:
+            if error.args[0].name() != "TOPIC_ALREADY_EXISTS":
+                raise failure(error.args[0]) from None
+
+    def first_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.earliest())
+
+    def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.latest())
+
+    def group_size(self, group: str) -> int:
+        with translated():
+            found = self._admin.describe_consumer_groups([group], request_timeout=PATIENCE)
+            return len(found[group].result().members)
+
+    def reader(self, group: str) -> Reader:
+        # The library wants a group's name even of a reader that never joins or commits.
+        return Reader(self._consumer({"group.id": group}))
+
+    def member(self, group: str, topics: list[str]) -> Member:
+        timeout = int(self._settings.session_timeout * 1000)
+        # Its sticky assignor is not eager.
+        assignors = "range,roundrobin" if len(topics) == 1 else "roundrobin"
+        own = {
+            "group.id": group,
+            "group.protocol": "classic",
+            "partition.assignment.strategy": assignors,
+            "session.timeout.ms": timeout,
+            "heartbeat.interval.ms": timeout // 10,
+        }
+        return Member(self._consumer(own), topics)
+
+    def writer(self, transactional_id: str | None = None) -> Writer:
+        settings = self._settings
+        own: dict[str, Any] = {
+            "enable.idempotence": True,
+            "compression.type": settings.compression,
+            "batch.size": BATCH_BYTES,
+            "message.max.bytes": MAX_RECORD_BYTES,
+            "queue.buffering.max.messages": 0,  # the caller bounds a write
+            "linger.ms": 500,  # for full batches; every write ends in a flush, which does not wait
+            "delivery.report.only.error": True,
+        }
+        if transactional_id is not None:
+            own["transactional.id"] = transactional_id
+            own["transaction.timeout.ms"] = int(settings.transaction_timeout * 1000)
+        failures: list[KafkaError] = []
+        own["on_delivery"] = lambda error, _: failures.append(error)
+        producer = self._make(Producer, own)
+        if transactional_id is not None:
+            with translated():
+                producer.init_transactions(3 * PATIENCE)
+        return Writer(producer, failures, settings.transaction_timeout + PATIENCE)
+
+    def close(self) -> None:
+        self._admin = None  # the library closes a client when it is dropped
+
+    def _offsets(self, partitions: list[Partition], which: Any) -> dict[Partition, int]:
+        def ask() -> dict[Partition, int]:
+            found = self._admin.list_offsets(
+                {TopicPartition(*partition): which for partition in partitions},
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=PATIENCE,
+            )
+            return {Partition(at.topic, at.partition): f.result().offset for at, f in found.items()}
+
+        return patiently(ask)
+
+    def _consumer(self, own: dict[str, Any]) -> Any:
+        reading = {
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "auto.offset.reset": "error",
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 50,
+            "fetch.queue.backoff.ms": 10,
+        }
+        return self._make(Consumer, reading | own)
+
+    def _make(self, kind: Any, own: dict[str, Any]) -> Any:
+        options = {
+            "bootstrap.servers": self._settings.bootstrap_servers,
+            "client.id": "streamgen",
+            "logger": logging.getLogger("confluent_kafka"),
+            "retry.backoff.ms": 10,
+            "reconnect.backoff.max.ms": 1000,
+            "topic.metadata.refresh.interval.ms": 10_000,  # to notice new partitions soon
+            "allow.auto.create.topics": False,
+            **security(self._settings),
+            **own,
+        }
+        for name, value in self._settings.options.items():
+            options[name if name == _UNDOTTED else name.replace("_", ".")] = value
+        try:
+            return kind(options)
+        except KafkaException as error:
+            fault = error.args[0].str()
+            raise ConfigError(f"confluent-kafka refuses the kafka settings: {fault}") from None
+
+
+logging.getLogger("confluent_kafka").addHandler(logging.NullHandler())
