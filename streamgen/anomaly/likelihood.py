@@ -9,7 +9,7 @@ from river import base
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.storage.snapshot import Storable
 from streamgen.stats.checks.inputs import checked_mapping
-from streamgen.stats.model import learn
+from streamgen.stats.model import teach
 
 #: Stands in for the log of an impossible event: that of the smallest float.
 IMPOSSIBLE = math.log(5e-324)
@@ -53,7 +53,7 @@ class LikelihoodScorer(base.AnomalyDetector, Storable):
         """
         if y is None and getattr(self.model, "classes", None) == {}:
             y = _FIRST_CLASS
-        learn(self.model, *self._arguments(x, y), w=w)
+        teach(self.model, *self._arguments(x, y), w=w)
         self._learned += bool(w)
 
     def score_one(self, x: Mapping[Any, Any], y: Any = None) -> float:

@@ -1,6 +1,7 @@
 """Posteriors and posterior predictives, over the same statistics as `mle`."""
 
 from streamgen.bayes.discrete import BetaBernoulli, DirichletCategorical, GammaPoisson
+from streamgen.bayes.hierarchical import HierarchicalRegression
 from streamgen.bayes.known_covariance import NormalKnownCovariance
 from streamgen.bayes.normal import NormalInverseGamma, NormalKnownVariance
 from streamgen.bayes.particles import ParticlePosterior
@@ -11,6 +12,7 @@ __all__ = [
     "BetaBernoulli",
     "DirichletCategorical",
     "GammaPoisson",
+    "HierarchicalRegression",
     "LinearRegression",
     "NormalInverseGamma",
     "NormalInverseWishart",

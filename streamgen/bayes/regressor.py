@@ -65,12 +65,12 @@ class Regressor(Model, base.MiniBatchRegressor):
     def expect(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Hashable, Forecast]:
         return self.forecast(x)
 
-    def assess(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
-        if not (self.n_samples and self.target in x):
-            return None
+    def knows(self, x: Mapping[Any, Any]) -> bool:
+        return bool(self.n_samples) and self.target in x
+
+    def surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
         forecast = self.forecast(x)[self.target]
-        log_pdf = forecast.log_pdf(self._join(x, None)[1])
-        return log_pdf, forecast.log_pdf(forecast.location) - log_pdf
+        return forecast.log_pdf(forecast.location) - log_pdf
 
     def _join(self, x: Mapping[Any, Any], y: Any) -> tuple[dict[Any, Any], float]:
         event = dict(inputs.checked_mapping(x))

@@ -79,12 +79,6 @@ class Univariate(Model, base.Distribution):
             raise BadInput(f"{type(self).__name__} models one field, but the event has {len(x)}")
         return next(iter(x.values()), None)
 
-    def assess(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
-        if not (x and self.n_samples):
-            return None
-        log_pdf = self.log_pdf(self.from_event(x))
-        return log_pdf, -log_pdf
-
     def blame(self, x: Mapping[Any, Any], name: Hashable) -> Blame:
         return Blame(name, x[name], self.mode, 1.0)
 

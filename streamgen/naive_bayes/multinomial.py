@@ -59,7 +59,7 @@ class MultinomialNB(TallyingClassifier):
     def bytes_after(self, x: Mapping[Any, Any], y: Any = None) -> int:
         return 0  # words are not fields, and `shrink` bounds them
 
-    def _surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
+    def surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
         return -log_pdf / float(sum(x.values()) or 1)  # a long text is not odd for being long
 
     def _draw(self, component: int, n: int, length: int = 20) -> list[dict[Any, Any]]:

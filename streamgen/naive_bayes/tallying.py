@@ -39,6 +39,9 @@ class TallyingClassifier(Classifier):
         logs = np.array([self.log_pdf(x) for x in self._questions(X)], float)
         return frames.series_like(X, "log_pdf", logs)
 
+    def knows(self, x: Mapping[Any, Any]) -> bool:
+        return bool(x and self.n_samples)
+
     def shrink(self, most_bytes: int) -> None:
         tallies = self._tallies.values()
         while sum(tally.stored_bytes() for tally in tallies) > most_bytes:
@@ -54,9 +57,6 @@ class TallyingClassifier(Classifier):
     def _questions(self, X: Any) -> list[dict[Any, Any]]:
         """Return the events of a batch that is asked about, not learned."""
         return self._events(X)
-
-    def _knows(self, x: Mapping[Any, Any]) -> bool:
-        return bool(x)
 
     def _smoothing(self) -> float:
         return self.alpha

@@ -29,8 +29,8 @@ class Blame(NamedTuple):
     nats: float
 
 
-def learn(model: Any, *arguments: Any, **options: Any) -> None:
-    """Teach any model: river's estimators have `learn_one`, and its distributions `update`."""
+def teach(model: Any, *arguments: Any, **options: Any) -> None:
+    """Let any model learn: river's estimators have `learn_one`, and its distributions `update`."""
     (getattr(model, "learn_one", None) or model.update)(*arguments, **options)
 
 
@@ -70,15 +70,16 @@ class Model(Seeded, Storable):
         """The total weight learned, less what was forgotten."""
 
     def from_event(self, x: Mapping[Any, Any]) -> Any:
-        """Return the event as `log_pdf` and `learn` take it."""
+        """Return the event as `log_pdf` and `teach` take it."""
         return x
 
-    @abc.abstractmethod
-    def assess(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
-        """Return `log_pdf`, and a surprise that is comparable between events with other fields.
+    def knows(self, x: Mapping[Any, Any]) -> bool:
+        """Say whether the model has learned anything about `x`."""
+        return bool(x and self.n_samples)
 
-        None means that the model knows nothing about `x`.
-        """
+    def surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
+        """Return -`log_pdf`, made comparable between events that have different fields."""
+        return -log_pdf
 
     def expect(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Hashable, Forecast]:
         """Return the distributions of up to `limit` continuous fields of `x`."""
@@ -163,11 +164,11 @@ class NumericModel(Model):
     def expect(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Hashable, Forecast]:
         return self.forecast(x, limit)
 
-    def assess(self, x: Mapping[Any, Any]) -> tuple[float, float] | None:
-        if not (self.n_samples and self._knows(x)):
-            return None
-        log_pdf = self.log_pdf(x)
-        return log_pdf, self._surprise(x, log_pdf)
+    def knows(self, x: Mapping[Any, Any]) -> bool:
+        return bool(self.n_samples) and not self._density().fields.index.keys().isdisjoint(x)
+
+    def surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
+        return -log_pdf - self._density().usual_surprise(self._read_row(x))
 
     def field_kinds(self) -> dict[Hashable, str]:
         return dict.fromkeys(self._density().fields.names, "number")
@@ -183,12 +184,6 @@ class NumericModel(Model):
     def _draw(self, component: int, n: int) -> list[dict[Any, Any]]:
         density = self._density()
         return list(map(density.fields.label, density.sample(self._random, component, n)))
-
-    def _knows(self, x: Mapping[Any, Any]) -> bool:
-        return not self._density().fields.index.keys().isdisjoint(x)
-
-    def _surprise(self, x: Mapping[Any, Any], log_pdf: float) -> float:
-        return -log_pdf - self._density().usual_surprise(self._read_row(x))
 
     def _is_new(self, y: Any) -> bool:
         """Say whether learning the label `y` would add a component."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from streamgen.core.errors import ConfigError
 from streamgen.stats.checks import settings
-from streamgen.stats.model import learn
+from streamgen.stats.model import teach
 
 
 class Window:
@@ -37,14 +37,14 @@ class Window:
 
     def update(self, *args: Any, **kwargs: Any) -> None:
         """Learn an event, given as the model's `update` or `learn_one` takes it."""
-        learn(self._newer, *args, **kwargs)
+        teach(self._newer, *args, **kwargs)
         self._newer_events.append(copy.deepcopy((args, kwargs)))
         if len(self._older) + len(self._newer_events) <= self.size:
             return
         if not self._older:
             for arguments, options in reversed(self._newer_events):
                 self._older.append(copy.deepcopy(self._older[-1] if self._older else self.model))
-                learn(self._older[-1], *arguments, **options)
+                teach(self._older[-1], *arguments, **options)
             self._newer_events, self._newer = [], copy.deepcopy(self.model)
         self._older.pop()
 

@@ -196,6 +196,11 @@ def test_the_frozen_predictive_is_right_for_fields_of_unlike_units():
     model, rows = bayes.NormalInverseWishart(), X * [1e6, 1e-2, 1]
     model.update_many(rows)
     assert_allclose(model.predictive.logpdf(rows), model.log_pdf_many(rows), rtol=1e-9)
+    assert_allclose(model.predictive.pdf(rows[0]), np.exp(model.log_pdf_many(rows)[0]), rtol=1e-9)
+    single = bayes.NormalInverseWishart()
+    single.update_many(rows[:, :1])
+    for points in (rows[:, 0], rows[:, :1]):
+        assert_allclose(single.predictive.logpdf(points), single.log_pdf_many(rows[:, :1]))
 
 
 def test_before_any_data_every_category_is_unseen():

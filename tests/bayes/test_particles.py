@@ -70,9 +70,7 @@ def test_several_parameters_weights_and_a_particle_prior():
     exact.update_many(rows, w=2.0)
     assert_allclose(second.posterior.mean(), exact.posterior.mean, atol=0.04)
     assert_allclose(second.posterior.cov(), exact.posterior.cov, atol=0.007)
-    assert_allclose(
-        np.mean([second.sample() for _ in range(500)], 0), exact.posterior.mean, atol=0.2
-    )
+    assert_allclose(np.mean(second.sample(500), 0), exact.posterior.mean, atol=0.2)
 
 
 def test_two_peaks_are_both_kept():

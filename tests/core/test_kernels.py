@@ -4,7 +4,12 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from numba import njit
+from numba.core.errors import NumbaError
+
+from streamgen.core.kernels import routine, subkernel
 
 SCRIPT = """
 from streamgen.robust import calibration
@@ -40,6 +45,14 @@ def cache(tmp_path_factory):
 def test_processes_that_compile_at_once_leave_one_sound_file(cache):
     assert len(files(cache)) == 1
     assert finish(start(cache)) == "loaded"
+
+
+@pytest.mark.parametrize("decorator", [subkernel, routine])
+def test_numba_still_compiles_inner_kernels_without_reference_counts(decorator):
+    """Without them nothing can be allocated. If this fails, the detector has become slower."""
+    inner = decorator(lambda n: np.empty(n).size)
+    with pytest.raises((NumbaError, RuntimeError), match="NRT"):
+        njit(lambda n: inner(n))(3)
 
 
 def overwrite_code(data):

@@ -12,10 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate
+from scipy.stats import ks_2samp
 
 import streamgen
 from streamgen import bayes, mixture, mle, naive_bayes, stats
-from streamgen.core.errors import BadInput
+from streamgen.core.errors import BadInput, ConfigError
 from tests.library import zoo
 from tests.library.zoo import ALL, EXACT, NUMERIC, learn, learn_many
 
@@ -155,7 +156,7 @@ def test_scoring_changes_nothing(case):
 @over(ALL)
 def test_samples_are_seeded_and_continue_after_a_snapshot(case):
     rows = case.rows()
-    given = rows[0][:1] if case.data is zoo.targets else ()
+    given = rows[0][:1] if case.data in (zoo.targets, zoo.grouped) else ()
     model, twin = case.trained(rows), case.trained(rows)
     draws = [model.sample(*given) for _ in range(30)]
     assert draws == [twin.sample(*given) for _ in range(30)]
@@ -164,10 +165,32 @@ def test_samples_are_seeded_and_continue_after_a_snapshot(case):
     assert [restored.sample(*given) for _ in range(9)] == [model.sample(*given) for _ in range(9)]
 
 
+@over([case for case in ALL if "wide" not in str(case)])
+def test_draws_in_bulk_are_distributed_as_single_ones(case):
+    model = case.trained(rows := case.rows())
+    given = rows[0][:1] if case.data in (zoo.targets, zoo.grouped) else ()
+    bulk, singles = model.sample(*given, n=4_000), [model.sample(*given) for _ in range(400)]
+    assert isinstance(bulk, list if isinstance(singles[0], dict | str | None) else np.ndarray)
+    assert [len(model.sample(*given, n=n)) for n in (0, 1, 7)] == [0, 1, 7]
+    # A part of them, as draws that came sorted by class or cluster would be right only in all.
+    many, few = (pd.DataFrame(list(draws)).fillna(0) for draws in (bulk[:1_000], singles))
+    assert set(many) == set(few)
+    for name in many:
+        values = (pd.Series(frame[name]).map(_as_number) for frame in (many, few))
+        assert ks_2samp(*values, method="asymp").pvalue > 1e-3
+    for n in (-1, 2.5, True):
+        with pytest.raises(ConfigError, match="n must be an integer"):
+            model.sample(*given, n=n)
+
+
+def _as_number(value):
+    return float(ord(value[0]) if isinstance(value, str) else value)
+
+
 @over([case for case in ALL if case.data in (zoo.reals, zoo.counts, zoo.flags, zoo.categories)])
 def test_a_univariate_density_sums_to_one_and_its_samples_follow_it(case):
     model = case.trained(case.rows(n=12))
-    draws = [model.sample() for _ in range(2_000)]
+    draws = list(model.sample(2_000))
     if case.data is zoo.reals:
         assert_allclose(integrate.quad(model, -np.inf, np.inf)[0], 1)
         assert_allclose(integrate.quad(model, -np.inf, 2)[0], model.cdf(2))
@@ -188,7 +211,7 @@ def test_a_missing_field_is_integrated_out_and_imputed_by_its_mean(case):
         for missing in (None, math.nan, math.inf, ""):
             assert model.log_pdf(x | {"a": missing}) == model.log_pdf(x)
     assert model.log_pdf({}) == pytest.approx(0, abs=1e-12)
-    draws = [model.sample()["a"] for _ in range(1_000)]
+    draws = [x["a"] for x in model.sample(n=1_000)]
     assert_allclose(np.mean(draws), model.impute({})["a"], atol=0.4)
 
 

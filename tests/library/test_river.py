@@ -11,6 +11,7 @@ ESTIMATORS = [
     naive_bayes.NaiveBayes(),
     naive_bayes.MultinomialNB(),
     bayes.LinearRegression(),
+    bayes.HierarchicalRegression(refit_share=0.5),
     mixture.GaussianMixture(2, **SMALL),
     mixture.StudentMixture(max_components=2, **SMALL),
     anomaly.LikelihoodScorer(mle.MultivariateGaussian()),

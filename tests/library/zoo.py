@@ -43,6 +43,13 @@ def targets(rng, n):
     return [(x, 2 * x["a"] - x["b"] + rng.normal()) for (x,) in vectors(rng, n)]
 
 
+def grouped(rng, n):
+    rows = targets(rng, n)
+    return [
+        (x | {"group": "pqrs"[i % 4]}, y + i % 4 * (3 + x["a"])) for i, (x, y) in enumerate(rows)
+    ]
+
+
 def labelled(rng, n):
     return [(x, "high" if x["a"] + rng.normal() > 3 else "low") for (x,) in vectors(rng, n)]
 
@@ -115,6 +122,7 @@ EXACT = [
     Case(bayes.DirichletCategorical, categories),
     Case(bayes.GammaPoisson, counts),
     Case(bayes.LinearRegression, targets),
+    Case(bayes.HierarchicalRegression, grouped, {"refit_share": 0}),
     Case(naive_bayes.GaussianNB, labelled),
     Case(naive_bayes.GaussianNB, labelled, BAYES),
     Case(naive_bayes.GaussianClassifier, labelled),
@@ -133,5 +141,5 @@ MIXTURES = [
     Case(mixture.GaussianMixture, vectors, SMALL | {"covariance_type": "spherical"}),
     Case(mixture.StudentMixture, vectors, SMALL | {"n_components": 2}),
 ]
-ALL = EXACT + MIXTURES
+ALL = [*EXACT, *MIXTURES, Case(bayes.HierarchicalRegression, grouped)]
 NUMERIC = [case for case in ALL if case.data in (vectors, labelled, targets, mixed)]

@@ -151,7 +151,7 @@ def test_unlabelled_rows_improve_on_a_few_labels():
 def test_samples_come_from_their_class(case):
     model = case.trained(case.rows(n=300))
     for label in model.classes:
-        assert np.mean([model.predict_one(model.sample(label)) == label for _ in range(50)]) > 0.85
+        assert np.mean([model.predict_one(x) == label for x in model.sample(label, n=50)]) > 0.85
     with pytest.raises(BadInput, match="has not seen the class"):
         model.sample("other")
 

@@ -71,7 +71,7 @@ def test_student_density_cdf_interval_and_draws_agree():
     ]
     assert sum(masses) == pytest.approx(1, abs=1e-4)
     assert_allclose(masses, [0.05, 0.45, 0.45, 0.05], atol=0.002)  # Wallace's error
-    assert stats.kstest([model.cdf(model.sample()) for _ in range(2_000)], "uniform").pvalue > 0.01
+    assert stats.kstest([model.cdf(x) for x in model.sample(2_000)], "uniform").pvalue > 0.01
 
 
 def test_a_weight_equals_repetition_once_student_has_started():

@@ -21,9 +21,8 @@ from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.events.spelling import as_text
 from streamgen.pipeline.models.library_events import read, read_class
-from streamgen.stats import model as protocol
 from streamgen.stats.density import Forecast
-from streamgen.stats.model import Blame, Model
+from streamgen.stats.model import Blame, Model, teach
 
 # A fit to fewer events is so poor that its surprises would only mislead the calibrator.
 _SETTLING = 25
@@ -90,9 +89,12 @@ class LibraryKind:
         learner, calibrator = model.model, model.calibrator
         x, y = read(learner, event), read_class(event) if self._classifies else None
         self._check_fields(model, x, y)
-        log_likelihood, surprise = learner.assess(x) or (None, None)
-        log_likelihood = IMPOSSIBLE if log_likelihood == -math.inf else log_likelihood
-        surprise = surprise if model.events >= _SETTLING else None
+        log_likelihood = surprise = None
+        if learner.knows(x):
+            log_likelihood = float(learner.log_pdf(learner.from_event(x)))
+            log_likelihood = IMPOSSIBLE if log_likelihood == -math.inf else log_likelihood
+            if model.events >= _SETTLING:
+                surprise = learner.surprise(x, log_likelihood)
         # Learning can still refuse the event, so the calibrator learns last.
         anomalous = calibrator.judge(surprise, log_likelihood, learn=False).anomalous
         reasons = self._explain(learner, x) if anomalous else []
@@ -104,7 +106,7 @@ class LibraryKind:
             if y is not None:
                 learner.learn_one(x, y)
             elif x and not self._classifies:  # only labels teach a classifier
-                protocol.learn(learner, learner.from_event(x))
+                teach(learner, learner.from_event(x))
             learner.shrink(_TALLY_BYTES)
             model.events += 1
             if self._is_single and x:

@@ -34,6 +34,7 @@ def test_every_model_warms_up_explains_an_outlier_and_resumes_exactly(case):
     model = json.dumps({"type": name, "false_alarm_rate": 0.01} | (case.settings or {}))
     records = [record(*row) for row in case.rows(n=220)]
     odd = {zoo.categories: {"a": "new"}, zoo.targets: {"y": 500}, zoo.texts: {"a": "new words"}}
+    odd[zoo.grouped] = odd[zoo.targets]
     if case.data is zoo.flags:
         records, odd = [record(True)] * 220, {zoo.flags: {"a": False}}
     records.append(records[0] | odd.get(case.data, {"a": 500}))
