@@ -173,10 +173,10 @@ def test_draws_in_bulk_are_distributed_as_single_ones(case):
     assert isinstance(bulk, list if isinstance(singles[0], dict | str | None) else np.ndarray)
     assert [len(model.sample(*given, n=n)) for n in (0, 1, 7)] == [0, 1, 7]
     # A part of them, as draws that came sorted by class or cluster would be right only in all.
-    many, few = (pd.DataFrame(list(draws)).fillna(0) for draws in (bulk[:1_000], singles))
+    many, few = (pd.DataFrame(list(draws)) for draws in (bulk[:1_000], singles))
     assert set(many) == set(few)
     for name in many:
-        values = (pd.Series(frame[name]).map(_as_number) for frame in (many, few))
+        values = (frame[name].map(_as_number) for frame in (many, few))
         assert ks_2samp(*values, method="asymp").pvalue > 1e-3
     for n in (-1, 2.5, True):
         with pytest.raises(ConfigError, match="n must be an integer"):
@@ -184,6 +184,8 @@ def test_draws_in_bulk_are_distributed_as_single_ones(case):
 
 
 def _as_number(value):
+    if pd.isna(value):  # a word that was not drawn, or an unknown category
+        return 0.0
     return float(ord(value[0]) if isinstance(value, str) else value)
 
 
