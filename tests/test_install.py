@@ -1,4 +1,4 @@
-"""What a stranger installs works: a wheel and a git URL, each outside the checkout."""
+"""What a stranger installs works: outside the checkout, with the oldest dependencies allowed."""
 
 import json
 import os
@@ -15,11 +15,24 @@ from tests.broker.waiting import wait_for
 
 ROOT = Path(__file__).parents[1]
 UV = [sys.executable, "-m", "uv", "--quiet"]
+# Every module that needs no extra imports, and SciPy has the distributions that posteriors return.
+LIBRARY = """
+import importlib, importlib.metadata, pkgutil, re
+import streamgen
+from streamgen import bayes
 
-pytestmark = pytest.mark.xdist_group("install")
+floors = dict(re.findall(r"(numpy|scipy)>=([0-9.]+)", str(importlib.metadata.requires("river"))))
+assert floors == {name: importlib.metadata.version(name) for name in ("numpy", "scipy")}, floors
+for module in pkgutil.walk_packages(streamgen.__path__, "streamgen."):
+    if not re.search("__main__|confluent|dashboard|parquet|serving", module.name):
+        importlib.import_module(module.name)
+coin = bayes.BetaBernoulli()
+coin.update_many([True, True, False])
+assert abs(coin.posterior.mean() - 0.6) < 1e-12
+"""
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def repository(tmp_path_factory):
     """A repository of today's files, committed or not."""
     folder = tmp_path_factory.mktemp("repository")
@@ -32,13 +45,6 @@ def repository(tmp_path_factory):
     return folder
 
 
-def requirement(kind, repository, folder):
-    if kind == "git":
-        return f"git+{repository.as_uri()}"
-    subprocess.run([*UV, "build", "--wheel", "--out-dir", folder, repository], check=True)
-    return next(folder.glob("*.whl")).as_uri()
-
-
 def first_incident(port):
     try:
         with urllib.request.urlopen(f"http://127.0.0.1:{port}/api/overview", timeout=5) as reply:
@@ -47,15 +53,18 @@ def first_incident(port):
         return None
 
 
-@pytest.mark.parametrize("kind", ["wheel", "git"])
-def test_the_main_job_needs_no_extra_and_the_demo_needs_one(kind, repository, tmp_path):
-    source = requirement(kind, repository, tmp_path)
-    environment = repository.parent / "environment"  # at one path, the kernels compile only once
+def test_the_main_job_needs_no_extra_and_the_demo_needs_one(repository, tmp_path):
+    source = f"git+{repository.as_uri()}"  # which builds a wheel, and installs that
+    environment = tmp_path / "environment"
     install = [*UV, "pip", "install", "--python", environment / "bin" / "python"]
-    subprocess.run([*UV, "venv", "--clear", "--python", sys.executable, environment], check=True)
+    subprocess.run([*UV, "venv", "--python", sys.executable, environment], check=True)
+    floors = [*install, "--resolution", "lowest-direct", "-r", repository / "pyproject.toml"]
+    subprocess.run(floors, check=True)
     subprocess.run([*install, f"streamgen @ {source}"], check=True)
     streamgen = environment / "bin" / "streamgen"
     outside = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
+    outside["env"]["STREAMGEN_CACHE_DIR"] = str(tmp_path / "kernels")
+    subprocess.run([environment / "bin" / "python", "-c", LIBRARY], check=True, **outside)
 
     rows = "".join(f"{60 * i},{99 if i == 300 else i * 37 % 11}\n" for i in range(301))
     (tmp_path / "data.csv").write_text(f"t,v\n{rows}")
