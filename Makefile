@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+QUICK := $(addprefix tests/,anomaly files kafka/state library/test_laws.py pipeline stats)
 
-.PHONY: install demo test lint broker soak
+.PHONY: install demo quick test lint broker soak
 
 install: $(INSTALLED)
 
@@ -15,8 +16,13 @@ $(INSTALLED): pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/streamgen demo
 
+# For everyday use: the models, the detector, the road and crashes in simulation.
+quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not broker" $(QUICK)
+
+# Kafka's tests spend much of their time waiting, so three processes keep two cores busy.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -12,7 +12,9 @@ from collections import Counter
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+from typer.testing import CliRunner
 
+from streamgen.cli import app
 from tests.broker.topics import Topics
 from tests.broker.waiting import PATIENCE, wait_for
 
@@ -151,7 +153,10 @@ class Deployment:
 
     def score(self, events, *flags):
         """Return what `streamgen score` gives for `events` under this pipeline's settings."""
-        done = self.command("score", self.write_events(events), "--pipeline", "PIPELINE", *flags)
+        words = ["score", str(self.write_events(events)), "--pipeline", str(self.path), *flags]
+        # In this process, which has loaded the kernels already.
+        done = CliRunner().invoke(app, words, env=self.environment, catch_exceptions=False)
+        assert done.exit_code == 0, done.output
         return [json.loads(line) for line in done.stdout.splitlines()]
 
     def assert_exactly_once(self, events, *flags):

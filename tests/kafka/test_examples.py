@@ -16,7 +16,7 @@ from tests.broker.traffic import readings
 from tests.broker.waiting import PATIENCE
 from tests.kafka.inline import feed, refusal, scored
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = pytest.mark.broker
 
 EXAMPLES = Path(__file__).parents[2] / "pipelines"
 SENSORS = [{"timestamp": format_time(event.pop("t")), **event} for event in readings(800, pumps=2)]

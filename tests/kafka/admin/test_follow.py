@@ -10,7 +10,7 @@ from streamgen.pipeline.config.settings import build_config
 from tests.broker.server import free_ports
 from tests.broker.waiting import wait_for
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = pytest.mark.broker
 
 
 def following(address, name, client, **options):

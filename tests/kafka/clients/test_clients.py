@@ -18,7 +18,7 @@ from streamgen.kafka.clients.interface import Interrupted, Partition, Refused
 from streamgen.kafka.state.restore import finish, stable_offset
 from tests.broker.waiting import wait_for
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = pytest.mark.broker
 
 
 @pytest.fixture

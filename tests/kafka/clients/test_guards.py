@@ -12,7 +12,7 @@ from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import wait_for
 from tests.kafka.inline import feed, running, scored
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = pytest.mark.broker
 
 KEYED = {"input_is_keyed": True, "checkpoint_interval": 0}
 

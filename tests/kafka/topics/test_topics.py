@@ -21,7 +21,7 @@ from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import wait_for
 from tests.kafka.inline import command, crash_after, feed, refusal, scored
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("defaults")]
+pytestmark = pytest.mark.broker
 
 
 def create_topics(pipeline):

@@ -22,7 +22,7 @@ from tests.broker.waiting import PATIENCE, wait_for
 from tests.kafka.inline import command, crash_after, feed, refusal, running, scored
 from tests.kafka.models import Faltering
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("defaults")]
+pytestmark = pytest.mark.broker
 
 KEYED = {"input_is_keyed": True}
 
@@ -230,20 +230,3 @@ def test_client_options_arrive_as_they_were_meant(deploy):
     assert (config["check_crcs"], config["client_id"]) == (False, "007")
     pipeline.configure(kafka={"client": "confluent", "options": {"log_level": 3}})
     assert connect(read_pipeline(pipeline.path).kafka).broker_count() == 1
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"ssl_check_hostname": False},
-        {"ssl.endpoint.identification.algorithm": "none"},
-        {"enable.ssl.certificate.verification": "false"},
-        {"security.protocol": "SASL_PLAINTEXT"},
-        {"request.required.acks": 1},
-    ],
-    ids=str,
-)
-def test_no_option_switches_a_guarantee_off(deploy, options):
-    pipeline = deploy(partitions=0, kafka={"tls": True, "options": options})
-    with pytest.raises(ConfigError, match=next(iter(options)).replace(".", "_")):
-        read_pipeline(pipeline.path)

@@ -14,7 +14,7 @@ from tests.broker.server import IMPATIENT, PASSWORD, USER, Broker, missing_tools
 from tests.broker.traffic import BY_PUMP, Traffic, readings
 from tests.broker.waiting import wait_for
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka-faults")]
+pytestmark = pytest.mark.broker
 
 UNSAVED = {"session_timeout": 2, "checkpoint_interval": 900}
 

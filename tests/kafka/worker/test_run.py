@@ -11,7 +11,7 @@ from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import PATIENCE, wait_for
 from tests.kafka.inline import feed
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = pytest.mark.broker
 
 
 def test_shuttle_with_a_restart_midway_equals_the_file_run(deploy):
