@@ -21,7 +21,9 @@ quick: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not broker" $(QUICK)
 
 # Kafka's tests spend much of their time waiting, so three processes keep two cores busy.
+# Many tests start a process, which would compile the source anew if Python may not write bytecode.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q streamgen
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: $(INSTALLED)
