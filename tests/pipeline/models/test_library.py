@@ -34,6 +34,7 @@ def test_every_model_warms_up_explains_an_outlier_and_resumes_exactly(case):
     model = json.dumps({"type": name, "false_alarm_rate": 0.01} | (case.settings or {}))
     records = [record(*row) for row in case.rows(n=220)]
     odd = {zoo.categories: {"a": "new"}, zoo.targets: {"y": 500}, zoo.texts: {"a": "new words"}}
+    odd[zoo.grouped] = odd[zoo.targets]
     if case.data is zoo.flags:
         records, odd = [record(True)] * 220, {zoo.flags: {"a": False}}
     records.append(records[0] | odd.get(case.data, {"a": 500}))
@@ -156,7 +157,7 @@ def test_the_first_layout_of_a_keys_state_opens():
 @pytest.mark.parametrize("model", ["NaiveBayes", "MultinomialNB"])
 def test_identifiers_in_many_fields_and_classes_still_fit_in_a_snapshot(model, monkeypatch):
     monkeypatch.setattr("streamgen.core.storage.snapshot.MAX_SNAPSHOT_BYTES", 200_000)
-    monkeypatch.setattr("streamgen.pipeline.models.library_adapters._TALLY_BYTES", 100_000)
+    monkeypatch.setattr("streamgen.pipeline.models.library._TALLY_BYTES", 100_000)
     records = [
         {f"id{j}": f"ид{i}x{j}" * 4 for j in range(10)} | {"zone": f"z{i % 10}", "y": i % 10}
         for i in range(300)
