@@ -26,7 +26,9 @@ def test_the_score_is_minus_log_pdf_for_every_model(case):
     scorer = anomaly.LikelihoodScorer(case.trained(rows[1:]))
     scorer.learn_one(as_event(*rows[0]))
     assert scorer.model.n_samples == pytest.approx(len(rows))
-    expected = -scorer.model.log_pdf(*rows[1][: 2 if case.data in (zoo.targets, zoo.grouped) else 1])
+    expected = -scorer.model.log_pdf(
+        *rows[1][: 2 if case.data in (zoo.targets, zoo.grouped) else 1]
+    )
     assert streamgen.from_bytes(scorer.to_bytes()).score_one(as_event(*rows[1])) == expected
 
 

@@ -2,7 +2,9 @@
 
 import json
 
+from streamgen.kafka.clients.interface import Partition
 from streamgen.kafka.records.outgoing import Outgoing
+from streamgen.kafka.repartition.forwarder import Forwarder
 from streamgen.kafka.state.shard import Shard
 from streamgen.kafka.state.snapshots import StoredPartition
 from streamgen.kafka.topics.names import topic_names
@@ -24,15 +26,38 @@ class Simulation:
         self.topology = Topology(names, counts, limits, can_replay=True)
         self.records, self.written = [], {topic: [] for topic in names.written}
         self.shard = Shard(self.config, 0, 1)
+        self._forwarder, self._forwarded = Forwarder(self.config), 0
 
     def commit(self, events, save=lambda shard: None, key=None):
+        """Score `events` in one transaction, as far as they fit in one."""
         outgoing, start = Outgoing(self.topology), len(self.records)
-        values = enumerate((json.dumps(event).encode() for event in events), start)
-        self.records += [(offset, key, value, 0, None) for offset, value in values]
-        self.shard.process(self.records[start:], outgoing)
-        self.shard.offset = len(self.records)
-        save(self.shard)
+        messages = [(key, json.dumps(event).encode(), None) for event in events]
+        if self.topology.names.repartition:
+            messages = self._forward(messages, outgoing)
+        self.records += [
+            (at, key, value, 0, None) for at, (key, value, _) in enumerate(messages, start)
+        ]
+        shard = self.shard
+        shard.process(
+            self.records[shard.held[-1][0] + 1 if shard.held else shard.offset :], outgoing
+        )
+        shard.offset = shard.held[0][0] if shard.held else len(self.records)
+        save(shard)
         return self._write(outgoing)
+
+    def obey(self, command):
+        while self.shard.is_busy:
+            self.commit([])
+        self.shard.obey(command, self.shard.commands_from, outgoing := Outgoing(self.topology))
+        self._write(outgoing)
+
+    def _forward(self, messages, outgoing):
+        at, start = Partition("in", 0), self._forwarded
+        records = [(n, key, value, 0, None) for n, (key, value, _) in enumerate(messages, start)]
+        self._forwarded += len(records)
+        self._forwarder.partitions.add(at)
+        self._forwarder.forward({at: records}, {at: self._forwarded}, outgoing)
+        return outgoing.outbox.pop(Partition("p-repartition", 0), [])
 
     def _write(self, outgoing):
         self.shard.seal(outgoing)

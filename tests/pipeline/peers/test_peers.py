@@ -1,0 +1,149 @@
+"""Entities that learn from their peers."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from streamgen.pipeline.peers.prior import Prior, fit_prior, predictive
+from tests.pipeline.streams import Run, fleet, minute
+
+PEERS = {"key": "host", "time": "t", "peers": "role"}
+
+
+def test_the_predictive_is_the_conjugate_one_when_the_variance_is_known():
+    prior, values = Prior(10.0, 4.0, 1.0, 1e9, 10**9, 0.0), np.array([12.5, 11.0, 13.1])
+    joint = 4.0 + np.eye(4)  # of four values of one member
+    weights = np.linalg.solve(joint[:3, :3], joint[:3, 3])
+    truth = stats.norm(10 + weights @ (values - 10), np.sqrt(joint[3, 3] - weights @ joint[:3, 3]))
+    student = predictive(prior, 3, values.mean(), 3 * values.var())
+    assert student.log_pdf(14.0) == pytest.approx(truth.logpdf(14.0), abs=1e-5)
+    assert student.p_value(14.0) == pytest.approx(2 * truth.sf(14.0), rel=1e-5)
+
+
+def test_the_prior_is_recovered_whatever_a_few_members_do():
+    rng = np.random.default_rng(0)
+    counts = rng.integers(2, 30, 2_000).astype(float)
+    variances = 12 * 0.25 / rng.chisquare(12, len(counts))
+    means = rng.normal(5, np.sqrt(4 + variances / counts))
+    squares = variances * rng.chisquare(counts - 1)
+    counts[:20], means[:20], squares[:20] = 1e6, 1e9, 1e20
+    prior = fit_prior(counts, means, squares, 1e-9, None)
+    assert (prior.centre, prior.between, prior.within) == pytest.approx((5, 4, 0.25), rel=0.1)
+    assert 6 < prior.freedom < 16
+
+
+@pytest.mark.parametrize("spread", [0, 0.3], ids=["alike", "unlike"])
+@pytest.mark.parametrize("scale", [np.exp, np.negative], ids=["skewed", "signed"])
+def test_young_entities_are_calibrated_and_their_likelihood_is_near_the_truth(spread, scale):
+    rng = np.random.default_rng(0)
+    habits, noises = rng.normal(3, 0.5, 3_000), 0.4 * rng.lognormal(0, spread, 3_000)
+    cards = rng.integers(3_000, size=15_000)
+    values = scale(rng.normal(habits[cards], noises[cards]))
+    events = [
+        {"card": int(card), "v": value} for card, value in zip(cards, values.tolist(), strict=True)
+    ]
+    run = Run(events, events={"key": "card", "peers": True})
+    p_values = np.array([result["p_value"] for result in run.results[3_000:]])
+    assert not any(result["warming_up"] for result in run.results[3_000:])
+    for rate, tolerance in (0.1, 0.15), (0.01, 0.35), (0.001, 0.9):
+        assert (p_values < rate).mean() == pytest.approx(rate, rel=tolerance)
+    latent = np.log(values) if scale is np.exp else -values
+    oracle = stats.norm.logpdf(latent, habits[cards], noises[cards]) - latent * (scale is np.exp)
+    found = np.mean([result["log_likelihood"] for result in run.results[9_000:]])
+    assert 0 < oracle[9_000:].mean() - found < 0.2
+    assert len(run.alerts) <= 8
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("factor", [3, 0.4])
+def test_an_entity_unlike_its_peers_alerts_once_with_their_range(seed, factor):
+    run = Run(fleet(450, lambda host, _: factor if host == 7 else 1, seed=seed), events=PEERS)
+    (alert,) = run.alerts
+    (reason,) = alert["explanation"]
+    assert (alert["key"], reason["aspect"]) == ("h7", "peers")
+    assert 25 < reason["low"] < 50 < reason["high"] < 100
+    assert [change["status"] for change in run.changes] == ["opened", "accepted"]
+
+
+def test_peers_may_differ_and_each_ones_own_fault_is_found():
+    levels = np.random.default_rng(1).lognormal(0, 0.6, 20)
+    run = Run(
+        fleet(300, lambda host, at: levels[host] * (2.5 if (host, at) == (3, 290) else 1)),
+        events=PEERS,
+    )
+    assert [(alert["key"], minute(alert)) for alert in run.alerts] == [("h3", 290)]
+
+
+def test_a_new_entity_is_judged_from_its_first_event_and_one_spike_does_not_spoil_it():
+    def factor(host, at):
+        return 1 if host < 10 else None if at < 100 else 10 if (host, at) == (11, 100) else 1
+
+    run = Run(fleet(160, factor, hosts=12), events=PEERS)
+    assert not any(result["warming_up"] for result in run.of("h10"))
+    assert [(alert["key"], minute(alert)) for alert in run.alerts] == [("h11", 100)]
+    assert not any(result["anomalous"] for result in run.of("h11")[1:])
+
+
+def test_a_very_busy_member_has_one_vote():
+    events = [
+        event | {"host": "busy", "ms": 5 * event["ms"]} if event["host"] > "h3" else event
+        for event in fleet(100, hosts=100)
+    ]
+    newcomer = events[-1] | {"host": "new", "ms": 250.0}
+    assert Run([*events, newcomer], events=PEERS).results[-1]["alert"]
+
+
+def test_a_new_entity_inherits_the_groups_cycles():
+    def factor(host, at):
+        usual = (1 + 0.5 * np.sin(2 * np.pi * at / 1_440)) * (3 if 120 <= at % 1_440 < 180 else 1)
+        if host >= 8 and at < 6 * 1_440 - 600:
+            return None
+        return 1.2 if host == 9 and at % 1_440 == 150 else usual  # its nightly job fails
+
+    run = Run(fleet(7 * 1_440, factor, hosts=10, step=10), events=PEERS)
+    assert not any(result["alert"] or result["warming_up"] for result in run.of("h8"))
+    assert [minute(result) % 1_440 for result in run.of("h9") if result["alert"]] == [150]
+
+
+def test_peers_that_change_together_share_a_group_and_others_do_not():
+    def factor(host, at):
+        return 2.5 if at >= 300 else 4 if host == 9 and 200 <= at < 205 else 1
+
+    events = [
+        event | {"role": "db"} if event["host"] < "h14" else event for event in fleet(330, factor)
+    ]
+    opened = [
+        change for change in Run(events, events=PEERS).changes if change["status"] == "opened"
+    ]
+    lone, *deploy = opened
+    assert (lone["key"], lone["group"], len(deploy)) == ("h9", lone["id"], 20)
+    for role in ("web", "db"):
+        own = [change for change in deploy if change["peers"] == role]
+        assert {change["group"] for change in own} == {own[0]["id"]}
+
+
+def test_a_version_that_rolls_out_is_one_change():
+    events = fleet(900, hosts=10)
+    for event in events:
+        event["version"] = (
+            "2.0-b" if minute(event, "t") >= 700 + 15 * int(event["host"][1:]) else "1.0-a"
+        )
+    run = Run(events, events=PEERS)
+    assert [alert["key"] for alert in run.alerts] == ["h0"]
+    assert len({change["group"] for change in run.changes}) == 1
+
+
+def test_running_totals_of_different_ages_are_not_odd():
+    events = [e | {"bytes": 1e9 ** (e["host"] == "h3") + 7.3 * i} for i, e in enumerate(fleet(100))]
+    assert not Run(events, events=PEERS).alerts
+
+
+def test_a_state_file_carries_the_prior_and_small_members_stay_small():
+    events = fleet(120, lambda host, at: 1 if 0 <= at - host // 3 < 12 else None, hosts=330)
+    first = Run(events[:2_000], events=PEERS)
+    state = first.scorer.to_bytes()
+    assert len(state) < 1_000 * len(first.scorer.table) + 20_000
+    assert (
+        first.results + Run(events[2_000:], state=state, events=PEERS).results
+        == Run(events, events=PEERS).results
+    )

@@ -1,0 +1,112 @@
+"""A window's measures, against numpy and pandas."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from streamgen.core.errors import BadInput, ConfigError
+from streamgen.pipeline.windows.advice import suggest_window
+from tests.pipeline.streams import START, Run, by_minute, requests
+
+WINDOWED = {"events": {"key": "service", "time": "t"}, "window": "1m"}
+
+
+def test_the_usual_measures_are_those_of_a_group_by():
+    events = requests(30, rate=80, errors=0.2)
+    table = pd.DataFrame(events)
+    windows = table.groupby((table.t - START) // 60)
+    for result, (_, rows) in zip(Run(events, **WINDOWED).results, windows, strict=True):
+        expected = {"count": len(rows), "latency.mean": rows.latency.mean()}
+        expected["latency.p95"] = rows.latency.quantile(0.95)
+        for name in ("route", "status"):
+            shares = rows[name].value_counts(normalize=True)
+            expected |= {f"{name}={value}": share for value, share in shares.items()}
+        assert {name: own for name, own in result["measures"].items() if own} == pytest.approx(
+            expected
+        )
+
+
+@pytest.mark.parametrize("size", [300, 60_000])
+def test_chosen_measures_hold_in_bounded_memory(size):
+    rng = np.random.default_rng(0)
+    values, users = rng.lognormal(3, 1, size), rng.integers(size // 3, size=size)
+    events = [
+        {"t": START, "v": v, "user": f"u{u}"} for v, u in zip(values.tolist(), users, strict=True)
+    ]
+    measures = {"v": ["sum", "min", "max", "p50", "p99.5"], "user": "distinct"}
+    sections = {"events": {"time": "t"}, "window": {"every": 60, "measures": measures}}
+    run = Run(events, finish=False, **sections)
+    assert len(run.scorer.to_bytes()) < 100_000
+    (found,) = (result["measures"] for result in run.scorer.finish())
+    assert found.keys() == {"count", "v.sum", "v.min", "v.max", "v.p50", "v.p99.5", "user.distinct"}
+    assert (found["v.min"], found["v.max"]) == (values.min(), values.max())
+    assert found["v.sum"] == pytest.approx(values.sum())
+    assert (values < found["v.p50"]).mean() == pytest.approx(0.5, abs=0.01)
+    assert (values < found["v.p99.5"]).mean() == pytest.approx(0.995, abs=0.002)
+    assert found["user.distinct"] == pytest.approx(len(set(users)), rel=0.06)
+
+
+def test_missing_values_and_the_order_of_fields_change_nothing():
+    events = [
+        {"t": START, "a": 1.5, "b": 2.5},
+        {"b": 4.5, "t": START, "a": None},
+        {"t": START, "b": np.inf},
+    ]
+    (result,) = Run(
+        [*events, {"t": START + 1, "b": "3.5", "a": 2.5}], events={"time": "t"}, window=60
+    ).results
+    assert [result["measures"][name] for name in ("count", "a.mean", "b.mean")] == [4, 2.0, 3.5]
+
+
+def test_identifiers_and_small_whole_amounts_get_no_shares():
+    rng, events = np.random.default_rng(0), requests(60)
+    for index, event in enumerate(events):
+        event |= {
+            "id": f"r{index}",
+            "items": int(rng.integers(1, 9)),
+            "bytes": int(rng.integers(10**5)),
+        }
+    run = Run(events, **WINDOWED)
+    last = run.results[-1]["measures"]
+    assert {name.partition("=")[0] for name in last if "=" in name} == {"route", "status"}
+    assert {"items.mean", "bytes.p95"} < last.keys()
+    assert len(pickle.dumps(run.scorer.table.entries["web"].model.measurer)) < 40_000
+
+
+def test_a_field_whose_name_keeps_changing_is_refused():
+    events = [{"t": START, f"f{index}": 1.0} for index in range(2_001)]
+    with pytest.raises(BadInput, match="2,000 fields"):
+        Run(
+            events[:1] + [{"t": START} | {f"g{i}": 1 for i in range(1_999)}] + events[1:],
+            events={"time": "t"},
+            window=60,
+        )
+
+
+@pytest.mark.parametrize(
+    ("sections", "words"),
+    [
+        ({"window": "1m"}, "set events.time"),
+        (WINDOWED | {"window": "soon"}, "window.every should be a duration"),
+        (
+            WINDOWED | {"window": {"every": 60, "measures": {"v": "median"}}},
+            "'median' of v is no measure",
+        ),
+        (WINDOWED | {"model": {"limits": {"latency": {"max": 1}}}}, "such as latency.mean"),
+    ],
+)
+def test_wrong_settings_name_the_cause(sections, words):
+    with pytest.raises(ConfigError, match=words):
+        Run([], **sections)
+
+
+@pytest.mark.parametrize(
+    ("events", "size"),
+    [(requests(10, rate=60), "1m"), (requests(300, rate=3), "15m"), (by_minute(range(500)), None)],
+)
+def test_a_window_is_suggested_for_raw_events_only(events, size):
+    scorer = Run([], events={"time": "t"}).scorer
+    advice = suggest_window(scorer.config, map(scorer.decode, events))
+    assert advice is None if size is None else f"--window {size}," in advice
