@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 QUICK := $(addprefix tests/,anomaly files kafka/state library/test_laws.py pipeline stats)
 
-.PHONY: install demo quick test lint broker soak
+.PHONY: install demo compiled quick test lint broker soak
 
 install: $(INSTALLED)
 
@@ -16,14 +16,17 @@ $(INSTALLED): pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/streamgen demo
 
+# Once, before the tests: otherwise each of their processes would compile the kernels and the source.
+compiled: $(INSTALLED)
+	$(BIN)/python -m compileall -q streamgen
+	$(BIN)/python -c "from streamgen import anomaly; anomaly.Detector().learn_one({'v': 1.0})"
+
 # For everyday use: the models, the detector, the road and crashes in simulation.
-quick: $(INSTALLED)
+quick: compiled
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not broker" $(QUICK)
 
 # Kafka's tests spend much of their time waiting, so three processes keep two cores busy.
-# Many tests start a process, which would compile the source anew if Python may not write bytecode.
-test: $(INSTALLED)
-	$(BIN)/python -m compileall -q streamgen
+test: compiled
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: $(INSTALLED)

@@ -17,15 +17,17 @@ ROOT = Path(__file__).parents[1]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 # Every module that needs no extra imports, and SciPy has the distributions that posteriors return.
 LIBRARY = """
-import importlib, importlib.metadata, pkgutil, re
+import importlib.metadata, importlib.util, pkgutil, re
 import streamgen
 from streamgen import bayes
 
 floors = dict(re.findall(r"(numpy|scipy)>=([0-9.]+)", str(importlib.metadata.requires("river"))))
 assert floors == {name: importlib.metadata.version(name) for name in ("numpy", "scipy")}, floors
 for module in pkgutil.walk_packages(streamgen.__path__, "streamgen."):
-    if not re.search("__main__|confluent|dashboard|parquet|serving", module.name):
-        importlib.import_module(module.name)
+    try:
+        module.name.endswith("__main__") or importlib.import_module(module.name)
+    except ModuleNotFoundError as error:  # an extra may be missing, but no part of what is here
+        assert not importlib.util.find_spec(error.name.partition(".")[0]), error
 coin = bayes.BetaBernoulli()
 coin.update_many([True, True, False])
 assert abs(coin.posterior.mean() - 0.6) < 1e-12

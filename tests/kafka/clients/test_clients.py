@@ -109,7 +109,9 @@ def test_the_committed_offset_waits_for_an_open_transaction(
     with pytest.raises(TimeoutError):
         member.committed(partition)
     monkeypatch.setattr("streamgen.kafka.state.restore._STALL_SECONDS", 0)
-    next(stable_offset(member, partition))
+    steps = stable_offset(member, partition)
+    next(steps)  # only a second wait at the same place is a stall
+    next(steps)
     assert "find-hanging" in caplog.text
     producer.commit_transaction()
     assert finish(stable_offset(member, partition)) == 5

@@ -99,7 +99,8 @@ def test_the_documented_rights_are_enough_to_restart(broker, deploy, client, mon
     assert "authoriz" in refusal(pipeline).lower()
     name = pipeline.name
     grant(pipeline, ResourceType.TOPIC, pipeline.input, "READ DESCRIBE_CONFIGS")
-    for suffix in ("out", "alerts", "dead-letters", "state", "repartition", "offsets"):
+    told = ("out", "alerts", "dead-letters", "incidents", "commands")
+    for suffix in (*told, "state", "repartition", "offsets"):
         grant(
             pipeline, ResourceType.TOPIC, f"{name}-{suffix}", "CREATE READ WRITE DESCRIBE_CONFIGS"
         )
