@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-QUICK := $(addprefix tests/,anomaly files kafka/state library/test_laws.py pipeline stats)
+QUICK := $(addprefix tests/,anomaly/test_detector.py anomaly/test_records.py anomaly/test_series.py \
+	files kafka/state/test_shard.py library/test_laws.py mle naive_bayes pipeline/config \
+	pipeline/events pipeline/keys pipeline/test_scorer.py)
 
 .PHONY: install demo compiled quick test lint broker soak
 
@@ -21,7 +23,7 @@ compiled: $(INSTALLED)
 	$(BIN)/python -m compileall -q streamgen
 	$(BIN)/python -c "from streamgen import anomaly; anomaly.Detector().learn_one({'v': 1.0})"
 
-# For everyday use: the models, the detector, the road and crashes in simulation.
+# For everyday use: the models' laws, the detector, files, keys and crashes in simulation.
 quick: compiled
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not broker" $(QUICK)
 

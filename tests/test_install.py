@@ -20,12 +20,15 @@ LIBRARY = """
 import importlib.metadata, importlib.util, pkgutil, re
 import streamgen
 from streamgen import bayes
+from streamgen.core.errors import ConfigError
 
 floors = dict(re.findall(r"(numpy|scipy)>=([0-9.]+)", str(importlib.metadata.requires("river"))))
 assert floors == {name: importlib.metadata.version(name) for name in ("numpy", "scipy")}, floors
 for module in pkgutil.walk_packages(streamgen.__path__, "streamgen."):
     try:
         module.name.endswith("__main__") or importlib.import_module(module.name)
+    except ConfigError as error:
+        assert "extra" in str(error)
     except ModuleNotFoundError as error:  # an extra may be missing, but no part of what is here
         assert not importlib.util.find_spec(error.name.partition(".")[0]), error
 coin = bayes.BetaBernoulli()

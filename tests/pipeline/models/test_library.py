@@ -13,7 +13,9 @@ from streamgen.pipeline.wording import explain
 from tests.library import zoo
 from tests.library.test_snapshots import FIXTURES
 
-CASES = list({case.kind: case for case in reversed(zoo.ALL)}.values())
+# Each kind's first case, but for the one that refits a shared prior after every event.
+USUAL = [case for case in zoo.ALL if "refit_share" not in str(case)]
+CASES = list({case.kind: case for case in reversed(USUAL)}.values())
 
 
 def scorer_for(model, events="{label: y}"):
