@@ -142,6 +142,13 @@ class Detector(base.AnomalyDetector, Storable):
     def _mutable_attributes(self) -> set[str]:
         return {"false_alarm_rate", "false_alarm_interval", "direction", "min_size"}
 
+    def expect_aggregates(self) -> None:
+        """Say that each event sums up many, as a window does, before the first is learned.
+
+        A small, lasting shift is then found sooner, as averages need not prove to be Gaussian.
+        """
+        self._model.array("key")["is_aggregated"] = True
+
     def score_one(self, x: Mapping[Any, Any]) -> float:
         """Return the `score` of `explain_one`."""
         model = self._model

@@ -10,10 +10,10 @@ import numpy as np
 
 from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.engine import evidence as e
-from streamgen.anomaly.engine.predictors.neighbours import FARTHEST_PART
 from streamgen.anomaly.paging import Sign
 from streamgen.anomaly.result import Reason
 from streamgen.robust.kernels.joint import UNIT
+from streamgen.robust.kernels.neighbours import FARTHEST_PART
 
 _MOST_REASONS = 5
 _LEAST_SHARE = 0.05

@@ -163,8 +163,8 @@ class Road:
         closed, mutes = self.holdings.progress.closed, self.planned.mutes
         place = position if self.windows is None else -math.inf if closed is None else closed
         if command.action == "mute":
-            mutes.put(command.id, Mute(command.keys, command.start, command.until, place))
             self.planned.forget_before(command.given)
+            mutes.put(command.id, Mute(command.keys, command.start, command.until, place))
         elif command.action == "unmute":
             if (mute := mutes.items.get(command.target)) is None:
                 return False

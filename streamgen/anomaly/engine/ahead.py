@@ -6,15 +6,8 @@ from typing import Any
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.describe import amount_range, count_range
 from streamgen.anomaly.engine.judge import local_time
+from streamgen.anomaly.engine.predictors import predict
 from streamgen.anomaly.engine.predictors.fit import level_memory
-from streamgen.anomaly.engine.predictors.predict import (
-    PROOF,
-    Predictor,
-    count_mean,
-    least_scale,
-    level_at,
-    persistence,
-)
 from streamgen.core.kernels import Floats, kernel, routine
 from streamgen.core.structs import Array
 from streamgen.robust.kernels.clock import Tick, read_clock
@@ -29,41 +22,40 @@ def forecast_signal(block: Any, j: int, rows: Floats, z: float, out: Array[s.Ran
     state = s.open_block(block)
     key, tick, own = state.key[0], state.notes[0].tick, state.number_notes[j]
     predictor, season, at = state.numbers[j].predictor, own.season, own.prediction.baseline
-    regime = predictor.regimes[0]
+    regime, tail = predictor.regimes[0], 0.5 * math.erfc(z / math.sqrt(2.0))
     for i in range(len(rows)):
         time = rows[i, s.TIME]
         read_clock(key.clock, tick, time, local_time(key, time, rows[i, s.OFFSET]))
         read_cycles(state.cycles[j], season, tick, regime.level + regime.trend, regime.amplitude)
-        at.centre = level_at(regime, tick) + season.effect
-        if regime.count_evidence > PROOF:
-            count_range(count_mean(regime, at.centre, season.effect), regime.dispersion, z, out[i])
+        at.centre = predict.level_at(regime, tick) + season.effect
+        if regime.count_evidence > predict.PROOF:
+            mean = predict.count_mean(regime, at.centre, season.effect)
+            count_range(mean, regime.dispersion, z, out[i])
             continue
         carried, widening = _over_horizon(predictor, tick)
         at.centre += season.factor * carried
-        at.factor, at.least = season.factor * widening, least_scale(regime) / season.factor
+        at.factor = season.factor * widening
+        at.least = predict.least_scale(regime) / season.factor
         amount_range(regime, at, z, out[i])
         for k in range(STATES):  # a state that is not too rare for the range belongs in it
             other = predictor.states.each[k]
-            if other.is_established and share(predictor.states, k) > 0.5 * math.erfc(
-                z / math.sqrt(2.0)
-            ):
+            if other.is_established and share(predictor.states, k) > tail:
                 reach = other.side.scale * quantile(other.side, z)
                 out[i].low = min(out[i].low, other.centre - reach)
                 out[i].high = max(out[i].high, other.centre + reach)
 
 
 @routine
-def _over_horizon(predictor: Predictor, tick: Tick) -> tuple[float, float]:
+def _over_horizon(predictor: predict.Predictor, tick: Tick) -> tuple[float, float]:
     """Return what is left of the last residuals at `tick`, and the error in baseline scales."""
     regime, steps = predictor.regimes[0], max(tick.steps, 1.0)
-    wide = regime.sides[0].scale + regime.sides[1].scale + least_scale(regime)
-    narrow = regime.step_sides[0].scale + regime.step_sides[1].scale + least_scale(regime)
-    kept, first = persistence(regime) ** (steps - 1.0), min(narrow / wide, 1.0) ** 2
-    carried = regime.carry[0] * predictor.residuals[0] + regime.carry[1] * predictor.residuals[1]
+    carried, wider = predict.carry_and_widths(predictor, predict.least_scale(regime))
+    persistence = predict.persistence(regime)
+    kept, first = persistence ** (steps - 1.0), min(1.0 / wider, 1.0) ** 2
     if math.isnan(carried):
         carried, kept = 0.0, 0.0
     # The level goes on following the residuals, and so wanders as far as they persist.
     step = gain(regime.count, level_memory(tick))
-    pull = min(step * (1.0 + persistence(regime)) / (1.0 - persistence(regime)), 2.0)
+    pull = min(step * (1.0 + persistence) / (1.0 - persistence), 2.0)
     wander = 4.0 * (steps - 1.0) * step * pull  # the value moves about twice as far as the level
     return carried * kept, math.sqrt(1.0 - (1.0 - first) * kept * kept + wander)

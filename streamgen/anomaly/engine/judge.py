@@ -5,7 +5,6 @@ import math
 from streamgen.anomaly.engine import evidence, trends
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.evidence import Findings, Subject, measure, note
-from streamgen.anomaly.engine.predictors import neighbours
 from streamgen.anomaly.engine.predictors.categories import (
     LEVELS,
     context_scale,
@@ -16,7 +15,7 @@ from streamgen.anomaly.engine.predictors.fields import extreme_surprise, read_si
 from streamgen.anomaly.engine.predictors.fit import habit_memory, stride, thinning
 from streamgen.anomaly.engine.predictors.predict import SEEDS, USUAL_Z, least_scale, predict
 from streamgen.core.kernels import Floats, routine, subkernel
-from streamgen.robust.kernels import joint
+from streamgen.robust.kernels import joint, neighbours
 from streamgen.robust.kernels.clock import Tick, read_clock
 from streamgen.robust.kernels.cycles import read_cycles
 from streamgen.robust.kernels.states import MAIN, log_add, share

@@ -18,7 +18,6 @@ from streamgen.anomaly.engine.predictors.fit import (
     seed,
     stride,
 )
-from streamgen.anomaly.engine.predictors.neighbours import EXAMPLES, choose_example
 from streamgen.anomaly.engine.predictors.predict import (
     SEEDS,
     USUAL_Z,
@@ -30,7 +29,8 @@ from streamgen.core.kernels import Floats, routine, subkernel
 from streamgen.robust.kernels import joint, states
 from streamgen.robust.kernels.clock import Tick, learn_clock
 from streamgen.robust.kernels.cycles import Cycles, Outcome, forget_errors, learn_cycles, rebase
-from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain
+from streamgen.robust.kernels.neighbours import EXAMPLES, choose_example
+from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain, trust
 from streamgen.robust.kernels.tail import calibrated, learn_tail
 
 #: Warm-up ends when every field has had this many independent values, or after so many events.
@@ -39,6 +39,8 @@ _ENOUGH, WARM_UP = 24.0, 150
 _JOINING, _LEAVING = 0.1, 0.02
 #: Records are independent, so each tells calibration more than an event of a series does.
 _RECORD_WORTH = 3.0
+#: The central limit theorem says as much of an aggregate's average as so many values would.
+_AGGREGATE_SHAPE = 60.0
 _NO_CYCLES = np.zeros(1, Cycles.dtype)
 #: A statistic's past is remembered for this many times as long as a scale.
 _PAST_MEMORY = 4.0
@@ -175,6 +177,12 @@ def _learn_number(
     evidence.learn_pasts(
         subject, findings, weight, _PAST_MEMORY * scale_memory(tick), caution(tick)
     )
+    if (
+        state.key[0].is_aggregated
+        and regime.count < 2 * SEEDS
+        and findings.made >> evidence.SHORT & 1
+    ):
+        trust(subject.pasts[evidence.SHORT], _AGGREGATE_SHAPE)
     if predictor.remembered > 0.0:
         predictor.remembered -= 1.0
         if predictor.remembered <= 0.0 and is_series:

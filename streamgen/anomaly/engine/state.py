@@ -12,7 +12,6 @@ from numba import carray
 from streamgen.anomaly.engine.evidence import Findings, Subject
 from streamgen.anomaly.engine.predictors.categories import RELATED, Category, Choice, Context
 from streamgen.anomaly.engine.predictors.fields import Field, Signal
-from streamgen.anomaly.engine.predictors.neighbours import Examples, Neighbours
 from streamgen.anomaly.engine.predictors.predict import Prediction, Predictor
 from streamgen.anomaly.engine.trends import Averages, Sequence
 from streamgen.core.kernels import Floats, kernel, pointer
@@ -20,6 +19,7 @@ from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels import joint
 from streamgen.robust.kernels.clock import Clock, Tick
 from streamgen.robust.kernels.cycles import Cycles, Season
+from streamgen.robust.kernels.neighbours import Examples, Neighbours
 from streamgen.robust.kernels.tail import Tail
 
 # A row is the time, its offset from UTC, the numbers and the category codes, with NaN for missing.
@@ -31,6 +31,8 @@ APART, TOGETHER, SAMPLED, VIEWS = range(4)
 class Key(Struct):
     events: float
     is_warm: bool
+    #: Each event sums up many, so an average of its residuals is known to be nearly Gaussian.
+    is_aggregated: bool
     clock: Clock
     #: The offset from UTC that counts as none. NaN takes the next event's.
     home_offset: float

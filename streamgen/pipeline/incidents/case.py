@@ -53,8 +53,6 @@ class Case:
     after: list[Any] = field(default_factory=list)
     #: For each field with a limit: 1 if a breach was foreseen, and 2 if it came.
     breaches: dict[str, int] = field(default_factory=dict)
-    #: The recent times and values of each field whose limit is to be foreseen.
-    courses: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
 
     @property
     def patience(self) -> float:

@@ -1,7 +1,7 @@
 """`model.limits`: bounds that hold whatever has been learned, and breaches that are foreseen."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ import numpy as np
 from streamgen.core.values import read_value
 from streamgen.pipeline.config.on_call import Limit
 from streamgen.pipeline.events.decoding import Event
-from streamgen.pipeline.incidents.case import Case
+from streamgen.pipeline.side_state import Section, SideState
 
 FORESEEN, BREACHED = 1, 2
+_Points = list[tuple[float, float]]
 
 _STEPS_AHEAD = 12
 #: A warning stands until the breach is this many times as far off, so that it does not flap.
@@ -20,36 +21,53 @@ _HYSTERESIS = 1.5
 _LEAST_POINTS, _MOST_POINTS, _LEAST_FIT = 8, 24, 0.9
 
 
-def limit_reasons(
-    limits: Mapping[str, Limit], event: Event, model: Any, case: Case | None
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each field that is, or soon will be, out of bounds. `model` may be able to forecast."""
-    for name, limit in limits.items():
-        if not isinstance(value := read_value(event.fields.get(name)), float):
-            continue
-        reason = {"field": name, "value": value, "expected": None, "share": 1.0}
-        reason |= {"low": limit.min, "high": limit.max, "aspect": "limit"}
-        if _is_beyond(value, limit):
-            yield BREACHED, reason
-        elif limit.within is not None and event.time is not None:
-            horizon = limit.within * (_HYSTERESIS if case and name in case.breaches else 1.0)
-            steps = np.linspace(0.0, horizon, _STEPS_AHEAD + 1)
-            course = _line(case.courses.get(name, []), event.time, steps) if case else None
-            if course is None:
-                course = _forecast(model, name, event.time + steps)
-            if breach := _first_breach(steps, [value, *course[1:]], limit):
-                yield FORESEEN, reason | {"expected": breach[1], "in_seconds": breach[0]}
+class Limits:
+    """A field that has left its forecast may be on a line, which is followed while it fits."""
 
+    def __init__(self, bounds: Mapping[str, Limit], side: SideState) -> None:
+        self.bounds = bounds
+        #: For each such key and field, its recent times and values.
+        self.courses: Section[dict[str, _Points]] = side.section("course", dict, dict)
 
-def follow_courses(limits: Mapping[str, Limit], event: Event, case: Case) -> None:
-    """Note an anomalous event's values: a field that has left its forecast may be on a line."""
-    for name, limit in limits.items():
-        value = read_value(event.fields.get(name))
-        if limit.within is not None and event.time is not None and isinstance(value, float):
-            points = case.courses.setdefault(name, [])
-            # The points span up to a quarter of the horizon, however fast the events come.
-            if not points or event.time - points[-1][0] >= limit.within / (4 * _MOST_POINTS):
-                points[:] = [*points, (event.time, value)][-_MOST_POINTS:]
+    def check(
+        self, event: Event, model: Any, is_anomalous: bool, told: Container[str]
+    ) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each field that is, or soon will be, out of bounds. `model` may forecast."""
+        for name, limit in self.bounds.items():
+            if not isinstance(value := read_value(event.fields.get(name)), float):
+                continue
+            reason = {"field": name, "value": value, "expected": None, "share": 1.0}
+            reason |= {"low": limit.min, "high": limit.max, "aspect": "limit"}
+            if _is_beyond(value, limit):
+                yield BREACHED, reason
+            elif limit.within is not None and event.time is not None:
+                horizon = limit.within * (_HYSTERESIS if name in told else 1.0)
+                steps = np.linspace(0.0, horizon, _STEPS_AHEAD + 1)
+                points = self._follow(event.key, name, (event.time, value), is_anomalous)
+                course = _line(points, event.time, steps) or _forecast(
+                    model, name, event.time + steps
+                )
+                if breach := _first_breach(steps, [value, *course[1:]], limit):
+                    yield FORESEEN, reason | {"expected": breach[1], "in_seconds": breach[0]}
+
+    def _follow(
+        self, key: str | None, name: str, point: tuple[float, float], is_anomalous: bool
+    ) -> _Points:
+        courses = self.courses.items.get(key, {})
+        points = courses.get(name, [])
+        # The points span a quarter of the horizon or more, however fast the events come.
+        step = (self.bounds[name].within or 0.0) / (4 * _MOST_POINTS)
+        if point[0] - points[-1][0] < step if points else not is_anomalous:
+            return points
+        courses[name] = points = [*points, point][-_MOST_POINTS:]
+        is_bent = len(points) == _MOST_POINTS and not _line(points, 0.0, np.zeros(1))
+        if is_bent and not is_anomalous:
+            del courses[name]
+        if courses:
+            self.courses.put(key, courses)
+        else:
+            self.courses.drop(key)
+        return points
 
 
 def _is_beyond(value: float, limit: Limit) -> bool:
@@ -58,7 +76,7 @@ def _is_beyond(value: float, limit: Limit) -> bool:
     )
 
 
-def _line(points: list[tuple[float, float]], now: float, steps: Any) -> list[float] | None:
+def _line(points: _Points, now: float, steps: Any) -> list[float] | None:
     if len(points) < _LEAST_POINTS:
         return None
     with np.errstate(all="ignore"):

@@ -11,7 +11,7 @@ from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.incidents.accepted import Accepted
 from streamgen.pipeline.incidents.case import RELAPSE_SECONDS, Case, incident_id
 from streamgen.pipeline.incidents.grouping import Grouping
-from streamgen.pipeline.incidents.limits import follow_courses, limit_reasons
+from streamgen.pipeline.incidents.limits import Limits
 from streamgen.pipeline.side_state import Section, SideState
 from streamgen.pipeline.wording import duration, explain, main_reasons
 
@@ -49,7 +49,7 @@ class Tracker:
         self.cases, self.silences = (
             side.section(name, asdict, lambda data: Case(**data)) for name in ("case", "silence")
         )
-        self.limits, self.on_change = config.model.limits, on_change
+        self._limits, self.on_change = Limits(config.model.limits, side), on_change
         self._accepted, self._grouping = Accepted(side), Grouping(side)
         self._sees_whole_stream = sees_whole_stream
         self._unheard: dict[tuple[str | None, str | None], tuple[float | None, float]] = {}
@@ -66,12 +66,12 @@ class Tracker:
             case = None
         is_odd = result["anomalous"] and not self._accepted.covers(key, main_reasons(result))
         result["alert"] = result["alert"] and is_odd and not result["muted"]
-        breaches = self._apply_limits(result, event, known.model, case) if self.limits else {}
+        breaches = (
+            self._apply_limits(result, event, known.model, case) if self._limits.bounds else {}
+        )
         if is_odd or breaches or (known.holds and case and case.id):
             case = case or Case(time)
-            case.breaches |= breaches
-            if is_odd:
-                follow_courses(self.limits, event, case)
+            case.breaches |= {n: max(at, case.breaches.get(n, 0)) for n, at in breaches.items()}
             self._worsen(case, result, event, known, holds=not (is_odd or breaches))
         elif case is None:
             return
@@ -121,6 +121,7 @@ class Tracker:
         """`close`, for a key that has lost its model too."""
         self.close(key)
         self._accepted.by_key.drop(key)
+        self._limits.courses.drop(key)
 
     def keep_only(self, keys: Container[str | None]) -> None:
         """`forget` every key but these."""
@@ -144,11 +145,13 @@ class Tracker:
     def _apply_limits(
         self, result: dict[str, Any], event: Event, model: Any, case: Case | None
     ) -> dict[str, int]:
-        found = [] if result["muted"] else list(limit_reasons(self.limits, event, model, case))
-        if not found:
+        told = case.breaches if case else {}
+        checks = (
+            () if result["muted"] else self._limits.check(event, model, result["anomalous"], told)
+        )
+        if not (found := list(checks)):
             return {}
         breaches = {reason["field"]: level for level, reason in found}
-        told = case.breaches if case else {}
         is_news = any(level > told.get(name, 0) for name, level in breaches.items())
         others = [reason for reason in result["explanation"] if reason["field"] not in breaches]
         reasons = [reason for _, reason in found] + others

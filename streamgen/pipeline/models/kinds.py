@@ -56,11 +56,14 @@ class DetectorKind:
         if unknown := sorted(extra.keys() - self._thresholds.keys()):
             raise ConfigError(f"model.{unknown[0]} is not a setting of the detector")
         self._time, self._timezone = config.events.time, config.events.timezone
-        self._ranges = config.results.ranges
+        self._ranges, self._has_windows = config.results.ranges, config.window is not None
         self.create()  # a wrong setting fails now, not at the first event
 
     def create(self) -> Detector:
-        return Detector(time=self._time, timezone=self._timezone, **self._thresholds)
+        detector = Detector(time=self._time, timezone=self._timezone, **self._thresholds)
+        if self._has_windows:
+            detector.expect_aggregates()
+        return detector
 
     def step(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
         result = model.score_learn_one(event.fields, event.time, event.offset)

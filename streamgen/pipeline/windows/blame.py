@@ -2,7 +2,7 @@
 
 from streamgen.pipeline.windows.summary import Parts, add_part, prune_parts
 
-_MOST = 2.0 / 3.0
+_MOST, _CHANCE = 2.0 / 3.0, 0.01
 #: What is usual rests on about this many windows.
 _MEMORY = 400
 
@@ -32,7 +32,9 @@ def mostly_for(field: str, term: str, expected: float, parts: Parts, usual: Part
     for label in sorted(parts.keys() | usual.keys()):
         if label and not (term and label.startswith(f"{field}=")):
             part, usually = excess(label) / whole, max(usual_share(label, of) for of in ("", term))
-            if part >= max(_MOST, (1.0 + usually) / 2.0) and usually < 0.9:
+            # A few errors may all fall on the commonest route by chance.
+            is_chance = "=" in term[len(field) :] and usually ** abs(whole) > _CHANCE
+            if part >= max(_MOST, (1.0 + usually) / 2.0) and usually < 0.9 and not is_chance:
                 leads[label] = min(part, 1.0) - usually
     return max(leads, key=leads.__getitem__, default=None)
 

@@ -30,7 +30,7 @@ def traffic():
     return events
 
 
-def crashing(events, seed, commands=(), **sections):
+def crashing(events, seed, commands=(), /, **sections):
     """`commands` are given before the events with their numbers."""
     rng, simulation, start = random.Random(seed), Simulation(**sections), 0
 

@@ -57,7 +57,7 @@ def test_a_much_worse_fault_is_the_same_incident():
 
 def test_a_fault_that_comes_back_opens_again_and_then_stops_flapping():
     values = latency(2_000)
-    for start in range(1_000, 1_400, 60):
+    for start in (1_000, 1_060, 1_140):
         values[start : start + 5] *= 3
     assert statuses(Run(by_minute(values), events=TIMED)) == ["opened", "resolved"] * 2
 

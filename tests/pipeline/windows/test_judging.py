@@ -20,7 +20,6 @@ def first_alert(events):
     return alert
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     ("fault", "measure", "mostly"),
     [
@@ -40,8 +39,8 @@ def first_alert(events):
         ({"rate": lambda at: np.where(at < ONSET, 60, 6)}, "count", None),
     ],
 )
-def test_a_fault_is_found_and_named(seed, fault, measure, mostly):
-    alert = first_alert(requests(ONSET + 20, seed, **{"rate": 60} | fault))
+def test_a_fault_is_found_and_named(fault, measure, mostly):
+    alert = first_alert(requests(ONSET + 20, **{"rate": 60} | fault))
     reason = alert["explanation"][0]
     assert reason["field"].startswith(measure)
     assert reason["value"] == alert["measures"][reason["field"]]

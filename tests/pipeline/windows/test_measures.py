@@ -76,10 +76,10 @@ def test_identifiers_and_small_whole_amounts_get_no_shares():
 
 
 def test_a_field_whose_name_keeps_changing_is_refused():
-    events = [{"t": START, f"f{index}": 1.0} for index in range(2_001)]
+    events = [{"t": START} | {f"f{n}-{index}": 1.0 for index in range(700)} for n in range(3)]
     with pytest.raises(BadInput, match="2,000 fields"):
         Run(
-            events[:1] + [{"t": START} | {f"g{i}": 1 for i in range(1_999)}] + events[1:],
+            events,
             events={"time": "t"},
             window=60,
         )

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from streamgen.anomaly.engine.predictors.fields import RECORD_MEMORY
-from streamgen.anomaly.engine.predictors.neighbours import GOLDEN
 from streamgen.anomaly.engine.predictors.predict import (
     IN_LOGS,
     PROOF,
@@ -25,6 +24,7 @@ from streamgen.core.durations import DAY
 from streamgen.core.kernels import routine
 from streamgen.core.structs import Array
 from streamgen.robust.kernels.clock import Tick, events_in
+from streamgen.robust.kernels.neighbours import GOLDEN
 from streamgen.robust.kernels.profiles import ORDINARY
 from streamgen.robust.kernels.states import FAR, MAIN, explain_away, learn_states
 from streamgen.robust.kernels.student import (

@@ -255,17 +255,23 @@ def persistence(regime: Regime) -> float:
 
 
 @routine
-def place_step(predictor: Predictor, step: Residual, baseline: Residual, steps: float) -> None:
+def carry_and_widths(predictor: Predictor, least: float) -> tuple[float, float]:
+    """Return what the last residuals say of the next, and how much wider the baseline is."""
+    regime, past = predictor.regimes[0], predictor.residuals
+    wide = regime.sides[ABOVE].scale + regime.sides[BELOW].scale + least
+    narrow = regime.step_sides[ABOVE].scale + regime.step_sides[BELOW].scale + least
+    return regime.carry[0] * past[0] + regime.carry[1] * past[1], wide / narrow
+
+
+@routine
+def _place_step(predictor: Predictor, step: Residual, baseline: Residual, steps: float) -> None:
     """Find the step forecast's centre and factor. Over a gap it fades into the baseline."""
-    regime = predictor.regimes[0]
-    carried = regime.carry[0] * predictor.residuals[0] + regime.carry[1] * predictor.residuals[1]
+    carried, wider = carry_and_widths(predictor, baseline.least)
     step.factor, step.least = baseline.factor, baseline.least
     if steps > 1.5:
-        wide = regime.sides[ABOVE].scale + regime.sides[BELOW].scale + baseline.least
-        narrow = regime.step_sides[ABOVE].scale + regime.step_sides[BELOW].scale + baseline.least
-        carried *= persistence(regime) ** (steps - 1.0)
+        carried *= persistence(predictor.regimes[0]) ** (steps - 1.0)
         # The error grows like a random walk's, until the baseline does as well.
-        step.factor *= math.sqrt(1.0 + clip((wide / narrow) ** 2 - 1.0, 0.0, steps - 1.0))
+        step.factor *= math.sqrt(1.0 + clip(wider**2 - 1.0, 0.0, steps - 1.0))
     step.centre = baseline.centre + baseline.factor * carried
 
 
@@ -278,7 +284,7 @@ def _predict_step(
     out.is_return = False
     if not tick.pace or math.isnan(predictor.residuals[0]) or not tick.is_believed:
         return
-    place_step(predictor, step, out.baseline, tick.steps)
+    _place_step(predictor, step, out.baseline, tick.steps)
     k = ABOVE if value >= step.centre else BELOW
     locate(regime.step_sides[k], step, value, k)
     log_main, error = step.log_density, value - step.centre
