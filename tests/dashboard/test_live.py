@@ -7,7 +7,7 @@ from tests.broker.deployment import Deployment
 from tests.broker.traffic import BY_PUMP, readings
 from tests.dashboard.support import serving
 
-pytestmark = [pytest.mark.browser, pytest.mark.broker, pytest.mark.xdist_group("browser")]
+pytestmark = [pytest.mark.browser, pytest.mark.broker]
 
 KEY = "<img src=x onerror=alert(1)>"
 

@@ -9,7 +9,7 @@ from streamgen.cli import app
 from streamgen.dashboard.report import open_report
 from tests.dashboard.support import lines, result, serving
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
+pytestmark = [pytest.mark.browser]
 
 HTML = '</script><img src=x onerror="document.body.remove()"><b>&amp;</b>'
 HTML_FIELD = '<a href="x">$f$</a>%{y}'

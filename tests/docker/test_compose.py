@@ -65,7 +65,6 @@ def local_command(name):
 
 
 @pytest.mark.broker
-@pytest.mark.xdist_group("browser")
 def test_the_services_commands_run_as_local_processes(broker, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STREAMGEN_KAFKA__BOOTSTRAP_SERVERS", broker.address)

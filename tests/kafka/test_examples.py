@@ -15,6 +15,7 @@ from tests.broker.deployment import by_key
 from tests.broker.traffic import readings
 from tests.broker.waiting import PATIENCE
 from tests.kafka.inline import feed, refusal, scored
+from tests.pipeline.streams import merged, minute, requests
 
 pytestmark = pytest.mark.broker
 
@@ -40,6 +41,19 @@ def test_sensors(example):
     pipeline = example("sensors.yaml")
     feed(pipeline, SENSORS)
     assert pipeline.results()[-1]["explanation"][0]["field"] == "pressure"
+
+
+def test_access_logs(example):
+    pipeline = example("access_logs.yaml")
+    events = requests(220, errors=lambda at, route: 0.01 + 0.9 * (at >= 200) * (route == "/search"))
+    checks = [event | {"route": "/healthz", "id": index} for index, event in enumerate(events[::9])]
+    feed(pipeline, merged(events, checks), 218, key="service")
+    results = pipeline.results()
+    assert sum(r["measures"]["count"] for r in results[:200]) == sum(
+        minute(e, "t") < 200 for e in events
+    )
+    (reason, *_), *_ = (result["explanation"] for result in results[200:] if result["alert"])
+    assert (reason["field"], reason["mostly"]) == ("status=503", "route=/search")
 
 
 def test_service_metrics(example):

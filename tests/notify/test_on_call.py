@@ -9,7 +9,7 @@ from tests.broker.deployment import Deployment
 from tests.broker.waiting import wait_for
 from tests.notify.support import Notifier
 
-pytestmark = [pytest.mark.broker, pytest.mark.alertmanager, pytest.mark.xdist_group("notify")]
+pytestmark = [pytest.mark.broker, pytest.mark.alertmanager]
 
 PUMPS = ("faulty", "muted", "sound")
 FAULT, MINUTES = range(400, 410), 500

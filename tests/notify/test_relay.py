@@ -18,7 +18,7 @@ from tests.broker.deployment import Deployment
 from tests.broker.waiting import wait_for
 from tests.notify.support import change
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("notify")]
+pytestmark = [pytest.mark.broker]
 
 
 class Pipeline(Deployment):

@@ -41,10 +41,12 @@ def kafka_records():
     simulation.commit(events[:-10], save_all)
     simulation.commit(events[-10:])
     regrouping = Simulation(kafka=KAFKA | {"input_is_keyed": False})
-    forwarder, outgoing = Forwarder(regrouping.config), Outgoing(regrouping.layout)
+    forwarder, outgoing = Forwarder(regrouping.config), Outgoing(regrouping.topology)
     forwarder.partitions.add(source := Partition("in", 2))
-    forwarder.forward({source: [(7, None, json.dumps(LATER).encode(), 1_000, None)]}, {}, outgoing)
-    forwarder.seal(source, 8, outgoing)
+    forwarder.forward(
+        {source: [(7, None, json.dumps(LATER).encode(), 1_000, None)]}, {source: 8}, outgoing
+    )
+    forwarder.seal({source: 8}, outgoing)
     return {
         "state": simulation.written["p-state"],
         "repartition": outgoing.outbox["p-repartition", 0][0][1],

@@ -31,9 +31,11 @@ def mostly_for(field: str, term: str, expected: float, parts: Parts, usual: Part
     leads = {}
     for label in sorted(parts.keys() | usual.keys()):
         if label and not (term and label.startswith(f"{field}=")):
-            part, usually = excess(label) / whole, max(usual_share(label, of) for of in ("", term))
+            part, usually = excess(label) / whole, usual_share(label, "")
+            if term == field:  # a slow route has more of the latency than of the events
+                usually = max(usually, usual_share(label, term))
             # A few errors may all fall on the commonest route by chance.
-            is_chance = "=" in term[len(field) :] and usually ** abs(whole) > _CHANCE
+            is_chance = term != field and usually ** abs(whole) > _CHANCE
             if part >= max(_MOST, (1.0 + usually) / 2.0) and usually < 0.9 and not is_chance:
                 leads[label] = min(part, 1.0) - usually
     return max(leads, key=leads.__getitem__, default=None)

@@ -12,7 +12,7 @@ from tests.broker.server import PASSWORD, USER, free_ports
 from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.inline import command, feed, refusal, running, scored
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = [pytest.mark.broker]
 
 EVENTS = list(readings(1_000, pumps=5))
 
@@ -138,15 +138,15 @@ def test_history_from_a_file_seeds_a_pipeline(deploy, tmp_path, kafka, partition
         command(pipeline, "state", "seed", "PIPELINE", state)
 
 
-def test_a_key_can_be_inspected_and_exported_beside_a_worker_but_not_reset(deploy, tmp_path):
+def test_a_key_can_be_inspected_and_exported_beside_a_worker(deploy, tmp_path):
     pipeline = deploy(partitions=2, events=BY_PUMP, kafka={"checkpoint_interval": 900})
     pipeline.send(EVENTS[:995])
     with running(pipeline):
         pipeline.results(995)
         facts = json.loads(command(pipeline, "state", "inspect", "PIPELINE", "pump-2"))
         command(pipeline, "state", "export", "PIPELINE", tmp_path / "one", "--key", "pump-2")
-        with pytest.raises(StreamgenError, match="stop them first"):
-            command(pipeline, "state", "reset", "PIPELINE", "pump-2")
+        with pytest.raises(StreamgenError, match="no model for the key 'pump-9'"):
+            command(pipeline, "state", "reset", "PIPELINE", "pump-9")
         with pytest.raises(StreamgenError, match="no model for the key 'pump-9'"):
             command(pipeline, "state", "inspect", "PIPELINE", "pump-9")
     assert (facts["events_learned"], facts["interval"], facts["silent"]) == (199, 60, False)

@@ -82,7 +82,6 @@ def test_only_the_records_own_fault_makes_a_dead_letter(registry):
 
 
 @pytest.mark.broker
-@pytest.mark.xdist_group("kafka")
 def test_avro_scores_as_json_does_and_the_two_can_mix(deploy, registry):
     pipeline = deploy(events=BY_PUMP, kafka={"schema_registry": {"url": registry.url}})
     events = list(readings(400, pumps=2))
@@ -116,7 +115,6 @@ def test_models_that_the_first_release_kept_under_framed_keys_carry_on(registry)
 
 
 @pytest.mark.broker
-@pytest.mark.xdist_group("kafka")
 def test_a_page_at_the_registrys_address_is_waited_out(deploy, registry, caplog):
     pipeline = deploy(kafka={"schema_registry": {"url": registry.url}})
     pipeline.send(list(map(framed, readings(20))))
@@ -129,7 +127,6 @@ def test_a_page_at_the_registrys_address_is_waited_out(deploy, registry, caplog)
 
 
 @pytest.mark.broker
-@pytest.mark.xdist_group("kafka")
 @pytest.mark.parametrize("is_opaque", [False, True], ids=["avro keys", "unrelated keys"])
 def test_seeded_models_lie_where_their_records_keys_lead(deploy, registry, tmp_path, is_opaque):
     kafka = {"schema_registry": {"url": registry.url}, "input_is_keyed": True}

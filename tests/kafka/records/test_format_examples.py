@@ -101,7 +101,6 @@ def test_debezium():
 
 
 @pytest.mark.broker
-@pytest.mark.xdist_group("kafka")
 def test_replayed_otlp_scores_as_its_file_does_through_a_crash(deploy, tmp_path):
     example = yaml.safe_load((EXAMPLES / "opentelemetry.yaml").read_text())
     pipeline = deploy(partitions=2, events=example["events"], model=example["model"])

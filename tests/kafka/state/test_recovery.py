@@ -14,7 +14,7 @@ from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import PATIENCE, wait_for
 from tests.kafka.inline import command, feed, refusal, running, scored
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("kafka")]
+pytestmark = [pytest.mark.broker]
 
 EVENTS = list(readings(800, pumps=4))
 KEYED = {"input_is_keyed": True}

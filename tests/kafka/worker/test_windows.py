@@ -11,7 +11,7 @@ from tests.broker.waiting import wait_for
 from tests.kafka.inline import command, running
 from tests.pipeline.streams import START, Run, fleet, merged, requests
 
-pytestmark = [pytest.mark.broker, pytest.mark.xdist_group("windows")]
+pytestmark = [pytest.mark.broker]
 
 BY_SERVICE, BY_HOST = {"key": "service", "time": "t"}, {"key": "host", "time": "t"}
 QUICK = {"client": "confluent", "session_timeout": 2, "transaction_timeout": 2}
