@@ -150,7 +150,14 @@ class Broker:
             "super.users": f"User:ANONYMOUS;User:{USER}",
             "ssl.keystore.location": store,
             "ssl.keystore.password": PASSWORD,
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+            # Kafka's own validator for development: it checks a token's claims, and no signature.
+            "listener.name.sasl_ssl.oauthbearer.sasl.jaas.config": (
+                f"{modules}.oauthbearer.OAuthBearerLoginModule required "
+                f'unsecuredLoginStringClaim_sub="{USER}";'
+            ),
+            # With any limit here, a connection also ends when its token does.
+            "listener.name.sasl_ssl.oauthbearer.connections.max.reauth.ms": 3_600_000,
             "listener.name.sasl_ssl.plain.sasl.jaas.config": (
                 f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}" '
                 f'user_{RESTRICTED_USER}="{PASSWORD}";'

@@ -58,7 +58,9 @@ def security(settings: KafkaSettings) -> dict[str, str]:
         given["ssl.key.location"] = tls.key_file
         if tls.key_password:
             given["ssl.key.password"] = tls.key_password.get_secret_value()
-    if sasl:
+    if sasl and sasl.uses_tokens:
+        given["sasl.mechanism"] = "OAUTHBEARER"  # which also carries MSK's signed tokens
+    elif sasl:
         if sasl.password is None:
             raise ConfigError(f"kafka.sasl needs {variable('kafka', 'sasl', 'password')} to be set")
         given["sasl.mechanism"] = sasl.mechanism

@@ -1,7 +1,8 @@
-"""The `kafka` section of the pipeline file. docs/settings.md explains each setting."""
+"""The `kafka` section of the pipeline file. docs/settings.md and security.md explain it."""
 
 import re
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
@@ -37,6 +38,14 @@ _VERIFYING_OPTIONS = {
     "ssl_check_hostname": "true",
     "ssl_endpoint_identification_algorithm": "https",
 }
+# For each SASL mechanism: the settings that it needs, and those that it also takes. Secrets are
+# asked for only on connecting, so that `score --pipeline` works without them.
+_WITH_PASSWORD = (("username",), ("password",))
+_SASL_SETTINGS = {
+    "OAUTHBEARER": (("token_url", "client_id"), ("client_secret", "scope", "extensions")),
+    "AWS_MSK_IAM": (("region",), ()),
+}
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def _one_or_more_topics(given: Any) -> str | tuple[str, ...]:
@@ -60,9 +69,52 @@ class TlsSettings(Settings):
 class SaslSettings(Settings):
     """The account at the broker."""
 
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    username: str
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = (
+        "PLAIN"
+    )
+    username: str | None = None
     password: SecretStr | None = None
+    token_url: str | None = None
+    client_id: str | None = None
+    client_secret: SecretStr | None = None
+    scope: str | None = None
+    extensions: dict[str, str] = Field(default_factory=dict)
+    region: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] | None = None
+
+    @property
+    def uses_tokens(self) -> bool:
+        return self.mechanism in _SASL_SETTINGS
+
+    @field_validator("token_url")
+    @classmethod
+    def _keeps_the_secret(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        url = urlsplit(given)
+        is_private = url.scheme == "https" or (url.scheme == "http" and url.hostname in _LOOPBACK)
+        is_whole = url.hostname and url.port != 0 and re.fullmatch(r"[!-~]+", given)
+        if not is_private or not is_whole or "@" in url.netloc:
+            raise ValueError("should be an https:// address with no account in it")
+        return given
+
+    @field_validator("extensions")
+    @classmethod
+    def _fit_the_protocol(cls, given: dict[str, str]) -> dict[str, str]:
+        """RFC 7628, section 3.1."""
+        for name, value in given.items():
+            if name == "auth" or not re.fullmatch(r"[A-Za-z]+=[ -~]+", f"{name}={value}"):
+                raise ValueError("should have names of letters, other than auth, and ASCII values")
+        return given
+
+    @model_validator(mode="after")
+    def _fits_the_mechanism(self) -> Self:
+        needed, optional = _SASL_SETTINGS.get(self.mechanism, _WITH_PASSWORD)
+        for name, value in self:
+            if value and name not in ("mechanism", *needed, *optional):
+                raise ValueError(f"{name} does not go with the mechanism {self.mechanism}")
+        if missing := [name for name in needed if not getattr(self, name)]:
+            raise ValueError(f"{missing[0]} is required with the mechanism {self.mechanism}")
+        return self
 
 
 class RegistrySettings(Settings):
@@ -84,7 +136,7 @@ class KafkaSettings(Settings):
     input_is_keyed: bool = False
     start: Literal["earliest", "latest"] = "earliest"
     client: Literal["kafka-python", "confluent"] = "kafka-python"
-    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "none"
+    compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "zstd"
     replication_factor: Annotated[int, Field(ge=1)] | None = None
     commit_interval: Annotated[float, Field(gt=0, le=10)] = 0.025
     checkpoint_interval: Annotated[float, Field(ge=0, le=900)] = 10.0
@@ -145,4 +197,6 @@ class KafkaSettings(Settings):
         protocol = str(self.options.get("security_protocol", "SSL"))
         if self.encryption and not protocol.upper().endswith("SSL"):
             raise ValueError("options.security_protocol would switch TLS off; only tls: false may")
+        if self.sasl and self.sasl.mechanism == "AWS_MSK_IAM" and not self.encryption:
+            raise ValueError("AWS_MSK_IAM works only over TLS: take out tls: false")
         return self

@@ -1,5 +1,6 @@
 """The promises of the clients' interface that exactly-once rests on, against a real broker."""
 
+import random
 import threading
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
@@ -45,6 +46,10 @@ def join(cluster, pipeline, opened):
     return member
 
 
+def incompressible(size):
+    return random.Random(0).randbytes(size)
+
+
 def commit(writer, pipeline, assignment, value):
     outbox = {Partition(pipeline.output, 0): [(None, value, None)]}
     writer.commit(outbox, {Partition(pipeline.input, 0): 1}, assignment)
@@ -66,7 +71,9 @@ def test_a_commit_from_an_old_generation_is_fenced(cluster, pipeline, opened):
 def test_an_oversize_record_fails_its_whole_transaction(cluster, pipeline, opened, size):
     member = join(cluster, pipeline, opened)
     with pytest.raises(Refused):
-        commit(opened(cluster.writer(pipeline.name)), pipeline, member.assignment, b"1" * size)
+        commit(
+            opened(cluster.writer(pipeline.name)), pipeline, member.assignment, incompressible(size)
+        )
     opened(cluster.writer(pipeline.name))
     assert finish(stable_offset(member, Partition(pipeline.input, 0))) is None
 
@@ -85,7 +92,7 @@ def test_a_commit_of_many_batches_keeps_every_record_in_order(cluster, pipeline,
 def test_a_record_that_is_refused_amid_good_ones_fails_the_commit(cluster, pipeline, opened):
     small, source = Partition(f"{pipeline.name}-small", 0), Partition(pipeline.input, 0)
     pipeline.topics.create(small.topic, config={"max.message.bytes": "2000"})
-    messages = [(None, b"x" * size, None) for size in (10, 10, 10, 5_000, 10)]
+    messages = [(None, incompressible(size), None) for size in (10, 10, 10, 5_000, 10)]
     member = join(cluster, pipeline, opened)
     with pytest.raises((Refused, Interrupted)):
         opened(cluster.writer(pipeline.name)).commit(
@@ -93,6 +100,13 @@ def test_a_record_that_is_refused_amid_good_ones_fails_the_commit(cluster, pipel
         )
     opened(cluster.writer(pipeline.name))
     assert finish(stable_offset(member, source)) is None
+
+
+def test_what_is_written_is_compressed_by_default(cluster, pipeline, opened):
+    small, value = Partition(f"{pipeline.name}-small", 0), b"fits only if compressed" * 1_000
+    pipeline.topics.create(small.topic, config={"max.message.bytes": "2000"})
+    opened(cluster.writer()).write({small: [(None, value, None)]})
+    assert [message.value() for message in pipeline.topics.read(small.topic, 1)] == [value]
 
 
 def test_the_committed_offset_waits_for_an_open_transaction(

@@ -36,6 +36,7 @@ from streamgen.kafka.clients.interface import (
     PATIENCE,
     Partition,
 )
+from streamgen.kafka.clients.tokens import tokens_for
 from streamgen.pipeline.config.kafka import KafkaSettings
 
 # The one option that librdkafka spells with an underscore.
@@ -47,21 +48,28 @@ class ConfluentClient:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
+        self._security = security(settings)
+        self._tokens = tokens_for(settings.sasl)
         causes: deque[str] = deque(maxlen=20)
 
         def note(error: KafkaError) -> None:
             if error.name() != "_ALL_BROKERS_DOWN":
                 causes.append(error.str())
 
-        self._admin = self._make(AdminClient, {"error_cb": note})
+        self._admin_client = self._make(AdminClient, {"error_cb": note})
         try:
             self._admin.describe_cluster(request_timeout=PATIENCE / 2).result()
         except KafkaException:
-            self._admin.poll(0)
+            self._admin_client.poll(0)
             raise unreachable(settings, causes) from None
 
+    @property
+    def _admin(self) -> Any:
+        """The admin client, just polled: only then does it renew its token and empty its logs."""
+        self._admin_client.poll(0)
+        return self._admin_client
+
     def partition_count(self, topic: str) -> int:
-        self._admin.poll(0)  # its queue of logs would otherwise grow
         with translated():
             found = self._admin.list_topics(topic, PATIENCE).topics[topic]
         if found.error and found.error.name() != "UNKNOWN_TOPIC_OR_PART":
@@ -148,6 +156,8 @@ class ConfluentClient:
             "linger.ms": 500,  # for full batches; every write ends in a flush, which does not wait
             "delivery.report.only.error": True,
         }
+        if settings.compression == "zstd":
+            own["compression.level"] = 1  # on results, faster than its default and no larger
         if transactional_id is not None:
             own["transactional.id"] = transactional_id
             own["transaction.timeout.ms"] = int(settings.transaction_timeout * 1000)
@@ -160,7 +170,7 @@ class ConfluentClient:
         return Writer(producer, failures, settings.transaction_timeout + PATIENCE)
 
     def close(self) -> None:
-        self._admin = None  # the library closes a client when it is dropped
+        self._admin_client = None  # the library closes a client when it is dropped
 
     def _offsets(self, partitions: list[Partition], which: Any) -> dict[Partition, int]:
         def ask() -> dict[Partition, int]:
@@ -193,16 +203,21 @@ class ConfluentClient:
             "reconnect.backoff.max.ms": 1000,
             "topic.metadata.refresh.interval.ms": 10_000,  # to notice new partitions soon
             "allow.auto.create.topics": False,
-            **security(self._settings),
+            **self._security,
             **own,
         }
+        if (tokens := self._tokens) and (sasl := self._settings.sasl):
+            options["oauth_cb"] = lambda _: (*tokens.current(), "streamgen", sasl.extensions)
         for name, value in self._settings.options.items():
             options[name if name == _UNDOTTED else name.replace("_", ".")] = value
         try:
-            return kind(options)
+            client = kind(options)
         except KafkaException as error:
             fault = error.args[0].str()
             raise ConfigError(f"confluent-kafka refuses the kafka settings: {fault}") from None
+        if tokens:
+            client.poll(0)  # before 2.13, it would wait for its first token for ever
+        return client
 
 
 logging.getLogger("confluent_kafka").addHandler(logging.NullHandler())

@@ -19,6 +19,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.net.compat import KafkaNetClient
+from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import TypeAdapter, ValidationError
 
 from streamgen.core.errors import ConfigError
@@ -32,12 +33,14 @@ from streamgen.kafka.clients.interface import (
     BATCH_BYTES,
     MAX_RECORD_BYTES,
     PATIENCE,
+    Interrupted,
     Partition,
     Refused,
 )
 from streamgen.kafka.clients.kafka_python.errors import translated
 from streamgen.kafka.clients.kafka_python.reader import LoneReader, Member
 from streamgen.kafka.clients.kafka_python.writer import Writer
+from streamgen.kafka.clients.tokens import Tokens, tokens_for
 from streamgen.pipeline.config.kafka import KafkaSettings
 
 _T = TypeVar("_T")
@@ -67,6 +70,23 @@ class _BootstrapFailures(logging.Handler):
             self.causes.append(str(error))
 
 
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """Is asked each time that a connection authenticates."""
+
+    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+        self._tokens = tokens
+        self._extensions = extensions
+
+    def token(self) -> str:
+        try:
+            return self._tokens.current().value
+        except Interrupted as error:  # the client retries only after errors of its own
+            raise errors.KafkaConnectionError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
 def _typed(name: str, value: Any) -> Any:
     """The environment gives only text, and the client would take the text "false" for true."""
     defaults = [kind.DEFAULT_CONFIG[name] for kind in _KINDS if name in kind.DEFAULT_CONFIG]
@@ -92,7 +112,11 @@ class PythonClient:
     def __init__(self, settings: KafkaSettings) -> None:
         self._options = {name: _typed(name, value) for name, value in settings.options.items()}
         self._settings = settings
-        self._security = {_SECURITY_NAMES[name]: v for name, v in security(settings).items()}
+        self._security: dict[str, Any] = {
+            _SECURITY_NAMES[name]: value for name, value in security(settings).items()
+        }
+        if (sasl := settings.sasl) and (tokens := tokens_for(sasl)):
+            self._security["sasl_oauth_token_provider"] = _TokenProvider(tokens, sasl.extensions)
         self._admin = self._make(KafkaAdminClient)
 
     def partition_count(self, topic: str) -> int:

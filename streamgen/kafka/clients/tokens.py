@@ -1,0 +1,149 @@
+"""Bearer tokens for SASL OAUTHBEARER: from an OAuth server, or signed for Amazon MSK."""
+
+import base64
+import contextlib
+import logging
+import math
+import re
+import threading
+import time
+import urllib.request
+from collections.abc import Callable
+from functools import partial
+from http.client import HTTPException
+from typing import NamedTuple
+from urllib.error import HTTPError, URLError
+from urllib.parse import quote_plus, urlencode, urlsplit
+
+import orjson
+
+from streamgen.core.errors import ConfigError, missing_extra
+from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused
+from streamgen.pipeline.config.kafka import SaslSettings
+from streamgen.pipeline.config.sources import variable
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5.0
+_MAX_ANSWER_BYTES = 1 << 20
+# RFC 6749 lets a server leave the lifetime out.
+_UNSTATED_LIFETIME = 60.0
+# RFC 6750, section 2.1. Anything else would break the framing of the SASL message.
+_BEARER_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")
+_TRY_LATER = (408, 429)
+
+
+class Token(NamedTuple):
+    """A token, and its end in seconds since the epoch."""
+
+    value: str
+    expires: float
+
+
+class Tokens:
+    """One token for all of a client's connections, which is renewed halfway through its life.
+
+    The first is fetched at once, since the Kafka libraries would report a failure as a timeout.
+    """
+
+    def __init__(self, fetch: Callable[[], Token], clock: Callable[[], float] = time.time) -> None:
+        self._fetch = fetch
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._renew()
+
+    def current(self) -> Token:
+        """Return a token that has not expired, or raise `Interrupted`."""
+        with self._lock:
+            if self._clock() >= self._renew_at:
+                try:
+                    self._renew()
+                except (Interrupted, Refused) as error:
+                    self._renew_at = self._clock() + _RETRY_SECONDS
+                    log.warning("the token for Kafka was not renewed: %s", error)
+            if self._clock() >= self._token.expires:
+                raise Interrupted("the token for Kafka has expired, and could not be renewed")
+            return self._token
+
+    def _renew(self) -> None:
+        self._token = self._fetch()
+        self._renew_at = (self._clock() + self._token.expires) / 2
+
+
+def tokens_for(sasl: SaslSettings | None) -> Tokens | None:
+    """Return the account's tokens, or None if it needs none."""
+    if sasl is None or not sasl.uses_tokens:
+        return None
+    return Tokens(partial(_from_oauth if sasl.mechanism == "OAUTHBEARER" else _from_aws, sasl))
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """Following one would hand the secret to another host."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+def _from_oauth(sasl: SaslSettings) -> Token:
+    """The client credentials grant: RFC 6749, sections 4.4 and 2.3.1."""
+    if sasl.client_secret is None:
+        name = variable("kafka", "sasl", "client_secret")
+        raise ConfigError(f"kafka.sasl needs {name} to be set")
+    assert sasl.token_url is not None and sasl.client_id is not None
+    account = f"{quote_plus(sasl.client_id)}:{quote_plus(sasl.client_secret.get_secret_value())}"
+    headers = {
+        "Authorization": f"Basic {base64.b64encode(account.encode()).decode()}",
+        "Accept": "application/json",
+        "User-Agent": "streamgen",
+    }
+    form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
+    request = urllib.request.Request(sasl.token_url, urlencode(form).encode(), headers)
+    # Plain HTTP is allowed only on loopback, and must not leave it through a proxy.
+    proxies = urllib.request.ProxyHandler({} if request.type == "http" else None)
+    opener = urllib.request.build_opener(_NoRedirects, proxies)
+    server, asked_at = f"the OAuth server at {urlsplit(sasl.token_url).netloc}", time.time()
+    try:
+        with opener.open(request, timeout=PATIENCE / 2) as response:
+            body = response.read(_MAX_ANSWER_BYTES)
+    except HTTPError as error:
+        with error:
+            if error.code >= 500 or error.code in _TRY_LATER:
+                raise Interrupted(f"{server} answered {error.code}") from None
+            raise Refused(
+                f"{server} answered {error.code}{_error_code(error)}: check kafka.sasl's "
+                "token_url, client_id, client_secret and scope"
+            ) from None
+    except (OSError, HTTPException) as error:
+        cause = error.reason if isinstance(error, URLError) else type(error).__name__
+        raise Interrupted(f"cannot reach {server} ({cause})") from None
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        answer = orjson.loads(body)
+        value, lifetime = answer["access_token"], answer.get("expires_in")
+        seconds = _UNSTATED_LIFETIME if lifetime is None else float(lifetime)
+        if _BEARER_TOKEN.fullmatch(value) and 0 < seconds < math.inf:
+            return Token(value, asked_at + seconds)
+    raise Interrupted(f"{server} answered with no usable token: check kafka.sasl.token_url")
+
+
+def _error_code(error: HTTPError) -> str:
+    """Return a code such as ` (invalid_scope)`. The rest of an answer may quote the request."""
+    with contextlib.suppress(OSError, HTTPException, ValueError, LookupError, TypeError):
+        code = orjson.loads(error.read(_MAX_ANSWER_BYTES))["error"]
+        if re.fullmatch(r"[a-z_]{1,40}", code):
+            return f" ({code})"
+    return ""
+
+
+def _from_aws(sasl: SaslSettings) -> Token:
+    """Sign with whichever credentials AWS's own library finds."""
+    try:
+        import aws_msk_iam_sasl_signer.MSKAuthTokenProvider as signer  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    except ModuleNotFoundError:
+        raise missing_extra("AWS_MSK_IAM", "msk") from None
+    try:
+        value, milliseconds = signer.generate_auth_token(sasl.region)
+    except Exception as error:  # with no credentials at all, it is an AttributeError
+        cause = "none were found" if isinstance(error, AttributeError) else error
+        # A role's credentials come from a service, which may only be away for now.
+        raise Interrupted(f"AWS_MSK_IAM needs AWS credentials to sign with: {cause}") from None
+    return Token(value, milliseconds / 1000)
