@@ -17,31 +17,33 @@ from streamgen.pipeline.scorer import Scorer
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# A command, and what the page shows of its output.
+TYPED = re.compile(r"^\$ (.*)\n((?:[^$\n].*\n)*)", re.MULTILINE)
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 @each_page
 def test_examples_run(page, tmp_path):
-    """`sh` blocks need a broker or never end; the tests of those commands cover them."""
+    """`sh` blocks need a broker or never end; test_tutorial.py and others cover them."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment, names = os.environ | {"PATH": path}, {}
+    (tmp_path / "pipelines").symlink_to(ROOT / "pipelines")
     with contextlib.chdir(tmp_path):
         for language, code in BLOCK.findall(page.read_text()):
             assert language in ("python", "console", "yaml", "json", "sh", "text")
             if language == "python":
                 exec(compile(code, page.name, "exec"), names)
             elif language == "console":
-                for command in re.findall(r"^\$ (.*)", code, re.MULTILINE):
-                    subprocess.run(
-                        ["bash", "-eo", "pipefail", "-c", command], env=environment, check=True
-                    )
+                for command, shown in TYPED.findall(code):
+                    shell = ["bash", "-eo", "pipefail", "-c", command]
+                    assert shown in subprocess.check_output(shell, env=environment, text=True)
             elif language == "yaml":
                 parse_config(code)
             elif language == "json":
                 json.loads(code)
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -57,7 +59,8 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_example_result_has_the_fields_of_a_real_one():
-    example = json.loads(BLOCK.search((ROOT / "docs" / "results.md").read_text())[2])
+    section = (ROOT / "docs" / "results.md").read_text().partition("## Results")[2]
+    example = json.loads(BLOCK.search(section)[2])
     scorer = Scorer(build_config({}))
     results = [scorer.score({"v": i % 7 if i < 300 else 99}, {}) for i in range(301)]
     assert list(example) == list(results[-1])

@@ -50,6 +50,7 @@ class Tokens:
         self._fetch = fetch
         self._clock = clock
         self._lock = threading.Lock()
+        self._renew_at = 0.0
         self._renew()
 
     def current(self) -> Token:
@@ -89,7 +90,8 @@ def _from_oauth(sasl: SaslSettings) -> Token:
     if sasl.client_secret is None:
         name = variable("kafka", "sasl", "client_secret")
         raise ConfigError(f"kafka.sasl needs {name} to be set")
-    assert sasl.token_url is not None and sasl.client_id is not None
+    assert sasl.token_url is not None
+    assert sasl.client_id is not None
     account = f"{quote_plus(sasl.client_id)}:{quote_plus(sasl.client_secret.get_secret_value())}"
     headers = {
         "Authorization": f"Basic {base64.b64encode(account.encode()).decode()}",

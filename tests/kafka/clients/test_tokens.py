@@ -110,6 +110,8 @@ def test_a_worker_outlives_its_tokens_and_an_outage_of_their_server(pipeline, is
     worker.wait_to_say("was not renewed")
     wait_for(lambda: time.time() > issuer.last_expiry, "the last token to expire")
     pipeline.send(events[200:])
+    asked = len(issuer.forms)
+    wait_for(lambda: worker.said("") and len(issuer.forms) > asked, "it to ask again", pause=0.2)
     issuer.lifetime, issuer.answer = 600, None
     wait_for(lambda: worker.said("") and len(pipeline.results()) == 300, "results", pause=0.5)
     pipeline.assert_exactly_once(events)
