@@ -6,6 +6,8 @@ import sys
 NAMES = (
     "startup",
     "detector",
+    "files",
+    "fleet",
     "library",
     "kafka_throughput",
     "kafka_service",

@@ -242,6 +242,13 @@ class Detector(base.AnomalyDetector, Storable):
         """Say what each field is: "number", "running total", "category" or "identifier"."""
         return self._model.field_kinds()
 
+    def engine_for_batches(self) -> Engine | None:
+        """Return the engine, once it can learn rows unaided. Call `count_event` for each."""
+        return self._model if self._events > SEEDS else None
+
+    def count_event(self) -> None:
+        self._events += 1
+
     def _load(self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0) -> None:
         self._scored = None
         if self.time is None:

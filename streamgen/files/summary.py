@@ -49,6 +49,11 @@ class Summary:
         self._dead_end: int | None = None
         self._strongest: list[tuple[float, int, dict[str, Any]]] = []
 
+    @property
+    def is_sampling(self) -> bool:
+        """Whether it must still `see` every event, and `absent` every record."""
+        return self.decoded < 8 * EVENTS_LOOKED_AT or bool(self.absent.pending)
+
     def see(self, event: Event) -> None:
         """Note an event as it is read."""
         self.decoded += 1

@@ -33,6 +33,11 @@ def room_for(config: PipelineConfig) -> Room:
     return Room(config.keys.limit, bool(config.events.peers))
 
 
+def _is_a_drop(reasons: list[dict[str, Any]]) -> bool:
+    first = reasons[0] if reasons else {}
+    return first.get("field") == "count" and first["value"] < (first["expected"] or 0.0)
+
+
 class Holdings:
     """All that a road has learned, which outlives a change of its settings."""
 
@@ -126,14 +131,20 @@ class Road:
         except BadInput as error:  # its events are long gone, so it is the result that tells
             verdict = _UNJUDGED, {"refused": str(error)}
         record = result_record(event, series.source, *verdict, muted)
+        is_leaving = not (closed.is_followed or closed.outage) and self._may_leave(event.key)
+        if self._fleet:
+            event.fields = reading.shared(with_count=not is_leaving)
         known = self._among_peers(record, event, series.inner, 0, closed.outage)
         series.measurer.translate(record, reading, closed.summary)
-        event.fields = reading.measures
+        if is_leaving and record["anomalous"] and _is_a_drop(record["explanation"]):
+            record["alert"] = False
+        event.fields = {n: own for n, own in reading.measures.items() if n not in reading.partial}
         self.tracker.review(record, event, known)
         if closed.is_last:
             self.tracker.close(event.key)
         if not muted:
             self.windows.learn(closed)
+        self.table.remeasure(event.key)  # a model grows by windows, with or without events
         return record
 
     def relearn(self, entry: Entry, event: Event, source: dict[str, Any], position: int) -> None:
@@ -154,9 +165,13 @@ class Road:
                 self._judging.learn(closed.series.inner, closed.event)
             self.windows.learn(closed)
 
-    def report_silence(self, silence: Mapping[str, Any]) -> None:
-        member = self._fleet and self._fleet.members.items.get(silence["key"])
+    def report_silence(self, silence: Mapping[str, Any]) -> bool:
+        """Open an incident and say so, unless the key is one of peers that come and go."""
+        if self._may_leave(key := silence["key"]):
+            return False
+        member = self._fleet.members.items.get(key) if self._fleet else None
         self.tracker.hear_of(silence, member.group if member else None)
+        return True
 
     def obey(self, command: Command, position: int) -> bool:
         """Apply a command before the event at `position`. Say whether it found its key or mute."""
@@ -205,6 +220,9 @@ class Road:
         """Yield each key with its model, if that has been made."""
         models = ((key, innermost(entry.model)) for key, entry in self.table.entries.items())
         return ((key, model) for key, model in models if model is not None)
+
+    def _may_leave(self, key: str | None) -> bool:
+        return self._fleet is not None and self._fleet.has_turnover(key)
 
     def _count(self, key: str | None, entry: Entry | None, model: Any, position: int) -> None:
         table = self.table

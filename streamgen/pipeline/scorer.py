@@ -1,11 +1,13 @@
 """A whole stream in one process, as a file or the demo is, with its own time and its state file."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from streamgen.core.errors import SnapshotError
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.batches import Batch, takes_batches
 from streamgen.pipeline.events.decoding import Event
+from streamgen.pipeline.express import Express, Source
 from streamgen.pipeline.keys.silence import SilenceWatch
 from streamgen.pipeline.keys.table import Claim, Entry
 from streamgen.pipeline.keys.unjudged import Unjudged
@@ -30,7 +32,7 @@ class Scorer(Road):
         self.unjudged = Unjudged()
         self.position = 0
         self._clock = StreamClock(config) if config.window else None
-        is_watched = watches_silence and config.keys.silence and not config.window
+        is_watched = watches_silence and not config.window
         self._watch = SilenceWatch() if is_watched else None
 
     def score(self, record: Mapping[str, Any], source: dict[str, Any]) -> dict[str, Any]:
@@ -56,9 +58,34 @@ class Scorer(Road):
             if not self.gather(event, source, position):
                 self.unjudged.add(event.key)
         finally:  # a late event has a vote too, or time could never go back
-            if event.time is not None and (closing := self._clock.hear(event.time)):
+            if event.time is not None and (closing := self._clock.hear(event.time, event.key)):
                 self.windows.note(closing)
         return map(self.judge_window, self.windows.close()) if closing else ()
+
+    @property
+    def takes_batches(self) -> bool:
+        return takes_batches(self.config) and self._watch is None
+
+    def feed_many(
+        self, batch: Batch, source: Source, tell: Callable[[Iterable[dict[str, Any]]], object]
+    ) -> Iterator[int]:
+        """`feed` a batch, and `tell` its results. Yield each event that must be fed by itself."""
+        first, size, at = self.position, len(batch.keys), 0
+        express = Express(self, batch, range(first, first + size), source)
+        while at < size:
+            closing = None
+            if self.windows is None:
+                tell(results := list(express.judge(at)))
+                at += len(results)
+            else:
+                at, closing = express.gather(at, self._clock)
+            self.position = first + at
+            if closing and self.windows:
+                self.windows.note(closing)
+                tell(map(self.judge_window, self.windows.close()))
+            elif at < size:
+                yield at
+                at += 1
 
     def finish(self) -> Iterator[dict[str, Any]]:
         """Yield the results of the windows that are still open, at the stream's end."""
@@ -101,7 +128,7 @@ class Scorer(Road):
         self.holdings.progress.closed = clock.closed if clock else None
 
     def _listen(self, watch: SilenceWatch, key: str | None, time: float, position: int) -> None:
-        if not key or key not in self.table.entries:
+        if not (key and key in self.table.entries and self.config.keys.silence):
             watch.overhear(time, 0)
         elif watch.hear(key, time, 0, position):
             for silence in watch.silences(

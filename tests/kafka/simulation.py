@@ -33,7 +33,7 @@ class Simulation:
         outgoing, start = Outgoing(self.topology), len(self.records)
         messages = [(key, json.dumps(event).encode(), None) for event in events]
         if self.topology.names.repartition:
-            messages = self._forward(messages, outgoing)
+            messages = self.forward(messages, outgoing)
         self.records += [
             (at, key, value, 0, None) for at, (key, value, _) in enumerate(messages, start)
         ]
@@ -51,7 +51,7 @@ class Simulation:
         self.shard.obey(command, self.shard.commands_from, outgoing := Outgoing(self.topology))
         self._write(outgoing)
 
-    def _forward(self, messages, outgoing):
+    def forward(self, messages, outgoing):
         at, start = Partition("in", 0), self._forwarded
         records = [(n, key, value, 0, None) for n, (key, value, _) in enumerate(messages, start)]
         self._forwarded += len(records)

@@ -42,7 +42,7 @@ class Engine:
         self._out: Floats = np.ndarray((1, step.VERDICT), buffer=self.verdict)
         self._judged: bytes | None = None  # the row that the block's notes describe
         self._resting, self._row_bytes = b"", bytearray()
-        self._block = _NO_BLOCK
+        self._block, self._address = _NO_BLOCK, np.zeros(1, np.int64)
         #: `[value, low, high]` for each numeric field of the event last judged alone.
         self.ranges: Floats = _NO_RANGES
         columns = Columns.of(time)
@@ -63,7 +63,7 @@ class Engine:
         if not self._resting:
             self._resting = zstandard.compress(self._block.data, 1)
             self._resting = bytes(memoryview(self._resting))  # without the compressor's spare room
-            self._block, self.ranges = _NO_BLOCK, _NO_RANGES
+            self._block, self.ranges, self._address[0] = _NO_BLOCK, _NO_RANGES, 0
 
     def load(self, x: Mapping[Any, Any], time: float, offset: float) -> None:
         """Make `x` the event at hand. If it is the one already judged, that work is kept."""
@@ -84,11 +84,11 @@ class Engine:
         if muted:
             flags = self.array("findings")["is_muted"]
             flags[list(muted)] = True
-            step.advance(self._block, self.row, self._out, self.rule, False, step.JUDGE)
+            step.advance(self._address, self.row, self._out, self.rule, False, step.JUDGE)
             flags[:], self._judged = False, None
         else:
             is_judged, self._judged = self._judged is not None, self._loaded
-            step.advance(self._block, self.row, self._out, self.rule, is_judged, step.JUDGE)
+            step.advance(self._address, self.row, self._out, self.rule, is_judged, step.JUDGE)
 
     def learn_ordinary(self) -> bool:
         """Judge and learn in one call, unless the event has a new field or is anomalous."""
@@ -96,7 +96,7 @@ class Engine:
             return False
         is_judged = self._judged is not None
         if not step.advance(
-            self._block, self.row, self._out, self.rule, is_judged, step.LEARN_ORDINARY
+            self._address, self.row, self._out, self.rule, is_judged, step.LEARN_ORDINARY
         ):
             self._judged = self._loaded
             return False
@@ -115,23 +115,30 @@ class Engine:
             self._loaded, _ = columns.pack(self.values, time, offset)
             self._row_bytes[:] = self._loaded
         is_judged, self._judged = self._judged is not None, None
-        step.advance(self._block, self.row, self._out, self.rule, is_judged, step.LEARN)
+        step.advance(self._address, self.row, self._out, self.rule, is_judged, step.LEARN)
         self._learn_labels()
 
     def learn_ordinary_rows(self, rows: Floats, out: Floats) -> int:
         """Judge and learn rows into `out` until one is anomalous, and count those learned."""
         self._judged = None
-        return step.advance(self._wake(), rows, out, self.rule, False, step.LEARN_ORDINARY)
+        self._wake()
+        return step.advance(self._address, rows, out, self.rule, False, step.LEARN_ORDINARY)
+
+    def lend(self) -> int:
+        """Return the block's address, for a kernel that spoils its notes. `learn` may move it."""
+        self._wake()
+        self._judged = None
+        return int(self._address[0])
 
     def findings(self, least: float) -> list[Any]:
         """Describe the tests of the event just judged, as `describe.list_findings` does."""
         rows = np.empty(self.columns.layout.subjects * TESTS, Finding.dtype)
-        return list(rows[: step.describe(self._block, rows, least)].tolist())
+        return list(rows[: step.describe(self._address.item(), rows, least)].tolist())
 
     def forecast(self, j: int, times: Floats, z: float) -> Floats:
         """Return field j's expected signal, low and high, for each row of a time and an offset."""
-        spans, self._judged = np.zeros(len(times), Range.dtype), None
-        forecast_signal(self._wake(), j, times, z, spans)
+        spans = np.zeros(len(times), Range.dtype)
+        forecast_signal(self.lend(), j, times, z, spans)
         return spans.view(np.float64).reshape(-1, 3)
 
     def value_at(self, place: int) -> float:
@@ -196,7 +203,7 @@ class Engine:
         return self._block
 
     def _hold(self, block: NDArray[np.int32]) -> None:
-        self._block, self._resting = block, b""
+        self._block, self._resting, self._address[0] = block, b"", block.ctypes.data
         self.ranges = self.array("ranges").view(np.float64).reshape(-1, 3)
 
     def _move(self, columns: Columns, block: NDArray[np.int32]) -> None:

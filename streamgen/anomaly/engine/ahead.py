@@ -1,7 +1,6 @@
 """Forecasts for later times, from the same distributions that judge events."""
 
 import math
-from typing import Any
 
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.describe import amount_range, count_range
@@ -17,7 +16,7 @@ from streamgen.robust.kernels.student import gain, quantile
 
 
 @kernel
-def forecast_signal(block: Any, j: int, rows: Floats, z: float, out: Array[s.Range]) -> None:
+def forecast_signal(block: int, j: int, rows: Floats, z: float, out: Array[s.Range]) -> None:
     """Find field j's range, out to the normal score `z`, at each row's time. Spoils the notes."""
     state = s.open_block(block)
     key, tick, own = state.key[0], state.notes[0].tick, state.number_notes[j]

@@ -13,7 +13,13 @@ from streamgen.anomaly.engine.predictors.categories import (
 )
 from streamgen.anomaly.engine.predictors.fields import extreme_surprise, read_signal, unit_of
 from streamgen.anomaly.engine.predictors.fit import habit_memory, stride, thinning
-from streamgen.anomaly.engine.predictors.predict import SEEDS, USUAL_Z, least_scale, predict
+from streamgen.anomaly.engine.predictors.predict import (
+    SEEDS,
+    USUAL_Z,
+    least_scale,
+    predict,
+    state_floor,
+)
 from streamgen.core.kernels import Floats, routine, subkernel
 from streamgen.robust.kernels import joint, neighbours
 from streamgen.robust.kernels.clock import Tick, read_clock
@@ -177,6 +183,7 @@ def _test_context(state: s.State, j: int) -> None:
         context = state.contexts[best][state.choices[best].slot][j]
         scale = context_scale(context, unit_of(number.field))
         if not math.isnan(scale):
+            scale = max(scale, state_floor(number.predictor))  # whole numbers differ by whole steps
             own.context, own.context_scale = context.centre, scale
             t = clip((own.signal.size - context.centre) / scale, -HUGE, HUGE)
             measure(state.subjects[j], state.findings[j], evidence.CONTEXT, t, 0.5, 1.0)

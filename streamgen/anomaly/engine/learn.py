@@ -24,6 +24,7 @@ from streamgen.anomaly.engine.predictors.predict import (
     Predictor,
     least_scale,
     persistence,
+    state_floor,
 )
 from streamgen.core.kernels import Floats, routine, subkernel
 from streamgen.robust.kernels import joint, states
@@ -194,7 +195,9 @@ def _learn_number(
             unit = fields.unit_of(number.field)
             scale = categories.context_scale(context, unit)
             if not math.isnan(scale):
-                narrowing = math.log(scale / unit) - number.narrowing[a]
+                narrowing = (
+                    math.log(max(scale, state_floor(predictor)) / unit) - number.narrowing[a]
+                )
                 number.narrowing[a] += weight * gain(number.field.count, WARM_UP) * narrowing
             categories.learn_context(context, value, unit, weight)
     fields.learn_unit(number.field, value, weight, habit_memory(tick) * is_series)

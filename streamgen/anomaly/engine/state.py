@@ -124,9 +124,8 @@ KINDS: tuple[np.dtype[Any], ...] = (
 
 
 @kernel
-def open_block(block: Any) -> State:
-    """Return a block's arrays, in a kernel."""
-    start = np.int64(block.ctypes.data)
+def open_block(start: int) -> State:
+    """Return the arrays of the block at the address `start`, in a kernel."""
     p = carray(pointer(start), PLAN, np.int32)
     return State(
         carray(pointer(start + p[0, 0]), p[0, 1], KINDS[0]),

@@ -1,13 +1,12 @@
 """The engine's one entry point, for a single event and for a batch alike."""
 
 import math
-from typing import Any
 
 from streamgen.anomaly.engine.describe import Finding, event_range, list_findings
 from streamgen.anomaly.engine.judge import judge
 from streamgen.anomaly.engine.learn import learn
 from streamgen.anomaly.engine.state import FIRST_FIELD, open_block
-from streamgen.core.kernels import Floats, kernel
+from streamgen.core.kernels import Floats, Ints, kernel
 from streamgen.core.structs import Array
 
 #: The columns of `advance`'s results. The surprise is NaN in warm-up.
@@ -19,37 +18,42 @@ JUDGE, LEARN_ORDINARY, LEARN = range(3)
 
 
 @kernel
-def advance(block: Any, rows: Floats, out: Floats, rule: Floats, judged: bool, task: int) -> int:
+def advance(blocks: Ints, rows: Floats, out: Floats, rule: Floats, judged: bool, task: int) -> int:
     """Judge each row into `out` and learn it, as `task` allows. Return how many were learned.
 
-    An ordinary row is one that is not anomalous. With `judged`, the block's notes already describe
-    the first row.
+    `blocks` holds one block's address, or each row's; 0 ends the work. An ordinary row is one that
+    is not anomalous. With `judged`, the block's notes already describe the first row. Further
+    columns of `out` get the ranges.
     """
-    state = open_block(block)
-    key, notes, is_series = state.key[0], state.notes[0], len(state.neighbours) == 0
-    for i in range(len(rows)):
-        if i or not judged:
-            judge(state, rows[i], is_series)
-        threshold = (
-            rule[RATE] or min(notes.tick.pace / rule[INTERVAL], rule[LOOSEST]) or rule[FALLBACK]
-        )
-        out[i, SURPRISE] = notes.surprise if key.is_warm else math.nan
-        out[i, LOG_LIKELIHOOD], out[i, THRESHOLD] = notes.log_likelihood, threshold
-        if len(rows) == 1 and not judged:
-            for j in range(len(state.numbers)):
-                span = state.ranges[j]
+    each = len(rows) // len(blocks)
+    for b in range(len(blocks)):
+        if not blocks[b]:
+            return b
+        state = open_block(blocks[b])
+        key, notes, is_series = state.key[0], state.notes[0], len(state.neighbours) == 0
+        for i in range(b * each, (b + 1) * each):
+            if i or not judged:
+                judge(state, rows[i], is_series)
+            paced = min(notes.tick.pace / rule[INTERVAL], rule[LOOSEST])
+            threshold = rule[RATE] or paced or rule[FALLBACK]
+            out[i, SURPRISE] = notes.surprise if key.is_warm else math.nan
+            out[i, LOG_LIKELIHOOD], out[i, THRESHOLD] = notes.log_likelihood, threshold
+            for j in range(len(state.numbers) if each == 1 and not judged else 0):
+                span, at = state.ranges[j], VERDICT + 3 * j
                 span.low = math.nan
                 if state.findings[j].made:
                     event_range(state.numbers[j], state.number_notes[j], span)
-                span.expected = rows[0, FIRST_FIELD + j]
-        is_anomalous = key.is_warm and math.exp(-notes.surprise) < threshold
-        if task == JUDGE or (task == LEARN_ORDINARY and is_anomalous):
-            return i
-        learn(state, rows[i], is_series)
+                span.expected = rows[i, FIRST_FIELD + j]
+                if at < out.shape[1]:
+                    out[i, at], out[i, at + 1], out[i, at + 2] = span.expected, span.low, span.high
+            is_anomalous = key.is_warm and math.exp(-notes.surprise) < threshold
+            if task == JUDGE or (task == LEARN_ORDINARY and is_anomalous):
+                return i
+            learn(state, rows[i], is_series)
     return len(rows)
 
 
 @kernel
-def describe(block: Any, out: Array[Finding], least: float) -> int:
+def describe(block: int, out: Array[Finding], least: float) -> int:
     """`list_findings`, for the event just judged."""
     return list_findings(open_block(block), out, least)

@@ -84,7 +84,14 @@ def _fit_sample(values: Floats) -> Any:
         values = np.r_[values[::2], values[1::2]]
     block, rows = _ONE_RECORD.new_block(), np.tile([math.nan, 0.0, 0.0], (len(values), 1))
     rows[:, -1], out = values, np.empty((len(rows), step.VERDICT))
-    step.advance(block, rows, out, verdicts.threshold_rule(None, DAY), False, step.LEARN)
+    step.advance(
+        np.array([block.ctypes.data], np.int64),
+        rows,
+        out,
+        verdicts.threshold_rule(None, DAY),
+        False,
+        step.LEARN,
+    )
     return _ONE_RECORD.array(block, "numbers")[0]["predictor"]
 
 

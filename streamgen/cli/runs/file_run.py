@@ -4,13 +4,18 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import partial
+from itertools import chain
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from streamgen.cli.terminal import Stop, StopGuard
 from streamgen.core.durations import MINUTE
 from streamgen.core.errors import BadInput
 from streamgen.files import EventFile
+from streamgen.files.read.batches import LineBatches
 from streamgen.files.read.ordering import Sorter, Steps, Stragglers
+from streamgen.files.read.source import NumberedRecord
 from streamgen.files.summary import Summary, printable
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import Event, EventDecoder
@@ -21,6 +26,7 @@ from streamgen.pipeline.windows.progress import Untimely
 Observer: TypeAlias = Callable[[dict[str, Any]], object]
 # An event's place in the input, its source, and the event.
 _Placed: TypeAlias = tuple[int, dict[str, int], Event]
+_Results: TypeAlias = Iterable[dict[str, Any]]
 
 _STEPS_TO_JUDGE_A_PIPE = 20
 
@@ -54,20 +60,39 @@ class FileRun:
     def score(self, observers: list[Observer], guard: StopGuard, write: Observer | None) -> None:
         """Give each result to `observers` as it is scored, and to `write` in input order."""
         guard.rest()
+        batches = LineBatches.of(self.file, self.scorer.config)
+        events = self._events(self.file.reader.records)
         if not self.file.source.fully_visible:
-            events = self._watched(self._events())
-        elif self._is_disordered():
-            self._score_sorted(observers, guard, write)
+            events = self._watched(events)
+        elif self._is_disordered(batches):
+            self._score_sorted(events, observers, guard, write)
             return
-        else:
-            events = self._events()
-        self._judge(events, observers, guard, _in_turn(write))
+        tell = self._teller(observers, _in_turn(write))
+        if batches and self.scorer.takes_batches:
+            events = self._events(lambda: self._left_by_batches(batches, guard, partial(tell, 0)))
+        self._judge(events, tell, guard)
 
-    def _events(self) -> Iterator[_Placed]:
+    def _left_by_batches(
+        self, batches: LineBatches, guard: StopGuard, tell: Callable[[_Results], object]
+    ) -> Iterator[NumberedRecord]:
+        """Score what can be scored by the batch, and yield each other record in its turn."""
+        for lines, batch in batches.batches():
+            if batch is None or self.summary.is_sampling:
+                yield from batches.records(lines)
+                continue
+            guard.busy, alone = True, 0
+            sources = [{"line": number} for number, _ in lines]
+            for at in self.scorer.feed_many(batch, sources.__getitem__, tell):
+                yield from batches.records(lines[at : at + 1])
+                guard.busy, alone = True, alone + 1
+            self.summary.decoded += len(lines) - alone
+            guard.rest()
+
+    def _events(self, records: Callable[[], Iterator[NumberedRecord]]) -> Iterator[_Placed]:
         decode, summary = self.scorer.decode, self.summary
         is_unwrapped = self.scorer.config.events.is_split
         item, last_line = 0, 0
-        for place, (line, record) in enumerate(self.file.reader.records()):
+        for place, (line, record) in enumerate(records()):
             source = {"line": line}
             if is_unwrapped:
                 source["item"] = item = item + 1 if line == last_line else 0
@@ -83,17 +108,14 @@ class FileRun:
                 summary.see(event)
                 yield place, source, event
 
-    def _judge(
-        self,
-        events: Iterable[_Placed],
-        observers: list[Observer],
-        guard: StopGuard,
-        keep: Callable[[int, dict[str, Any]], object],
-    ) -> None:
+    def _teller(
+        self, observers: list[Observer], keep: Callable[[int, dict[str, Any]], object]
+    ) -> Callable[[int, _Results], None]:
+        """Return what passes on the results that the event at a place has brought about."""
         observers, scorer = [self.summary.add, *observers], self.scorer
         changes = scorer.holdings.changes
 
-        def tell(place: int, results: Iterable[dict[str, Any]]) -> None:
+        def tell(place: int, results: _Results) -> None:
             for result in results:
                 for observe in observers:
                     observe(result)
@@ -102,6 +124,12 @@ class FileRun:
                     for observe in self.on_change:
                         observe(change)
 
+        return tell
+
+    def _judge(
+        self, events: Iterable[_Placed], tell: Callable[[int, _Results], None], guard: StopGuard
+    ) -> None:
+        scorer = self.scorer
         for place, source, event in events:
             guard.busy = True
             try:
@@ -115,42 +143,60 @@ class FileRun:
         if not self._goes_on:
             tell(0, scorer.finish())
 
-    def _is_disordered(self) -> bool:
+    def _is_disordered(self, batches: LineBatches | None) -> bool:
         if self.scorer.config.events.time is None:
             return False
-        config = self.scorer.config
-        decode, steps, stragglers = EventDecoder(config).decode, Steps(), None
+        config, steps, stragglers = self.scorer.config, Steps(), None
         if config.window or config.events.peers:  # where keys share a time, or a prior
             stragglers = Stragglers(config.window.patience if config.window else MINUTE)
-        for record in self.file.reader.preview():
-            try:
-                event = decode(record)
-            except BadInput:
-                continue
-            steps.add(event.key, event.time)
+        for key, time in self._keys_and_times(batches):
+            if not config.window:
+                steps.add(key, time)
             if stragglers:
-                stragglers.add(event.time)
-        if stragglers and config.window:  # within the grace, order does not matter
-            return stragglers.are_many
+                stragglers.add(time)
         return steps.are_disordered or bool(stragglers and stragglers.are_many)
 
+    def _keys_and_times(self, batches: LineBatches | None) -> Iterator[tuple[Any, float | None]]:
+        decode = EventDecoder(self.scorer.config).decode
+
+        def of_records(records: Iterable[Any]) -> Iterator[tuple[Any, float | None]]:
+            for record in records:
+                with suppress(BadInput):
+                    if not isinstance(record, BadInput):
+                        yield (event := decode(record)).key, event.time
+
+        if batches is None:
+            return of_records(self.file.reader.preview())
+        return chain.from_iterable(
+            zip(batch.keys, map(itemgetter(0), batch.moments), strict=True)
+            if batch
+            else of_records(record for _, record in batches.records(lines))
+            for lines, batch in batches.batches(preview=True)
+        )
+
     def _score_sorted(
-        self, observers: list[Observer], guard: StopGuard, write: Observer | None
+        self,
+        unsorted: Iterator[_Placed],
+        observers: list[Observer],
+        guard: StopGuard,
+        write: Observer | None,
     ) -> None:
         self.summary.was_sorted = True
         with closing(Sorter()) as events, closing(Sorter()) as results:
             time = -math.inf
-            for placed in self._events():
+            for placed in unsorted:
                 if placed[2].time is not None:  # one with no time stays behind the one before
                     time = placed[2].time
                 events.add(time, placed)
                 self._events_sorted += 1
             if self.scorer.windows:  # their results have no place in the input
-                self._judge(events, observers, guard, _in_turn(write))
+                self._judge(events, self._teller(observers, _in_turn(write)), guard)
                 return
             # What the models have learned by a stop must still be written.
             with suppress(Stop):
-                self._judge(events, observers, guard, results.add if write else _discard)
+                self._judge(
+                    events, self._teller(observers, results.add if write else _discard), guard
+                )
             guard.busy = True
             if write:
                 for result in results:

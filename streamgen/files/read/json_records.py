@@ -2,12 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_NESTING
-from streamgen.files.read.source import DAMAGE, DeadEnd, NumberedRecord, Source, damaged, too_long
+from streamgen.files.read.source import (
+    DAMAGE,
+    DeadEnd,
+    Line,
+    NumberedRecord,
+    Source,
+    damaged,
+    too_long,
+)
 from streamgen.pipeline.events.decoding import parse_record
 
 _SPANS_LINES = re.compile(r'\s*(//.*\n\s*)*+(\[\s*(\{|\]\s*$)|\{ *\n\s*")')
@@ -23,9 +31,13 @@ def spans_lines(start: str) -> bool:
 
 
 def read_json_lines(source: Source, preview: bool = False) -> Iterator[NumberedRecord]:
-    for number, line in source.lines(preview):
+    return parse_lines(source.lines(preview), source.limit)
+
+
+def parse_lines(lines: Iterable[Line], limit: int) -> Iterator[NumberedRecord]:
+    for number, line in lines:
         if isinstance(line, BadInput) or not line.isspace():
-            yield number, _parsed(line, source.limit)
+            yield number, _parsed(line, limit)
 
 
 def read_json_document(source: Source, preview: bool = False) -> Iterator[NumberedRecord]:

@@ -64,7 +64,7 @@ class Objects:
             lambda: ([record.get(name) for name in time] for record in self._flat_preview()),
         )
         self._times.judge_numbers(self.sample, from_spreadsheet=False)
-        self._must_flatten = bool(self._renamed) or any("." in name for name in time)
+        self.must_flatten = bool(self._renamed) or any("." in name for name in time)
 
     def appears_later(self, name: str) -> bool:
         """Say whether any record that can be previewed has this field."""
@@ -74,22 +74,28 @@ class Objects:
         return self._times.remarks() if name in self._time[:1] else []
 
     def records(self) -> Iterator[NumberedRecord]:
-        return self._settled(self._read(False))
+        return self.settled(self._read(False))
 
     def preview(self) -> Iterator[dict[str, Any]]:
         """Yield the good records ahead, each with its key and its time at least."""
-        settled = (record for _, record in self._settled(self._read(True)))
+        settled = (record for _, record in self.settled(self._read(True)))
         return (record for record in settled if not isinstance(record, BadInput))
+
+    def settle_time(self, value: object) -> object:
+        """Respell the value of the one time field."""
+        self._times.settle(record := {self._time[0]: value})
+        return record[self._time[0]]
 
     def _read(self, preview: bool) -> Iterator[NumberedRecord]:
         return unwrapped(self._read_wrapped(preview), self._config)
 
-    def _settled(self, records: Iterator[NumberedRecord]) -> Iterator[NumberedRecord]:
+    def settled(self, records: Iterator[NumberedRecord]) -> Iterator[NumberedRecord]:
+        """Respell the names and the time of `records`."""
         settle = self._times.settle
         for line, record in records:
             if not isinstance(record, BadInput):
                 try:
-                    if self._must_flatten:
+                    if self.must_flatten:
                         record = self._flat(record)
                     settle(record)
                 except BadInput as error:

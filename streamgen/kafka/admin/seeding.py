@@ -4,6 +4,7 @@ import itertools
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.kafka.admin.exclusive import as_only_member
@@ -35,6 +36,8 @@ def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = No
     ):
         topology, restorer = survey(client, config, create=True), Restorer(config, client, reader)
         partitions = topology.partitions(names.scored)
+        if config.window and names.scored not in source.offsets:
+            source = _without_a_gap(source, shard.road.kind)
         homes = _homes(config, client, topology, source, partitioner)
         # An export of the same topic goes on where it left off, and reads new partitions whole.
         if (reached := source.offsets.get(names.scored)) is None:
@@ -69,6 +72,17 @@ def _check_models(config: PipelineConfig, kind: ModelStore, source: StateFile) -
             kind.load(snapshot)
         except SnapshotError as error:
             raise SnapshotError(f"the model of key {key!r} cannot be used: {error}") from None
+
+
+def _without_a_gap(source: StateFile, kind: ModelStore) -> StateFile:
+    """The time from the history's end to the topic's start is no outage, and gets no windows."""
+
+    def afresh(snapshot: bytes) -> bytes:
+        series = kind.load(snapshot)
+        series.open, series.last, series.last_busy = {}, None, None
+        return kind.dump(series)
+
+    return replace(source, models=[m._replace(snapshot=afresh(m.snapshot)) for m in source.models])
 
 
 def _homes(

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from streamgen.core.errors import BadInput
@@ -12,11 +12,15 @@ from streamgen.kafka.records.outgoing import Outgoing, Place
 from streamgen.kafka.records.payload import forwarded_parser, key_reader, key_text, parser, splitter
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.batches import LEAST_RECORDS, Batch, BatchDecoder, takes_batches
 from streamgen.pipeline.events.decoding import Event, EventDecoder
 from streamgen.pipeline.windows.clock import Closing
 
 # An event, its record, what a dead letter would hold of it, and its place in the input.
 Taken: TypeAlias = tuple[Event, Record, bytes | dict[str, Any], Place]
+
+#: Stands for a tick or a closing in a batch. No model has it, so it leaves the fast lane.
+_NO_KEY = object()
 
 
 class Intake:
@@ -31,6 +35,8 @@ class Intake:
         self._is_forwarded = topic_names(config).repartition is not None
         self._read_key = key_text if has_raw_keys or self._is_forwarded else key_reader(registry)
         self._parse = forwarded_parser(config) if self._is_forwarded else parser(config)
+        is_plain = takes_batches(config) and registry is None
+        self._batches = BatchDecoder(config) if is_plain else None
         # The forwarder has already split what it sends.
         is_whole = not config.events.is_split or self._is_forwarded
         self._split = None if is_whole else splitter(config)
@@ -41,6 +47,28 @@ class Intake:
         topic, number = self._partition_at(origin)
         source = {"topic": topic, "partition": number, "offset": offset}
         return source if item is None else source | {"item": item}
+
+    def batch(self, records: Sequence[Record]) -> tuple[Batch, list[Place]] | None:
+        """Return the columns and the places of `records`, if they make a batch."""
+        if self._batches is None or len(records) < LEAST_RECORDS:
+            return None
+        texts: list[Any] = [record[2] for record in records]
+        places: list[Place] = [(self._number, record[0], None) for record in records]
+        notices: list[int] = []
+        if self._is_forwarded and None not in texts:
+            opened = list(map(open_envelope, texts))
+            places, texts = [own[0] for own in opened], [own[2] for own in opened]
+            notices = [at for at, place in enumerate(places) if place[1] < 0]
+            stand_in = max(texts, key=len)
+            for at in notices:
+                texts[at] = stand_in
+        if (batch := self._batches.decode(texts)) is None:
+            return None
+        if not self._has_key_field:
+            batch.keys[:] = [self._read_key(record[1]) for record in records]
+        for at in notices:
+            batch.keys[at] = _NO_KEY
+        return batch, places
 
     def events(
         self,

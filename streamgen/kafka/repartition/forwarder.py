@@ -170,7 +170,7 @@ class Forwarder:
                 targets[partition_of(home, len(targets)) if home else 0].append(message)
                 if event_time is None:
                     continue
-                if clock is not None and (closing := clock.hear(event_time)):
+                if clock is not None and (closing := clock.hear(event_time, entity)):
                     self.announce(closing, outgoing)
                 elif self._watch is not None:
                     stream_time = self._watch.overhear(event_time, origin).now

@@ -5,13 +5,13 @@ import logging
 import math
 import time
 from collections import OrderedDict, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from streamgen.core.errors import BadInput, SnapshotError
 from streamgen.kafka.clients.interface import Partition, Record
 from streamgen.kafka.records.commands import Confirmation, as_message
 from streamgen.kafka.records.intake import Intake
-from streamgen.kafka.records.outgoing import Outgoing
+from streamgen.kafka.records.outgoing import Outgoing, Place
 from streamgen.kafka.records.payload import key_bytes, key_reader
 from streamgen.kafka.state import snapshots
 from streamgen.kafka.state.in_force import InForce, as_it_was, check_replayable, in_force
@@ -20,6 +20,7 @@ from streamgen.kafka.state.snapshots import Changes, Head, StoredKey, StoredPart
 from streamgen.kafka.state.windowing import Windowing
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.express import Express
 from streamgen.pipeline.incidents.commands import Command
 from streamgen.pipeline.keys.room import Room
 from streamgen.pipeline.keys.silence import Rhythm, SilenceWatch
@@ -94,7 +95,7 @@ class Shard:
             self.unsaved,
             self.windowing,
         )
-        now, evictions, event = time.monotonic(), self._table.evictions, None
+        now, evictions = time.monotonic(), self._table.evictions
         step = road.judge if windowing is None else road.gather
         clock, has_key_field = windowing and windowing.clock, self._config.events.key is not None
 
@@ -103,7 +104,9 @@ class Shard:
             if self._is_watched:
                 self._changes |= report_silences(self.watch, road, origin, self.offset, outgoing)
 
-        paced = records if windowing is None else self._between_closings(records, outgoing)
+        paced = (self._left_by_batch if windowing is None else self._between_closings)(
+            records, outgoing
+        )
         for event, record, payload, place in self._intake.events(
             paced, outgoing, on_tick, self.note
         ):
@@ -112,7 +115,7 @@ class Shard:
             # Marked first: a user's model may change and then fail, and a replay must repeat that.
             if not is_new and entity not in unsaved:
                 unsaved[entity] = (position, now)
-            if clock and at is not None and (closing := clock.hear(at)):
+            if clock and at is not None and (closing := clock.hear(at, entity)):
                 self._closings.append(closing)
             source = self._intake.source(place)
             try:
@@ -132,13 +135,10 @@ class Shard:
                 continue
             key = (entity and entity.encode()) if has_key_field else record[1]
             outgoing.result(key or None, result, origin)
-            if self._is_watched and entity and at is not None:
-                if entity not in entries:
-                    self.watch.overhear(at, origin)
-                elif self.watch.hear(entity, at, origin, position):
-                    self._changes |= report_silences(self.watch, road, origin, position, outgoing)
-        if clock and event is not None and event.arrived is not None:
-            clock.note_arrival(event.arrived, time.time())
+            if at is not None:
+                self._listen(entity, at, origin, position, outgoing)
+        if clock and records and not self.held:
+            clock.note_arrival(records[-1][3] / 1000, time.time())
         outgoing.tally["evictions"] += self._table.evictions - evictions
 
     def note(self, closing: Closing) -> None:
@@ -281,19 +281,74 @@ class Shard:
         self._intake = Intake(config, self.partition.number, has_raw_keys=settings is None)
         self._is_watched = config.keys.silence and not config.window
 
+    def _listen(
+        self, key: str | None, at: float, origin: int, position: int, outgoing: Outgoing
+    ) -> None:
+        if not (self._is_watched and key and key in self._table.entries):
+            self.watch.overhear(at, origin)
+        elif self.watch.hear(key, at, origin, position):
+            self._changes |= report_silences(self.watch, self.road, origin, position, outgoing)
+
+    def _express(self, records: Sequence[Record]) -> tuple[Express, list[Place]] | None:
+        # A mute may cover an event for when it arrived, which only the road looks at.
+        is_muted = self.windowing is None and self.road.planned.mutes.items
+        if is_muted or (found := self._intake.batch(records)) is None:
+            return None
+        (batch, places), source = found, self._intake.source
+        positions = [record[0] for record in records]
+        return Express(self.road, batch, positions, lambda at: source(places[at])), places
+
+    def _left_by_batch(self, records: list[Record], outgoing: Outgoing) -> Iterator[Record]:
+        """Score what can be scored by the batch, and yield each other record in its turn."""
+        if (found := self._express(records)) is None:
+            yield from records
+            return
+        (express, places), at, now = found, 0, time.monotonic()
+        moments, unsaved = express.batch.moments, self.unsaved
+        has_key_field = self._config.events.key is not None
+        while at < len(records):
+            for result in express.judge(at):
+                key, position, origin = result["key"], records[at][0], places[at][0]
+                if key not in unsaved:
+                    unsaved[key] = position, now
+                outgoing.result(
+                    key.encode() if has_key_field else records[at][1] or None, result, origin
+                )
+                self._listen(key, moments[at][0], origin, position, outgoing)
+                at += 1
+            yield from records[at : (at := at + 1)]
+
+    def _gather_run(self, express: Express, records: list[Record], outgoing: Outgoing) -> int:
+        """Put the next run of `held`, the end of `records`, in windows. Return its size."""
+        start, now = len(records) - len(self.held), time.monotonic()
+        clock = self.windowing and self.windowing.clock
+        end, closing = express.gather(start, clock or None)
+        for key in express.batch.keys[start:end]:
+            position = self.held.popleft()[0]
+            if key not in self.unsaved:
+                self.unsaved[key] = position, now
+        while self._evicted:
+            self._forget(self._evicted.pop())
+        if closing:
+            self._closings.append(closing)
+        outgoing.tally["windowed_events"] += end - start
+        return end - start
+
     def _between_closings(self, records: list[Record], outgoing: Outgoing) -> Iterator[Record]:
         """Yield records, each once the windows before it are reported. The rest are `held`."""
         held, closings, position = self.held, self._closings, self.offset
         most = outgoing.results + _WINDOWS_A_COMMIT + len(records)
         held.extend(records)
-        is_behind = self._holdings.progress.is_behind
+        is_behind, waiting = self._holdings.progress.is_behind, list(held)
+        express = None if is_behind else self._express(waiting)
         while True:
             if (closings or is_behind) and not self._close_windows(position, most, outgoing):
                 return
             if not held:
                 return
-            is_behind, position = False, held[0][0] + 1
-            yield held.popleft()
+            if not (express and self._gather_run(express[0], waiting, outgoing)):
+                yield held.popleft()
+            is_behind, position = False, waiting[-len(held) - 1][0] + 1
 
     def _close_windows(self, position: int, most: int, outgoing: Outgoing) -> bool:
         """Report windows until the transaction has `most` results. Say if that was all of them."""

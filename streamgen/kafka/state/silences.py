@@ -17,7 +17,7 @@ def report_silences(
     ):
         key = silence["key"]
         changes |= snapshots.silence_record(key, watch.rhythms[key].last)
-        outgoing.alert(key.encode(), silence, origin)
-        outgoing.tally["silences"] += 1
-        road.report_silence(silence)
+        if road.report_silence(silence):
+            outgoing.alert(key.encode(), silence, origin)
+            outgoing.tally["silences"] += 1
     return changes

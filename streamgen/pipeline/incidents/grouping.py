@@ -28,8 +28,9 @@ class Grouping:
         """Return the group of the incident `own`, which is its id if no peer has had the like."""
         aspect, value, expected = reason["aspect"], reason.get("value"), reason.get("expected")
         cause = [peers, reason.get("field")]
-        if isinstance(value, str):
-            return self._join(own, [*cause, value], time, max(_ROLLOUT, _TOGETHER_GAPS * pace))
+        if isinstance(value, str) or aspect == "new category":  # which a window names in its field
+            cause.append(value if isinstance(value, str) else None)
+            return self._join(own, cause, time, max(_ROLLOUT, _TOGETHER_GAPS * pace))
         is_up = value is not None and expected is not None and value > expected
         is_up &= aspect in ("level", *_SAME_AS)
         cause += [_SAME_AS.get(aspect, aspect), is_up]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from streamgen.anomaly import Detector
 from streamgen.core.values import read_value
 from streamgen.pipeline.config.on_call import Limit
 from streamgen.pipeline.events.decoding import Event
@@ -19,6 +20,9 @@ _STEPS_AHEAD = 12
 _HYSTERESIS = 1.5
 # A line is followed once it fits so many points this well. A single step fits to 0.75 at best.
 _LEAST_POINTS, _MOST_POINTS, _LEAST_FIT = 8, 24, 0.9
+#: The points span this much of the horizon, however fast the events come.
+_SPAN, _SLOW_SPAN = 0.25, 2.0
+_LEAST_SLOW_FIT = 0.8
 
 
 class Limits:
@@ -43,20 +47,35 @@ class Limits:
             elif limit.within is not None and event.time is not None:
                 horizon = limit.within * (_HYSTERESIS if name in told else 1.0)
                 steps = np.linspace(0.0, horizon, _STEPS_AHEAD + 1)
-                points = self._follow(event.key, name, (event.time, value), is_anomalous)
-                course = _line(points, event.time, steps) or _forecast(
-                    model, name, event.time + steps
-                )
+                course = self._course(event, name, value, model, is_anomalous, steps)
                 if breach := _first_breach(steps, [value, *course[1:]], limit):
                     yield FORESEEN, reason | {"expected": breach[1], "in_seconds": breach[0]}
 
+    def _course(
+        self, event: Event, name: str, value: float, model: Any, is_anomalous: bool, steps: Any
+    ) -> list[float]:
+        now = event.time or 0.0
+        # A total's rate comes in lumps, as whole percents do, and a share is not what is forecast.
+        if "=" in name or (
+            isinstance(model, Detector) and model.field_kinds().get(name) == "running total"
+        ):
+            points = self._follow(event.key, name, (now, value), True, _SLOW_SPAN)
+            is_long = now - points[0][0] >= steps[-1] / 2.0
+            return (_line(points, now, steps, _LEAST_SLOW_FIT) if is_long else None) or []
+        points = self._follow(event.key, name, (now, value), is_anomalous, _SPAN)
+        return _line(points, now, steps) or _forecast(model, name, now + steps)
+
     def _follow(
-        self, key: str | None, name: str, point: tuple[float, float], is_anomalous: bool
+        self,
+        key: str | None,
+        name: str,
+        point: tuple[float, float],
+        is_anomalous: bool,
+        span: float,
     ) -> _Points:
         courses = self.courses.items.get(key, {})
         points = courses.get(name, [])
-        # The points span a quarter of the horizon or more, however fast the events come.
-        step = (self.bounds[name].within or 0.0) / (4 * _MOST_POINTS)
+        step = (self.bounds[name].within or 0.0) * span / _MOST_POINTS
         if point[0] - points[-1][0] < step if points else not is_anomalous:
             return points
         courses[name] = points = [*points, point][-_MOST_POINTS:]
@@ -76,19 +95,19 @@ def _is_beyond(value: float, limit: Limit) -> bool:
     )
 
 
-def _line(points: _Points, now: float, steps: Any) -> list[float] | None:
+def _line(points: _Points, now: float, steps: Any, fit: float = _LEAST_FIT) -> list[float] | None:
     if len(points) < _LEAST_POINTS:
         return None
     with np.errstate(all="ignore"):
         times, values = np.array(points).T
         (spread, covariance), (_, variance) = np.cov(times, values)
-        if not covariance**2 > _LEAST_FIT * spread * variance:
+        if not covariance**2 > fit * spread * variance:
             return None
         return list(values.mean() + covariance / spread * (now + steps - times.mean()))
 
 
 def _forecast(model: Any, name: str, times: Any) -> list[float]:
-    if not hasattr(model, "predict_ahead"):
+    if not isinstance(model, Detector):
         return []
     forecasts = model.predict_ahead(times.tolist())
     return [ahead[name].expected if name in ahead else math.nan for ahead in forecasts]

@@ -1,6 +1,6 @@
 """The one rule for when an incident opens, worsens and ends."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -57,10 +57,11 @@ class Tracker:
     def review(self, result: dict[str, Any], event: Event, known: Circumstances) -> None:
         """Apply limits and what has been accepted to `result`, and give it its `incident`."""
         key, time = event.key, event.time
-        if silence := self.silences.items.get(key):
-            silence.end = time
-            self._end(self.silences, key, "resolved", time)
+        if key in self.silences.items:
+            self.end_silence(key, time)
         case = self.cases.items.get(key)
+        if case:
+            case.pace = getattr(known.model, "pace", 0.0)
         if case and time is not None and time - (case.heard or time) > case.patience:
             self._end(self.cases, key, "accepted", case.heard)
             case = None
@@ -75,6 +76,8 @@ class Tracker:
             self._worsen(case, result, event, known, holds=not (is_odd or breaches))
         elif case is None:
             return
+        elif case.breaches and (result["muted"] or not _has_all(event, case.breaches)):
+            pass  # nothing says that it is back within its limits
         else:
             lead = case.lead and case.lead["field"]
             case.calm(
@@ -100,6 +103,9 @@ class Tracker:
         if key not in self.silences.items:
             self.silences.put(key, case)
             self.on_change(case.record(key, "opened", now))
+
+    def end_silence(self, key: str | None, time: float | None) -> None:
+        self._end(self.silences, key, "resolved", time)
 
     def accept(self, key: str | None, incident: str | None, reasons: list[dict[str, Any]]) -> None:
         """End `incident` if it is open, and let nothing like its `reasons` page again."""
@@ -181,7 +187,7 @@ class Tracker:
             case.pace, status = getattr(known.model, "pace", 0.0), "opened"
             case.id = incident_id(event.key, event.time, known.serial)
             case.group = self._group_of(case, event, known)
-            if case.group != case.id and reasons and isinstance(reasons[0]["value"], str):
+            if case.group != case.id and reasons and _is_a_value(reasons[0]):
                 result["alert"] = False  # a value that spreads among peers is one change
         self.on_change(case.record(event.key, status, event.time))
 
@@ -211,6 +217,14 @@ class Tracker:
         if case.id is not None:
             case.end = time if case.end is None else case.end
             self.on_change(case.record(key, status, time))
+
+
+def _is_a_value(reason: Mapping[str, Any]) -> bool:
+    return isinstance(reason["value"], str) or reason["aspect"] == "new category"
+
+
+def _has_all(event: Event, names: Iterable[str]) -> bool:
+    return all(read_value(event.fields.get(name)) is not None for name in names)
 
 
 def _facts(result: Mapping[str, Any], event: Event) -> dict[str, Any]:

@@ -60,8 +60,10 @@ class Room:
 
 def is_due_for_measuring(model: Any, seen: int) -> bool:
     """Models grow fastest while young. One with no `nbytes` is slow to measure."""
+    if seen > 256 and seen % 64:
+        return False
     if hasattr(type(model), "nbytes"):
-        return seen <= 256 or not seen % 64
+        return True
     return seen.bit_count() == 1 or not seen % 1_024
 
 

@@ -82,8 +82,13 @@ class KeyTable:
         else:
             del self._tiers[_tier(seen - 1)][key]
             self._tiers[_tier(seen)][key] = None
-        if not (self._is_measured and is_due_for_measuring(entry.model, seen)):
+        return self.remeasure(key) if is_due_for_measuring(entry.model, seen) else 0
+
+    def remeasure(self, key: str | None) -> int:
+        """Return the bytes that a key's model has grown by."""
+        if not self._is_measured:
             return 0
+        entry = self.entries[key]
         before, entry.nbytes = entry.nbytes, measure(entry.model)
         self.nbytes += entry.nbytes - before
         return entry.nbytes - before

@@ -15,12 +15,19 @@ from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.peers import member as m
 from streamgen.pipeline.peers.cycles import MOST_FIELDS, Ballot, SharedCycles, minute_of
 from streamgen.pipeline.peers.group import Group
-from streamgen.pipeline.peers.judgement import Finding, judge_number, judge_value, oddest_level
+from streamgen.pipeline.peers.judgement import (
+    Finding,
+    Restorer,
+    judge_number,
+    judge_value,
+    oddest_level,
+)
 from streamgen.pipeline.peers.member import Member
+from streamgen.pipeline.peers.verdicts import reasons_of, set_verdict, strongest_of
 from streamgen.pipeline.side_state import SideState
 from streamgen.robust import Cycles, Tail
 
-_MOST_REASONS, _LONGEST_TEXT, _MOST_FIELDS = 5, 80, 256
+_LONGEST_TEXT, _MOST_FIELDS = 80, 256
 #: A young member alerts again only after so many ordinary events.
 _CALM = 6
 #: An odd member's incident stays open this long, and for so many events, and is then accepted.
@@ -29,6 +36,8 @@ _ODD_SECONDS, _ODD_EVENTS = 6.0 * HOUR, 24
 _ALIKE = 0.01
 #: A member that is past its first events is compared with its peers at one event in so many.
 _STRIDE = 8
+#: A group that has had so many newcomers in about a day replaces its members as a matter of course.
+_TURNOVER = 2.5
 
 
 class Standing(NamedTuple):
@@ -75,6 +84,8 @@ class Fleet:
         if result["warming_up"] or (event.time or math.inf) < member.tutored_until:
             slopes = {n: own.log_slope(minute or 0.0) for n, own in cycles.items()}
             self._judge(result, group, member, values, steady, slopes, restore)
+        elif not result["anomalous"]:
+            self._judge_new_values(result, group, member, values, restore)
         if learn:
             self._learn(event, group, member, steady)
             if minute is not None:
@@ -86,6 +97,12 @@ class Fleet:
         since, events = member.odd or (-math.inf, _ODD_EVENTS)
         is_held = events < _ODD_EVENTS or (event.time or math.inf) - since < _ODD_SECONDS
         return Standing(is_held, 60.0 * group.events / max(len(group.panel), 1))
+
+    def has_turnover(self, key: str | None) -> bool:
+        """Say whether a key's peers come and go, so that its own going is no news."""
+        member = self.members.items.get(key)
+        group = self._groups.items.get(member.group) if member else None
+        return bool(member and group and group.recent_newcomers(member.time) >= _TURNOVER)
 
     def forget(self, key: str | None) -> None:
         if member := self.members.items.get(key):
@@ -148,7 +165,7 @@ class Fleet:
         values: dict[str, Any],
         steady: dict[str, Any],
         slopes: dict[str, float],
-        restore: Any,
+        restore: Restorer,
     ) -> None:
         findings: list[Finding] = []
         learn, log_likelihood = not result["muted"], 0.0
@@ -171,19 +188,35 @@ class Fleet:
             result["ranges"] = {f.name: [values[f.name], *f.ends(restore)[1:]] for f in shown}
         least, tests = min(finding.p_value for finding in findings), max(len(numbers), 1)
         tests += sum(f.usual is not None for f in findings) - (not numbers)
-        raw = _strongest_of(least, max(tests, 1))
+        raw = strongest_of(least, max(tests, 1))
         if any(self._interests):
             findings = [f for f in findings if self._matters(f, values[f.name], restore)]
             least = min((finding.p_value for finding in findings), default=1.0)
-        p_value = group.tail.calibrate(_strongest_of(least, max(tests, 1)))
+        p_value = group.tail.calibrate(strongest_of(least, max(tests, 1)))
         if learn and member.calm and numbers:  # an incident's first event alone teaches the tail
             group.tail.update(raw)
-        _set_verdict(result, p_value, self._threshold(result, member))
+        set_verdict(result, p_value, self._threshold(result, member))
         result["log_likelihood"] = log_likelihood
         result["alert"] = result["anomalous"] and member.calm >= _CALM
-        result["explanation"] = _reasons(findings, values, restore) if result["anomalous"] else []
+        result["explanation"] = reasons_of(findings, values, restore) if result["anomalous"] else []
 
-    def _matters(self, finding: Finding, value: Any, restore: Any) -> bool:
+    def _judge_new_values(
+        self,
+        result: dict[str, Any],
+        group: Group,
+        member: Member,
+        values: dict[str, Any],
+        restore: Restorer,
+    ) -> None:
+        """A value that is new to a member is rarer still if none of its peers has had it."""
+        for field, value in values.items():
+            judged = judge_value(group, member, field, value) if type(value) is not float else None
+            if judged and (p_value := judged[0].p_value) < result["threshold"]:
+                set_verdict(result, p_value, result["threshold"])
+                result["explanation"] = [judged[0].reason(value, restore)]
+                result["alert"] = member.calm >= _CALM
+
+    def _matters(self, finding: Finding, value: Any, restore: Restorer) -> bool:
         if finding.expected is None:
             return True
         return is_of_interest(finding.name, value - finding.ends(restore)[0], *self._interests)
@@ -202,10 +235,13 @@ class Fleet:
                 if field in member.numbers or len(member.numbers) < _MOST_FIELDS:
                     member.learn_number(field, value, group.priors.get(field, {}))
             elif values := group.values_of(field):
-                values.learn(value, is_first := not member.has_had(field, value))
+                is_first = not member.has_had(field, value)
+                values.learn(value, is_first, field not in (member.values or ()))
                 if is_first:
                     member.learn_value(field, value)
         if event.time is not None:
+            if not member.events:
+                group.welcome(event.time)
             member.gap, member.time = event.time - member.time, event.time
         group.hear(event.key, member)
 
@@ -232,7 +268,7 @@ class Fleet:
         group: Group,
         member: Member,
         is_troubled: bool,
-        restore: Any,
+        restore: Restorer,
     ) -> None:
         """Alert, once, for a member whose level is unlike its peers'."""
         time, member.events = event.time or 0.0, member.events + 1
@@ -254,7 +290,7 @@ class Fleet:
                 member.odd = -math.inf, _ODD_EVENTS
                 return
             member.odd = time, 0
-            _set_verdict(result, finding.p_value, threshold)
+            set_verdict(result, finding.p_value, threshold)
             result["alert"], result["explanation"] = True, [finding.reason(level, restore)]
 
 
@@ -275,25 +311,6 @@ def _values(event: Event) -> dict[str, Any]:
         elif isinstance(value, str):
             values[name] = value[:_LONGEST_TEXT]
     return values
-
-
-def _strongest_of(p_value: float, tests: int) -> float:
-    """Return the chance that one of so many independent tests gives a p-value as small."""
-    return -math.expm1(tests * math.log1p(-p_value)) if p_value < 1.0 else 1.0
-
-
-def _set_verdict(result: dict[str, Any], p_value: float, threshold: float) -> None:
-    verdict = verdicts.result_of(-math.log(max(p_value, 5e-324)), None, threshold)
-    for name in ("p_value", "score", "anomalous", "warming_up", "threshold"):
-        result[name] = getattr(verdict, name)
-
-
-def _reasons(findings: list[Finding], values: dict[str, Any], restore: Any) -> list[dict[str, Any]]:
-    worst = sorted(findings, key=lambda finding: finding.p_value)[:_MOST_REASONS]
-    nats = [-math.log(max(finding.p_value, 5e-324)) for finding in worst]
-    kept = [(finding, own) for finding, own in zip(worst, nats, strict=True) if own >= nats[0] / 2]
-    total = sum(own for _, own in kept) or 1.0
-    return [f.reason(values[f.name], restore) | {"share": own / total} for f, own in kept]
 
 
 def _dump_ballot(ballot: Ballot) -> list[Any]:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamgen.core.durations import DAY
 from streamgen.core.storage.snapshot import load_model
 from streamgen.pipeline.peers import member as m
 from streamgen.pipeline.peers.member import Member
@@ -19,21 +20,31 @@ _ABSENCE = 50
 # The prior is fitted again whenever the events have grown by an eighth, within these bounds.
 _SOONEST, _LATEST = 16, 1_024
 _MOST_VALUES, _MOST_FIELDS = 64, 256
+_ERROR_MEMORY = 300.0
+_PERSISTENT = 0.2
 _SETTLED = 30.0  # nats, so that the scale which has long done worse can still come back
 
 
 class Values:
     """A category's values, each counted once for every member that has had it."""
 
-    def __init__(self, counts: dict[str, int], events: int, firsts: int, unseen: int) -> None:
+    def __init__(
+        self, counts: dict[str, int], events: int, firsts: int, unseen: int, openings: int
+    ) -> None:
         self.counts = counts
         #: All events; those whose value was new to their member; and those new to the group too.
         self.events, self.firsts, self.unseen = events, firsts, unseen
+        #: Of `firsts`, those that were their member's first value.
+        self.openings = openings
 
     def chances(self, value: str, is_first_event: bool) -> tuple[float, float]:
         """Return the chance of a value that is new to its member, and of one at least as rare."""
         total, own = sum(self.counts.values()), self.counts.get(value, 0)
-        strays = 1.0 if is_first_event else (self.firsts + 1.0) / (self.events + 1.0)
+        strays = (
+            1.0
+            if is_first_event
+            else (self.firsts - self.openings + 1.0) / (self.events - self.openings + 1.0)
+        )
         # Good and Turing: new values come as often as there are ones that have come once.
         singles = sum(count == 1 for count in self.counts.values())
         new = max(singles + 0.5, self.unseen - len(self.counts)) / (self.firsts + 1.0)
@@ -42,8 +53,8 @@ class Values:
         rarer = sum(count for count in self.counts.values() if count <= own) / total
         return strays * max(1.0 - new, 1e-3) * own / total, strays * min(new + rarer, 1.0)
 
-    def learn(self, value: str, is_first: bool) -> None:
-        self.events += 1
+    def learn(self, value: str, is_first: bool, is_opening: bool) -> None:
+        self.events, self.openings = self.events + 1, self.openings + is_opening
         if is_first:
             self.firsts, self.unseen = self.firsts + 1, self.unseen + (value not in self.counts)
             self.counts[value] = self.counts.get(value, 0) + 1
@@ -66,6 +77,11 @@ class Group:
         self.totals: list[str] = []
         #: The usual seconds between one member's events, or 0.
         self.pace = 0.0
+        #: For each field, the mean square of young members' errors in scales, and their number.
+        self.errors: dict[str, tuple[float, float]] = {}
+        self.counts: list[str] = []
+        #: The members that have joined lately, since it had a prior, and when the last did.
+        self.newcomers = 0.0, 0.0
         self.categories: dict[str, Values] = {}
         self.tail = Tail()
         self.panel: OrderedDict[str | None, Member] = OrderedDict()
@@ -80,9 +96,28 @@ class Group:
         total = self.evidence.get(name, 0.0) + min(max(nats, -3.0), 3.0)
         self.evidence[name] = min(max(total, -_SETTLED), _SETTLED)
 
+    def widening(self, name: str) -> float:
+        """Return how much too narrow the model has lately been for a field."""
+        square, count = self.errors.get(name, (1.0, 0.0))
+        return math.sqrt(max(square - 2.0 / math.sqrt(count + 1.0), 1.0))
+
+    def learn_error(self, name: str, z: float) -> None:
+        """`z` is the normal score of an error, as it would be with no widening."""
+        square, count = self.errors.get(name, (1.0, 0.0))
+        count = min(count + 1.0, _ERROR_MEMORY)
+        self.errors[name] = square + (min(z * z, 9.0 * square) - square) / (count + 4.0), count
+
+    def welcome(self, time: float) -> None:
+        if self.priors:
+            self.newcomers = self.recent_newcomers(time) + 1.0, time
+
+    def recent_newcomers(self, time: float) -> float:
+        count, then = self.newcomers
+        return count * math.exp2(-abs(time - then) / DAY)
+
     def values_of(self, name: str) -> Values | None:
         if name not in self.categories and len(self.categories) < _MOST_FIELDS:
-            self.categories[name] = Values({}, 0, 0, 0)
+            self.categories[name] = Values({}, 0, 0, 0, 0)
         return self.categories.get(name)
 
     def hear(self, key: str | None, member: Member) -> None:
@@ -102,7 +137,18 @@ class Group:
         self.epoch, self.priors, self.due = self.epoch + 1, {}, self.events
 
     def dump(self) -> dict[str, Any]:
-        plain = ("events", "due", "epoch", "priors", "evidence", "totals", "pace")
+        plain = (
+            "events",
+            "due",
+            "epoch",
+            "priors",
+            "evidence",
+            "totals",
+            "pace",
+            "errors",
+            "counts",
+            "newcomers",
+        )
         return {name: getattr(self, name) for name in plain} | {
             "categories": {name: list(vars(own).values()) for name, own in self.categories.items()},
             "tail": self.tail.to_bytes(),
@@ -119,6 +165,8 @@ class Group:
         }
         group.evidence, group.totals = dict(stored["evidence"]), list(stored["totals"])
         group.categories = {name: Values(*own) for name, own in stored["categories"].items()}
+        group.errors, group.counts = dict(stored["errors"]), list(stored["counts"])
+        group.newcomers = stored["newcomers"]
         group.pace = float(stored["pace"])
         group.tail, group.first_turn = load_model(stored["tail"]), int(stored["first_turn"])
         return group
@@ -128,6 +176,7 @@ class Group:
         names = Counter(name for member in voters for name in member.numbers)
         gaps = [member.gap for member in voters if member.gap > 0.0]
         priors, self.totals, self.pace = {}, [], float(np.median(gaps)) if gaps else 0.0
+        self.counts = []
         for name, _ in names.most_common(_MOST_FIELDS):
             rows = [own for member in voters if (own := member.numbers.get(name)) and own[m.COUNT]]
             if not rows:
@@ -137,14 +186,17 @@ class Group:
                 self.totals.append(name)
             elif views := self._fit_field(table, self.priors.get(name, {})):
                 priors[name] = views
+                self.counts += (
+                    [] if table[m.FRACTIONS].any() or table[m.PLAIN].min() < 0 else [name]
+                )
         self.priors = priors
         if not priors:
             self.due = min(self.due, self.events + max(len(self.panel), _SOONEST))
 
     def _fit_field(self, table: Any, earlier: dict[int, Prior]) -> dict[int, Prior]:
         size = float(np.median(abs(table[m.PLAIN])))
-        # Rounding to whole numbers adds this variance, and float error a far smaller one.
-        least = max((1e-6 * size) ** 2, 1e-100) if table[m.FRACTIONS].any() else 1.0 / 12.0
+        # Whole numbers are a step apart however seldom they move. Floats have their own error.
+        least = max((1e-6 * size) ** 2, 1e-100) if table[m.FRACTIONS].any() else 0.25
         floors = {m.PLAIN: least}
         if table[m.NOT_POSITIVE].mean() < 0.1 and size:
             floors[m.LOGS] = math.log1p(math.sqrt(least) / size) ** 2 + 1e-24
@@ -152,4 +204,16 @@ class Group:
             view: fit_prior(table[m.COUNT], table[view], table[view + 1], floor, earlier.get(view))
             for view, floor in floors.items()
         }
-        return {view: prior for view, prior in fits.items() if prior is not None}
+        persistence = self._persistence(table)
+        return {
+            v: fit._replace(persistence=persistence) for v, fit in fits.items() if fit is not None
+        }
+
+    def _persistence(self, table: Any) -> float:
+        """By von Neumann's ratio. Short runs understate it, so a clear sign is taken further."""
+        moving = (table[m.COUNT] >= 3.0) & (table[m.PLAIN + 1] > 0.0)
+        if not self.pace or not moving.any():
+            return 0.0
+        ratios = table[m.STEPS, moving] / table[m.PLAIN + 1, moving]
+        correlation = 1.0 - float(np.median(ratios)) / 2.0
+        return min(2.0 * correlation, 1.0) if correlation > _PERSISTENT else 0.0

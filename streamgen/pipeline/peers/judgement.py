@@ -16,6 +16,7 @@ _FIRST_VALUES = 4
 _AVERAGE_SPAN, _AVERAGE_SHARE = 6.0, 0.25
 #: A range holds the values whose p-value alone would be above this.
 _ORDINARY = 1e-4
+_ERRORS_TO_KNOW = 200
 _TINY = 1e-300
 #: Puts the cycles back into a field's value.
 Restorer = Callable[[str, float], float]
@@ -58,7 +59,11 @@ def judge_number(
             seen = _in_view(value, each)
             densities[each] = student.log_pdf(seen) - (seen if each == m.LOGS else 0.0)
     student, seen = students[view], _in_view(value, view)
+    plain_p = student.p_value(seen)
+    student = student._replace(scale=student.scale * _widening(group, name, student, view, value))
     p_value, density = student.p_value(seen), densities[view]
+    if learn and member.calm:
+        group.learn_error(name, float(special.ndtri(max(plain_p, _TINY) / 2.0)))
     if learn and len(densities) > 1:
         group.weigh(name, densities[m.LOGS] - densities[m.PLAIN])
     if 0 < count < _FIRST_VALUES and p_value < _ORDINARY:
@@ -68,7 +73,7 @@ def judge_number(
             student, p_value, density = afresh, afresh.p_value(seen), density
             if learn:
                 member.restart(name)
-    if own and is_series:
+    if own and is_series and _has_independent_errors(group, name, view):
         z = math.copysign(
             min(-float(special.ndtri(max(p_value, _TINY) / 2.0)), 4.0), seen - student.location
         )
@@ -108,6 +113,9 @@ def oddest_level(group: Group, member: Member) -> tuple[Finding, float] | None:
             continue
         usable = [view for view in views if view == m.PLAIN or not own[m.NOT_POSITIVE]]
         students = {view: level_among_peers(views[view], own[m.COUNT]) for view in usable}
+        students = {
+            v: s._replace(scale=s.scale * group.widening(name)) for v, s in students.items()
+        }
         p_value = max(student.p_value(own[view]) for view, student in students.items())
         tested += 1
         if worst is None or p_value < worst[0].p_value:
@@ -117,6 +125,19 @@ def oddest_level(group: Group, member: Member) -> tuple[Finding, float] | None:
     if worst is None:
         return None
     return worst[0]._replace(p_value=min(worst[0].p_value * tested, 1.0)), worst[1]
+
+
+def _widening(group: Group, name: str, student: Student, view: int, value: float) -> float:
+    """A count's spread grows with it, as if its root were judged."""
+    if view == m.LOGS or name not in group.counts or value <= student.location:
+        return group.widening(name)
+    root = math.sqrt(max(student.location, 0.25))
+    return group.widening(name) * max((math.sqrt(value) + root) / (2.0 * root), 1.0)
+
+
+def _has_independent_errors(group: Group, name: str, view: int) -> bool:
+    is_known = group.errors.get(name, (1.0, 0.0))[1] >= _ERRORS_TO_KNOW
+    return is_known and not group.priors[name][view].persistence and group.widening(name) == 1.0
 
 
 def _in_view(value: float, view: int) -> float:

@@ -7,9 +7,11 @@ from typing import Any, Self
 from streamgen.pipeline.peers.prior import Prior, posterior_variance
 
 # A field's numbers. It is followed as it is and in logs, each with a mean and a sum of squares.
-COUNT, PLAIN, _, LOGS, _, LAST, RISES, FALLS, STREAK, AVERAGE, NOT_POSITIVE, FRACTIONS = range(12)
+COUNT, PLAIN, _, LOGS, _, LAST, RISES, FALLS, STREAK, AVERAGE, NOT_POSITIVE, FRACTIONS, STEPS = (
+    range(13)
+)
 VIEWS = (PLAIN, LOGS)
-_WIDTH = 12
+_WIDTH = 13
 _MEMORY = 200.0  # values
 _WINSOR = 3.5
 #: After so many outliers in a row on one side, the member's level starts again.
@@ -57,6 +59,8 @@ class Member:
         if count := own[COUNT]:
             own[RISES] += value > own[LAST]
             own[FALLS] += value < own[LAST]
+            step = value - own[LAST]
+            own[STEPS] += step * step - own[STEPS] / _MEMORY * (count == _MEMORY)
         own[LAST] = value
         if value <= 0.0:
             own[NOT_POSITIVE] = 1.0
@@ -81,7 +85,7 @@ class Member:
     def restart(self, name: str) -> None:
         """Forget a field's level and spread."""
         own = self.numbers[name]
-        for place in (COUNT, PLAIN, PLAIN + 1, LOGS, LOGS + 1, STREAK, AVERAGE):
+        for place in (COUNT, PLAIN, PLAIN + 1, LOGS, LOGS + 1, STREAK, AVERAGE, STEPS):
             own[place] = 0.0
 
     def has_had(self, name: str, value: str) -> bool:

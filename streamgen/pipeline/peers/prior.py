@@ -32,6 +32,8 @@ class Prior(NamedTuple):
     voters: int
     #: How much more the members' log variances differ than chance would make them.
     excess: float
+    #: How far a member's values follow each other, so that many say no more than a few.
+    persistence: float = 0.0
 
 
 class Student(NamedTuple):
@@ -96,7 +98,9 @@ def predictive(prior: Prior, count: float, mean: float, squares: float) -> Stude
     between, gap = prior.between * (1.0 + 1.0 / prior.voters), mean - prior.centre
     if count and gap * gap > _FAR**2 * (between + variance / count):
         between = gap * gap  # the prior's tail is heavy, so a member that is far off is believed
-    kept = variance / (variance + count * between)
+        kept = variance / (variance + count * between)
+    else:
+        kept = max(variance / (variance + count * between), prior.persistence)
     return _sum_of(
         prior.centre + (1.0 - kept) * gap, variance, freedom, kept * between, prior.voters
     )
@@ -104,7 +108,7 @@ def predictive(prior: Prior, count: float, mean: float, squares: float) -> Stude
 
 def level_among_peers(prior: Prior, count: float) -> Student:
     """Return the distribution of the mean of `count` values of a member that is like the rest."""
-    noise = prior.within * (_TOLERANCE**2 + 1.0 / count)
+    noise = prior.within * (_TOLERANCE**2 + max(1.0 / count, prior.persistence))
     between = prior.between * (1.0 + 1.0 / prior.voters)
     return _sum_of(prior.centre, noise, prior.freedom, between, prior.voters)
 

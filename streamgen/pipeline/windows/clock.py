@@ -9,11 +9,15 @@ from streamgen.core.durations import DAY
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.windows.grid import Grid
 
-#: Stream time is the median of this many event times.
+#: Stream time is just under the median of this many votes, so two keys in turn must both agree.
 _VOTERS = 15
 # Time leaps ahead only once so many events agree, and goes back only after more. An event that
 # disagrees cancels several.
 _TO_LEAP, _TO_RETURN, _DISSENT = 200, 1_000, 3
+#: An event of the key that sent the last counts this much, unless they fill so many windows.
+_ALONE, _WINDOWS_TO_LEAP = 0.2, 60
+_VOTES_A_WINDOW = 8
+_STORED = ("ahead", "leapt_to", "behind", "speaker", "voted", "solo", "last_busy", "ticked", "mark")
 #: At the stream's end, a time is believed if it lies within so many windows of a believed one.
 _NEAR, _NEAR_AT_FIRST = 3, 60
 _MOST_BUSY = 20_000
@@ -39,7 +43,11 @@ class StreamClock:
         self._grace = config.window.patience
         self._recent: deque[float] = deque(maxlen=_VOTERS)
         self.closed: int | None = None
-        self._ahead = self._behind = 0
+        #: The key that was heard last, the time of its last vote, and its votes in a row.
+        self._speaker: str | None = None
+        self._voted, self._solo = 0.0, _VOTERS
+        # The events that bear out a leap, and where it led at first; and those that are late.
+        self._ahead, self._leapt_to, self._behind = 0.0, 0, 0
         #: The open windows that have events, and the last closed one that had.
         self._busy: set[int] = set()
         self._last_busy: int | None = None
@@ -51,9 +59,16 @@ class StreamClock:
         # Times between these neither close a window nor are late.
         self._floor = self._due = -math.inf
 
-    def hear(self, time: float) -> Closing | None:
+    def hear(self, time: float, key: str | None = None) -> Closing | None:
         """Note an event, and return the closing that it brings about, if any."""
-        self._recent.append(time)
+        # Producers send in batches, so beside other keys a key's run has few votes.
+        is_run = key == self._speaker and self._solo < _VOTERS
+        if is_run and self._recent and abs(time - self._voted) < self._grid.every / _VOTES_A_WINDOW:
+            self._recent[-1] = time
+        else:
+            self._solo = self._solo + 1 if key == self._speaker or not self._recent else 0
+            self._speaker, self._voted = key, time
+            self._recent.append(time)
         if time < self._floor:
             self._behind += 1
             return self._close(self._median_window()) if self._behind >= _TO_RETURN else None
@@ -68,15 +83,9 @@ class StreamClock:
         if len(self._recent) < _VOTERS:
             return None
         target = self._median_window()
-        if self.closed is None:
+        if self.closed is None or (target > self.closed and self._believes(target)):
             return self._close(target)
-        if target <= self.closed:
-            return None
-        times = sorted(self._recent)
-        usual = 8.0 * (times[_VOTERS * 3 // 4] - times[_VOTERS // 2]) / self._grid.every
-        self._ahead += 1
-        is_believed = target - self.closed <= 1 + usual or self._ahead >= _TO_LEAP
-        return self._close(target) if is_believed else None
+        return None
 
     def note_arrival(self, arrived: float, now: float) -> None:
         """Judge whether the stream is live, by when its latest event entered its topic."""
@@ -125,8 +134,7 @@ class StreamClock:
         return next(gaps, times[-1])
 
     def dump(self) -> dict[str, Any]:
-        names = ("ahead", "behind", "last_busy", "ticked", "mark")
-        plain = {name: getattr(self, f"_{name}") for name in names}
+        plain = {name: getattr(self, f"_{name}") for name in _STORED}
         return plain | {
             "closed": self.closed,
             "is_live": self.is_live,
@@ -136,17 +144,26 @@ class StreamClock:
 
     def restore(self, stored: dict[str, Any]) -> None:
         self._recent.extend(map(float, stored["recent"]))
-        self._busy, self._last_busy = set(stored["busy"]), stored["last_busy"]
-        self._ahead, self._behind, self._mark = stored["ahead"], stored["behind"], stored["mark"]
-        self._ticked, self.is_live = float(stored["ticked"]), bool(stored["is_live"])
+        self._busy, self.is_live = set(stored["busy"]), bool(stored["is_live"])
+        for name in _STORED:
+            setattr(self, f"_{name}", stored[name])
         if stored["closed"] is not None:
             self._stand_at(int(stored["closed"]))
+
+    def _believes(self, target: int) -> bool:
+        times = sorted(self._recent)
+        usual = 8.0 * (times[_VOTERS * 3 // 4] - times[_VOTERS // 2]) / self._grid.every
+        if not self._ahead:
+            self._leapt_to = target
+        self._ahead += _ALONE if self._solo else 1.0
+        is_borne_out = self._ahead >= _TO_LEAP or target - self._leapt_to >= _WINDOWS_TO_LEAP
+        return is_borne_out or target - (self.closed or 0) <= 1 + usual
 
     def _idle_time(self, idle: float) -> float:
         return max(self.newest(), self._ticked) + idle
 
     def _median_window(self) -> int:
-        return self._grid.number(sorted(self._recent)[len(self._recent) // 2] - self._grace)
+        return self._grid.number(sorted(self._recent)[(len(self._recent) - 3) // 2] - self._grace)
 
     def _close(self, until: int) -> Closing:
         if self.closed is not None and until < self.closed:

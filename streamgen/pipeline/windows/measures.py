@@ -1,6 +1,7 @@
 """From a window's summary to its measures, and to the signals that a model judges."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -10,9 +11,10 @@ from streamgen.pipeline.windows.blame import learn_parts, mostly_for
 from streamgen.pipeline.windows.shares import OTHER, Shares
 from streamgen.pipeline.windows.summary import Numbers, Parts, Summary
 
-_USUAL_MEASURES = ("mean", "p95")
+USUAL_MEASURES = ("mean", "p95")
 # A code has at most so many values. Whole numbers that fill their range are amounts.
-_MOST_CODES, _DENSE = 16, 5
+_MOST_CODES, _DENSE = 16, 3
+_WHOLE = re.compile(r"-?\d+", re.ASCII)
 #: It takes so many events, and several for each value, to tell a code.
 _EVENTS_TO_TELL, _EVENTS_A_CODE = 20, 4
 _MOST_JUDGED_VALUES, _MOST_CATEGORIES, _MOST_SHOWN = 48, 32, 10
@@ -22,6 +24,7 @@ _YOUTH = 24
 _TYPICAL_MEMORY, _RECENT_MEMORY = 500, 8
 #: A mean of very few events is skewed too, so it is doubted as if it had a few fewer.
 _SKEW_EVENTS = 4.0
+_HARDLY_EVER = 0.002
 
 
 @dataclass(slots=True)
@@ -30,12 +33,24 @@ class Reading:
 
     measures: dict[str, float]
     signals: dict[str, float]
+    #: The signal of each field's commonest value, which the others imply but peers may not share.
+    implied: dict[str, float] = field(default_factory=dict)
+    #: The totals of a window that the key was there for only a part of.
+    partial: list[str] = field(default_factory=list)
     #: For a signal that is not its measure, the way back.
     unscale: dict[str, Callable[[float], float]] = field(default_factory=dict)
     #: For the signal of a field's other values, the measure of the commonest of them.
     culprits: dict[str, str] = field(default_factory=dict)
     #: For each signal but the count: its field, and what is summed to tell who is to blame.
     terms: dict[str, tuple[str, str | None]] = field(default_factory=dict)
+
+    def shared(self, with_count: bool) -> dict[str, float]:
+        """Return the signals that mean the same for every key, and so can be compared."""
+        return {
+            name: signal
+            for name, signal in (self.signals | self.implied).items()
+            if not name.endswith(f"={OTHER}") and (with_count or name != "count")
+        }
 
 
 @dataclass(slots=True)
@@ -60,9 +75,9 @@ class Measurer:
             if name in wanted:
                 self._read_numbers(reading, name, numbers, wanted[name], is_judged=True)
             elif not self._is_code(name, summary):
-                self._read_numbers(reading, name, numbers, _USUAL_MEASURES, is_judged=True)
+                self._read_numbers(reading, name, numbers, USUAL_MEASURES, is_judged=True)
             elif len(self._values_of(name, summary)) == 1:  # a constant may be either
-                self._read_numbers(reading, name, numbers, _USUAL_MEASURES, is_judged=False)
+                self._read_numbers(reading, name, numbers, USUAL_MEASURES, is_judged=False)
         for name in summary.values:
             is_category = name not in summary.numbers or self._is_code(name, summary)
             if "shares" in wanted[name] if name in wanted else is_category:
@@ -125,6 +140,8 @@ class Measurer:
         if unscale := reading.unscale.get(name):
             ends = {end: reason[end] for end in ("expected", "low", "high")}
             reason = reason | {end: unscale(at) for end, at in ends.items() if at is not None}
+        if name in reading.culprits and (reason["expected"] or 0.0) < _HARDLY_EVER:
+            reason = reason | {"aspect": "new category"}
         reason = reason | {"field": (name := reading.culprits.get(name, name))}
         reason["value"] = reading.measures.get(name, reason["value"])
         own, term = ("", "") if name == "count" else reading.terms.get(name, ("", None))
@@ -161,16 +178,14 @@ class Measurer:
         shares, typical = self.shares.get(name) or Shares(), self._typical(name, events)
         counts = shares.counts(found, events)
         others = {value: hits for value, hits in found.items() if value not in counts}
-        if (
-            len(self._values_of(name, summary)) > _MOST_SHOWN
-        ):  # as identifiers are, which never recur
+        if len(self._values_of(name, summary)) > _MOST_SHOWN:  # as an identifier's are
             others = dict(list(others.items())[: bool(counts)])
         for value, hits in (counts | others).items():
             reading.measures[f"{name}={value}"] = hits / events
             reading.terms[f"{name}={value}"] = name, f"{name}={value}"
-        for value, hits in list(counts.items())[1:]:
-            measure = f"{name}={value}"
-            reading.signals[measure] = shares.signal(value, hits, events, typical, window)
+        for rank, (value, hits) in enumerate(counts.items()):
+            measure, signals = f"{name}={value}", reading.signals if rank else reading.implied
+            signals[measure] = shares.signal(value, hits, events, typical, window)
             reading.unscale[measure] = partial(shares.share, value, events=events, typical=typical)
         if counts and others and 2 * next(iter(others.values())) > counts[OTHER]:
             reading.culprits[f"{name}={OTHER}"] = f"{name}={next(iter(others))}"
@@ -191,10 +206,15 @@ class Measurer:
         return shares.events + summary.present[name] >= needed and self._may_be_code(name, summary)
 
     def _may_be_code(self, name: str, summary: Summary) -> bool:
-        own, values = summary.numbers[name], self._values_of(name, summary)
-        is_dense = len(values) >= _DENSE and own.high - own.low < 2 * len(summary.values[name])
-        is_dense &= len(summary.values[name]) >= _DENSE
-        return own.is_whole and len(values) <= _MOST_CODES and not is_dense
+        is_few = (
+            summary.numbers[name].is_whole and len(self._values_of(name, summary)) <= _MOST_CODES
+        )
+        return is_few and not self._is_dense(name, summary)
+
+    def _is_dense(self, name: str, summary: Summary) -> bool:
+        """Say whether a field's values fill their range, as a gauge's do."""
+        numbers = [float(v) for v in self._values_of(name, summary) if _WHOLE.fullmatch(v)]
+        return len(numbers) >= _DENSE and max(numbers) - min(numbers) < 1.5 * len(numbers)
 
     def _learn_kind(self, name: str, summary: Summary, patience: int) -> None:
         shares = self.shares.get(name)
@@ -202,7 +222,7 @@ class Measurer:
             others = shares.counts(summary.values[name], summary.present[name])[OTHER]
             is_strange = 2 * others > summary.present[name] and not self._may_be_code(name, summary)
             self.doubts[name] = max(self.doubts.get(name, 0) + (1 if is_strange else -1), 0)
-            is_amount = self.doubts[name] > patience
+            is_amount = self.doubts[name] > patience or self._is_dense(name, summary)
         else:
             is_amount = not self._may_be_code(name, summary)
         if is_amount:

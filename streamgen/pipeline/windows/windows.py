@@ -10,13 +10,14 @@ from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_OPEN_WINDOWS
 from streamgen.core.times import format_time
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.config.window import MEASURED
 from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.keys.table import KeyTable
 from streamgen.pipeline.windows.clock import Closing
 from streamgen.pipeline.windows.grid import Grid
-from streamgen.pipeline.windows.measures import Reading
+from streamgen.pipeline.windows.measures import USUAL_MEASURES, Reading
 from streamgen.pipeline.windows.progress import Progress, Untimely
-from streamgen.pipeline.windows.rows import OpenWindow
+from streamgen.pipeline.windows.rows import OpenWindow, RowFormat
 from streamgen.pipeline.windows.series import Series
 from streamgen.pipeline.windows.summary import Summary, Wishes
 
@@ -36,6 +37,8 @@ class Closed(NamedTuple):
     outage: str | None
     #: The key has gone, and gets no more windows unless it comes back.
     is_last: bool
+    #: The key has sent an event for the next window already.
+    is_followed: bool
 
 
 class Windows:
@@ -44,7 +47,7 @@ class Windows:
     def __init__(self, config: PipelineConfig, table: KeyTable, progress: Progress) -> None:
         assert config.window is not None
         self.grid = Grid(config.window.every, config.events.timezone)
-        self.progress, self._table, self._wanted = progress, table, config.window.measures
+        self.progress, self._table, self._wanted = progress, table, _wanted_measures(config)
         self._patience = max(round(_PATIENCE / self.grid.every), _PATIENCE_WINDOWS)
         #: The keys that may have a window to report, or None if they must be looked for.
         self._active: set[str | None] | None = None
@@ -78,12 +81,19 @@ class Windows:
                 self._active.add(event.key)
         window.latest = source, event.offset, event.entity, event.peers
 
+    def format_of(self, names: tuple[str, ...]) -> RowFormat:
+        """Return the format of windows whose events are the numbers `names`, in that order."""
+        return RowFormat.of(tuple((name, False) for name in names))
+
     def note(self, closing: Closing) -> bool:
         """Let windows close. Return True if the stream's time has gone back instead."""
         progress = self.progress
         has_returned = progress.closed is not None and closing.until < progress.closed
         progress.closed = closing.until
         progress.outages = [*progress.outages, *closing.outages]
+        for entry in self._table.entries.values() if has_returned else ():
+            if entry.model.last is not None and entry.model.last >= closing.until:
+                entry.model.last = entry.model.last_busy = None  # it was reported ahead of time
         return has_returned
 
     def close(
@@ -138,7 +148,9 @@ class Windows:
         outage = next((name for a, b, name in self.progress.outages if a <= number < b), None)
         is_last = window is None and series.due(self.grid.every) != number + 1
         end = self.grid.start(number + 1)
-        closed = Closed(number, series, event, end, summary, reading, outage, is_last)
+        closed = Closed(
+            number, series, event, end, summary, reading, outage, is_last, number + 1 in series.open
+        )
         return _as_partial(closed) if is_first else closed
 
     def _late(self, time: float) -> Untimely:
@@ -148,6 +160,17 @@ class Windows:
         )
 
 
+def _wanted_measures(config: PipelineConfig) -> dict[str, tuple[str, ...]]:
+    """A measure that has a limit is always worked out, even of what looks like a code."""
+    wanted = dict(config.window.measures if config.window else {})
+    for measure in config.model.limits:
+        name = MEASURED.sub("", measure)
+        if measure[len(name) :].startswith("."):
+            kinds = (*wanted.get(name, USUAL_MEASURES), measure[len(name) + 1 :])
+            wanted[name] = tuple(dict.fromkeys(kinds))
+    return wanted
+
+
 def _as_partial(closed: Closed) -> Closed:
     """A window that the key was there for only a part of has totals that mean nothing."""
     signals = closed.reading.signals
@@ -155,4 +178,5 @@ def _as_partial(closed: Closed) -> Closed:
         name for name in signals if name == "count" or name.endswith((".sum", ".distinct"))
     ]:
         del signals[name]
+        closed.reading.partial.append(name)
     return closed

@@ -1,0 +1,126 @@
+"""The road's fast lane, for runs of a batch's events that are ordinary in every way.
+
+It gives the results that the road does. An event that is anything else ends a run, and its
+transport gives it to the road before asking for the next run.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from math import exp, isnan
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from streamgen.anomaly.driver.crowd import Crowd
+from streamgen.anomaly.driver.wall_clock import WallClock
+from streamgen.anomaly.verdicts import score
+from streamgen.core.times import format_time
+from streamgen.pipeline.events.batches import Batch
+from streamgen.pipeline.road import Road
+
+if TYPE_CHECKING:
+    from streamgen.pipeline.windows.clock import Closing, StreamClock
+
+Source = Callable[[int], dict[str, Any]]
+
+
+class Express:
+    """One batch. Its event i is at `positions[i]` in the log, and comes from `source(i)`."""
+
+    def __init__(self, road: Road, batch: Batch, positions: Sequence[int], source: Source) -> None:
+        self._road, self.batch, self._positions, self._source = road, batch, positions, source
+        self._owner_of = {key: owner for owner, key in enumerate(dict.fromkeys(batch.keys))}
+        self._crowd: Crowd | None = None
+        self._evictions, self._next = -1, 0
+
+    def judge(self, start: int) -> Iterator[dict[str, Any]]:
+        """Yield the results of the run from `start`, all of which must be taken."""
+        road, (keys, moments, names, _) = self._road, self.batch
+        verdicts, ranges = self._seated(start).learn_ordinary(start)
+        self._next = start + len(verdicts)
+        if not verdicts:
+            return
+        shown = names[: road.config.results.ranges]
+        spans = ranges[:, : len(shown)].tolist()
+        is_whole = np.count_nonzero(np.isnan(ranges[:, :, 1]), axis=1) == 0
+        entries, touch, silences = road.table.entries, road.table.touch, road.tracker.silences.items
+        last_time, spelled = None, ""
+        for at, (surprise, log_likelihood, threshold), own, has_all in zip(
+            range(start, self._next), verdicts, spans, is_whole.tolist(), strict=True
+        ):
+            key, time = keys[at], moments[at][0]
+            touch(key, entry := entries[key], self._positions[at])
+            entry.model.count_event()
+            if silences and key in silences:
+                road.tracker.end_silence(key, time)
+            if time != last_time:
+                last_time, spelled = time, format_time(time)
+            warming_up, surprise = isnan(surprise), surprise if surprise > 0.0 else 0.0
+            result = {
+                "key": key,
+                "time": spelled,
+                "log_likelihood": None if isnan(log_likelihood) else log_likelihood,
+                "p_value": exp(-surprise),
+                "score": score(surprise),
+                "anomalous": False,
+                "alert": False,
+                "warming_up": warming_up,
+                "explanation": [],
+                "source": self._source(at),
+                "threshold": threshold,
+                "incident": None,
+                "muted": False,
+            }
+            if shown:
+                named = zip(shown, own, strict=True)
+                result["ranges"] = dict(
+                    named if has_all else (n for n in named if not isnan(n[1][1]))
+                )
+            yield result
+
+    def gather(self, start: int, clock: "StreamClock | None") -> "tuple[int, Closing | None]":
+        """Put the run from `start` in its windows. Return its end, and any closing that ends it."""
+        road, (keys, moments, names, values) = self._road, self.batch
+        assert road.windows is not None
+        table, windows, form = road.table, road.windows, road.windows.format_of(names)
+        number, last_time = 0, None
+        for at in range(start, len(keys)):
+            key, (time, offset) = keys[at], moments[at]
+            if time != last_time:
+                number, last_time = windows.grid.number(time), time
+            entry = table.entries.get(key)
+            window = entry and entry.model.open.get(number)
+            # The row that fills a block is left to the road, which folds it.
+            if not (
+                entry and window and window.format is form and window.held + 1 < form.block_rows
+            ):
+                return at, None
+            window.rows += form.pack(*values[at])
+            window.held += 1
+            window.latest = self._source(at), offset, None, None
+            if (growth := table.touch(key, entry, self._positions[at])) > 0:
+                table.shed(growth, self._positions[at])
+            closing = clock.hear(time, key) if clock else None
+            if closing or table.departed:
+                road.settle()
+                return at + 1, closing
+        return len(keys), None
+
+    def _seated(self, start: int) -> Crowd:
+        """Return the crowd, with the keys that the road has had since the last run seated anew."""
+        road, keys = self._road, self.batch.keys
+        crowd = self._crowd = self._crowd or self._new_crowd()
+        is_stale = self._evictions != road.table.evictions
+        for key in self._owner_of if is_stale else keys[self._next : start]:
+            entry = None if key in road.tracker.cases.items else road.table.entries.get(key)
+            crowd.seat(self._owner_of[key], entry.model.engine_for_batches() if entry else None)
+        self._evictions = road.table.evictions
+        return crowd
+
+    def _new_crowd(self) -> Crowd:
+        keys, moments, names, values = self.batch
+        clock = WallClock.of(self._road.config.events.timezone)
+        offsets = {moment: (moment[0], clock.offset_at(*moment)) for moment in set(moments)}
+        cells = chain.from_iterable(map(tuple.__add__, map(offsets.__getitem__, moments), values))
+        rows = np.fromiter(cells, np.float64, len(keys) * (2 + len(names))).reshape(len(keys), -1)
+        return Crowd(names, rows, list(map(self._owner_of.__getitem__, keys)))
