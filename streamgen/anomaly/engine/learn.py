@@ -137,7 +137,7 @@ def _forget_number(state: s.State, j: int, is_series: bool) -> None:
     """Start a field again, as its signal now means something else."""
     number = state.numbers[j]
     number.predictor.seeded, number.predictor.remembered = 0, 0.0
-    number.predictor.has_fractions = False
+    number.predictor.has_fractions = is_series and number.field.is_total  # a rate is no count
     number.field.count = number.field.changes = 0.0
     states.forget(number.predictor.states)
     states.forget(number.predictor.jumps)

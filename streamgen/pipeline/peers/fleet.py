@@ -5,6 +5,7 @@ import math
 from typing import Any, NamedTuple
 
 from streamgen.anomaly import verdicts
+from streamgen.anomaly.engine.learn import WARM_UP
 from streamgen.anomaly.interests import is_of_interest
 from streamgen.anomaly.result import FALSE_ALARM_RATE
 from streamgen.core.durations import HOUR
@@ -81,7 +82,8 @@ class Fleet:
         def restore(field: str, value: float) -> float:
             return cycles[field].within(value, minute or 0.0) if field in cycles else value
 
-        if result["warming_up"] or (event.time or math.inf) < member.tutored_until:
+        is_young = result["warming_up"] or member.events < WARM_UP
+        if is_young or (event.time or math.inf) < member.tutored_until:
             slopes = {n: own.log_slope(minute or 0.0) for n, own in cycles.items()}
             self._judge(result, group, member, values, steady, slopes, restore)
         elif not result["anomalous"]:

@@ -74,7 +74,9 @@ def fit_prior(
     excess = float(np.average((logs - mean) ** 2 - noise, weights=weights**2))
     if earlier is not None:
         excess = earlier.excess + _SMOOTHING * (excess - earlier.excess)
-    freedom = min(1.0 + 2.0 / max(excess, 1e-9), _MOST_FREEDOM, float(freedoms.sum()) / 2.0)
+    # It is taken at the high end of its error, as too low a value would raise false alarms.
+    cautious = excess + float(np.average(noise, weights=weights**2)) / math.sqrt(len(logs))
+    freedom = min(1.0 + 2.0 / max(cautious, 1e-9), _MOST_FREEDOM, float(freedoms.sum()) / 2.0)
     freedom = max(freedom, _LEAST_FREEDOM)
     within = math.exp(mean + float(special.digamma(freedom / 2.0)) - math.log(freedom / 2.0))
     within = max(within, least)

@@ -91,7 +91,11 @@ class Measurer:
     def translate(self, result: dict[str, Any], reading: Reading, summary: Summary) -> None:
         """Make a model's result about signals one about measures."""
         result["measures"] = reading.measures
-        result["explanation"] = [self._explain(r, reading, summary) for r in result["explanation"]]
+        reasons = [self._explain(reason, reading, summary) for reason in result["explanation"]]
+        # That no other value came explains nothing.
+        reasons = [r for r in reasons if r["value"] or not r["field"].endswith(OTHER)] or reasons
+        total = sum(reason["share"] for reason in reasons) or 1.0
+        result["explanation"] = [reason | {"share": reason["share"] / total} for reason in reasons]
         for name in reading.unscale.keys() & result.get("ranges", {}).keys():
             ends = map(reading.unscale[name], result["ranges"][name][1:])
             result["ranges"][name] = [reading.measures[name], *ends]

@@ -8,7 +8,7 @@ import pytest
 from streamgen.core.times import parse_time
 from tests.broker.deployment import by_key
 from tests.broker.waiting import wait_for
-from tests.kafka.inline import command, running
+from tests.kafka.inline import command, feed, running
 from tests.pipeline.streams import START, Run, fleet, merged, requests
 
 pytestmark = [pytest.mark.broker]
@@ -79,6 +79,21 @@ def test_a_paused_replay_of_history_loses_nothing_and_a_late_event_is_a_dead_let
         (letter,) = pipeline.topics.read(f"{pipeline.name}-dead-letters", 1)
     assert dict(letter.headers())["reason"].startswith(b"late: its window")
     assert by_key(pipeline.results()) == by_key(expected)
+
+
+def test_a_seeded_pipeline_takes_the_time_since_its_history_for_no_outage(deploy, tmp_path):
+    sections = {"events": BY_SERVICE | {"peers": True}, "window": {"every": "1m"}}
+    pipeline, state = deploy(partitions=2, **sections), tmp_path / "history.state"
+    events = merged(*(requests(90, seed, f"s{seed}", rate=10) for seed in range(6)))
+    history = [event for event in events if event["t"] < START + 60 * 60]
+    state.write_bytes(Run(history, finish=False, **sections).scorer.to_bytes())
+    command(pipeline, "state", "seed", "PIPELINE", state)
+    feed(
+        pipeline, [event for event in events if event["t"] >= START + 80 * 60], 6 * 8, key="service"
+    )
+    results = pipeline.results()
+    assert min(parse_time(result["time"]) for result in results) == START + 80 * 60
+    assert not any(result["warming_up"] or result["alert"] for result in results)
 
 
 def test_several_inputs_with_a_filter_and_the_records_own_keys(deploy):

@@ -179,6 +179,32 @@ def test_a_filling_disk_is_foreseen(sign, flat):
     assert breach["incident"] == warning["incident"]
 
 
+def test_a_disk_in_whole_percents_is_foreseen_and_no_sooner():
+    values = np.round(40 + 0.04 * np.arange(1_380))
+    run = Run(
+        by_minute(values, 5), events=TIMED, model={"limits": {"v": {"max": 95, "within": "6h"}}}
+    )
+    (warning,) = (a for a in run.alerts if a["explanation"][0]["aspect"] == "limit")
+    assert 3 * 60 < 1_375 * 5 - minute(warning) < 9 * 60
+    assert all(
+        abs(a["explanation"][0]["value"] - a["explanation"][0]["expected"]) < 4 for a in run.alerts
+    )
+
+
+@pytest.mark.parametrize(
+    ("events", "calendar"),
+    [
+        (by_minute([97] * 400), [{"from": stamp(100), "until": stamp(300)}]),
+        ([{"t": START + 60 * at, "w" if at % 60 else "v": 97} for at in range(400)], []),
+        (by_minute([97] * 8, step=7 * 1_440), []),
+    ],
+    ids=["muted", "seldom reported", "weekly"],
+)
+def test_a_breach_stays_open_until_the_field_is_seen_to_be_back(events, calendar):
+    run = Run(events, events=TIMED, calendar=calendar, model={"limits": {"v": {"max": 95}}})
+    assert statuses(run) == ["opened"]
+
+
 def test_a_daily_peak_below_the_limit_is_no_warning():
     at = np.arange(4_000)
     values = 60 + 25 * np.sin(2 * np.pi * at / 288) + np.random.default_rng(0).normal(0, 1, len(at))

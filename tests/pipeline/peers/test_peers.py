@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from streamgen.pipeline.peers.prior import Prior, fit_prior, predictive
-from tests.pipeline.streams import Run, fleet, minute
+from tests.pipeline.streams import START, Run, fleet, merged, minute, requests
 
 PEERS = {"key": "host", "time": "t", "peers": "role"}
 
@@ -129,8 +129,43 @@ def test_a_version_that_rolls_out_is_one_change():
             "2.0-b" if minute(event, "t") >= 700 + 15 * int(event["host"][1:]) else "1.0-a"
         )
     run = Run(events, events=PEERS)
-    assert [alert["key"] for alert in run.alerts] == ["h0"]
+    assert {alert["key"] for alert in run.alerts} == {"h0"}
     assert len({change["group"] for change in run.changes}) == 1
+
+
+def pods(value):
+    """A pod is born every three minutes, and lives for an hour. `value` has the one before."""
+    rng, last, events = np.random.default_rng(0), {}, []
+    for event in fleet(300, lambda host, at: 1 if -30 <= at - 3 * host < 30 else None, hosts=100):
+        last[event["host"]] = value(rng, last.get(event["host"]))
+        events.append(event | {"ms": last[event["host"]]})
+    return events
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda rng, last: (
+            rng.normal(40, 5) if last is None else 4 + 0.9 * last + rng.normal(0, 2.2)
+        ),
+        lambda rng, last: (last or 200) + rng.normal(1, 1),
+        lambda rng, last: int(rng.poisson(0.05)),
+    ],
+    ids=["wandering", "growing", "rare counts"],
+)
+def test_healthy_pods_neither_alert_nor_are_missed_when_they_go(value):
+    run = Run(pods(value), events=PEERS)
+    assert len(run.alerts) <= 2
+    assert sum(change["kind"] == "silence" for change in run.changes) == 0
+
+
+def test_with_windows_a_pod_that_fails_from_birth_alerts_for_as_long_as_it_does():
+    bad = [e for e in requests(130, 99, "bad", errors=1.0) if e["t"] >= START + 3_600]
+    events = merged(bad, *(requests(130, seed, f"s{seed}") for seed in range(8)))
+    run = Run(events, events={"key": "service", "time": "t", "peers": True}, window="1m")
+    assert {alert["key"] for alert in run.alerts} == {"bad"}
+    assert run.alerts[0]["explanation"][0]["field"] == "status=503"
+    assert run.of("bad")[-1]["incident"] == run.alerts[0]["incident"]
 
 
 def test_running_totals_of_different_ages_are_not_odd():

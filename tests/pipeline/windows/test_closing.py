@@ -43,6 +43,13 @@ def test_a_wrong_clock_closes_nothing_and_brings_no_flood(ahead, at, many):
     assert run.results[-1]["measures"]["count"] == many
 
 
+def test_a_fast_clock_that_sends_in_batches_makes_nothing_late():
+    streams = [requests(20, seed, f"s{seed}", rate=120) for seed in range(5)]
+    flushed = sorted(merged(*streams), key=lambda event: (event["t"] // 10, event["service"]))
+    skewed = [event | {"t": event["t"] + 60 * (event["service"] == "s2")} for event in flushed]
+    assert not Run(skewed, **WINDOWED).late
+
+
 def test_time_comes_back_after_a_wrong_clock_has_outvoted_the_rest():
     events = requests(200)
     wrong = [event | {"t": event["t"] + YEAR, "service": "odd"} for event in events[:300]]

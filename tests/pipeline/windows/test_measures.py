@@ -75,6 +75,18 @@ def test_identifiers_and_small_whole_amounts_get_no_shares():
     assert len(pickle.dumps(run.scorer.table.entries["web"].model.measurer)) < 40_000
 
 
+def test_a_gauge_of_whole_numbers_is_no_code_and_a_limit_sees_it_anyway():
+    events = by_minute([88] * 600 + [89] * 60 + [90] * 60 + [96] * 60, step=1 / 6)
+    plain = Run(events, events={"time": "t"}, window="1m")
+    assert plain.results[-1]["measures"] == {"count": 6, "v.mean": 96, "v.p95": 96}
+    limits = {"v.max": {"max": 95}, "count": {"min": 6}}
+    run = Run(
+        events[3:600] + events[-60:-2], events={"time": "t"}, window="1m", model={"limits": limits}
+    )
+    assert run.results[-1]["explanation"][0]["field"] == "v.max"
+    assert not run.results[0]["anomalous"]  # its count is partial
+
+
 def test_a_field_whose_name_keeps_changing_is_refused():
     events = [{"t": START} | {f"f{n}-{index}": 1.0 for index in range(700)} for n in range(3)]
     with pytest.raises(BadInput, match="2,000 fields"):
