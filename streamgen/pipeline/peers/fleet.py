@@ -288,8 +288,11 @@ class Fleet:
             member.odd = None
         elif finding.p_value < threshold and member.odd is None:
             level = restore(finding.name, oddest[1])
-            if is_troubled or result["anomalous"] or not self._matters(finding, level, restore):
-                member.odd = -math.inf, _ODD_EVENTS
+            matters = self._matters(finding, level, restore)
+            if is_troubled or result["anomalous"] or not matters:
+                # A young member's incident is about this, and so lasts. An older one's is its own.
+                is_about_this = matters and member.events < WARM_UP
+                member.odd = (time, 0) if is_about_this else (-math.inf, _ODD_EVENTS)
                 return
             member.odd = time, 0
             set_verdict(result, finding.p_value, threshold)
