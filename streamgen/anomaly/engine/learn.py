@@ -24,6 +24,7 @@ from streamgen.anomaly.engine.predictors.predict import (
     Predictor,
     least_scale,
     persistence,
+    state_floor,
 )
 from streamgen.core.kernels import Floats, routine, subkernel
 from streamgen.robust.kernels import joint, states
@@ -136,7 +137,7 @@ def _forget_number(state: s.State, j: int, is_series: bool) -> None:
     """Start a field again, as its signal now means something else."""
     number = state.numbers[j]
     number.predictor.seeded, number.predictor.remembered = 0, 0.0
-    number.predictor.has_fractions = False
+    number.predictor.has_fractions = is_series and number.field.is_total  # a rate is no count
     number.field.count = number.field.changes = 0.0
     states.forget(number.predictor.states)
     states.forget(number.predictor.jumps)
@@ -194,7 +195,9 @@ def _learn_number(
             unit = fields.unit_of(number.field)
             scale = categories.context_scale(context, unit)
             if not math.isnan(scale):
-                narrowing = math.log(scale / unit) - number.narrowing[a]
+                narrowing = (
+                    math.log(max(scale, state_floor(predictor)) / unit) - number.narrowing[a]
+                )
                 number.narrowing[a] += weight * gain(number.field.count, WARM_UP) * narrowing
             categories.learn_context(context, value, unit, weight)
     fields.learn_unit(number.field, value, weight, habit_memory(tick) * is_series)

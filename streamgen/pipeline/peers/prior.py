@@ -32,6 +32,8 @@ class Prior(NamedTuple):
     voters: int
     #: How much more the members' log variances differ than chance would make them.
     excess: float
+    #: How far a member's values follow each other, so that many say no more than a few.
+    persistence: float = 0.0
 
 
 class Student(NamedTuple):
@@ -72,7 +74,9 @@ def fit_prior(
     excess = float(np.average((logs - mean) ** 2 - noise, weights=weights**2))
     if earlier is not None:
         excess = earlier.excess + _SMOOTHING * (excess - earlier.excess)
-    freedom = min(1.0 + 2.0 / max(excess, 1e-9), _MOST_FREEDOM, float(freedoms.sum()) / 2.0)
+    # It is taken at the high end of its error, as too low a value would raise false alarms.
+    cautious = excess + float(np.average(noise, weights=weights**2)) / math.sqrt(len(logs))
+    freedom = min(1.0 + 2.0 / max(cautious, 1e-9), _MOST_FREEDOM, float(freedoms.sum()) / 2.0)
     freedom = max(freedom, _LEAST_FREEDOM)
     within = math.exp(mean + float(special.digamma(freedom / 2.0)) - math.log(freedom / 2.0))
     within = max(within, least)
@@ -96,7 +100,9 @@ def predictive(prior: Prior, count: float, mean: float, squares: float) -> Stude
     between, gap = prior.between * (1.0 + 1.0 / prior.voters), mean - prior.centre
     if count and gap * gap > _FAR**2 * (between + variance / count):
         between = gap * gap  # the prior's tail is heavy, so a member that is far off is believed
-    kept = variance / (variance + count * between)
+        kept = variance / (variance + count * between)
+    else:
+        kept = max(variance / (variance + count * between), prior.persistence)
     return _sum_of(
         prior.centre + (1.0 - kept) * gap, variance, freedom, kept * between, prior.voters
     )
@@ -104,7 +110,7 @@ def predictive(prior: Prior, count: float, mean: float, squares: float) -> Stude
 
 def level_among_peers(prior: Prior, count: float) -> Student:
     """Return the distribution of the mean of `count` values of a member that is like the rest."""
-    noise = prior.within * (_TOLERANCE**2 + 1.0 / count)
+    noise = prior.within * (_TOLERANCE**2 + max(1.0 / count, prior.persistence))
     between = prior.between * (1.0 + 1.0 / prior.voters)
     return _sum_of(prior.centre, noise, prior.freedom, between, prior.voters)
 
