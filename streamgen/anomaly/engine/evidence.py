@@ -48,8 +48,6 @@ TABLE = (
 _LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
 #: An average of noise, and the root of a count, are nearly Gaussian. That is worth so many values.
 _KNOWN_SHAPE = 100.0
-#: A category that has been quiet for so many times as long as not has shown that it has no bursts.
-_CALM = 16.0
 PENALTIES = tuple(-math.log(test.share) for test in TABLE)
 _IS_TWO_SIDED = tuple(test.is_two_sided for test in TABLE)
 
@@ -138,9 +136,6 @@ def learn_pasts(
                 student.start_student(past, centre, 2.0 * made.least, own)
                 if test == FREQUENCY:
                     student.trust(past, _KNOWN_SHAPE)
-            above, calm = past.sides[student.ABOVE], past.sides[student.BELOW].count
-            if test == FREQUENCY and above.count < calm / _CALM:  # or a first burst teaches itself
-                above.scale, above.target, above.count = made.least, made.least**2, calm
             student.learn(
                 past, made.statistic, made.z, made.least, weight * made.weight, memory, made.stride
             )
@@ -171,6 +166,14 @@ def take_for_noise(past: Student) -> None:
     for side in past.sides:
         student.start_side(side, min(side.scale, 1.0), side.count, side.caution)
     student.trust(past, _KNOWN_SHAPE)
+
+
+@routine
+def expect_no_bursts(past: Student, least: float) -> None:
+    """A category that has never changed has shown that too, or a first burst would teach itself."""
+    above, calm = past.sides[student.ABOVE], past.sides[student.BELOW].count
+    if above.count < math.sqrt(calm):
+        above.scale, above.target, above.count = least, least * least, calm
 
 
 @routine

@@ -110,7 +110,7 @@ def _learn_seed(state: s.State, j: int, is_series: bool) -> None:
     field.count += 1.0
     predictor.previous = field.last_signal = value
     predictor.has_fractions |= value != np.floor(value)
-    predictor.residuals[0] = math.nan
+    predictor.residuals[0], predictor.residuals[1] = math.nan, 0.0
     predictor.states.last = predictor.jumps.last = states.MAIN
     adapt.keep_seed(predictor, value, 0.0)
     if predictor.seeded > 1:
@@ -304,6 +304,8 @@ def _learn_categories(state: s.State, row: Floats, is_series: bool, event_weight
             _forget_value(state, c, choice.slot)
         if findings.made >> evidence.FREQUENCY & 1:
             category.sequence.rarity = choice.average_rarity
+            least = findings.measures[evidence.FREQUENCY].least
+            evidence.expect_no_bursts(subject.pasts[evidence.FREQUENCY], least)
             trends.learn_sequence(
                 subject, category.sequence, code, choice.slot, choice.chance, memory
             )

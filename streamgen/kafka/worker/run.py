@@ -5,6 +5,7 @@ import logging
 import math
 import socket
 import threading
+import time
 import uuid
 from contextlib import closing, suppress
 
@@ -26,7 +27,7 @@ from streamgen.pipeline.models.kinds import ModelKind, model_kind
 
 log = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 4.0
 _WARM_UP_EVENTS = 400
 
 
@@ -45,15 +46,22 @@ def run_worker(config: PipelineConfig, stopping: threading.Event) -> None:
         warm_up(config, kind)
         # Workers that shared an id would fence each other.
         name = f"{config.name}-{socket.gethostname()[:40]}-{uuid.uuid4().hex[:12]}"
+        pause = _RETRY_SECONDS
         while not stopping.is_set():
             metrics.beat()
+            started = time.monotonic()
             try:
                 _run_session(config, metrics, name, stopping, first_look)
             except Interrupted as error:
                 # A commit that timed out may have succeeded, so only Kafka knows where we stand.
                 log.warning("%s; dropping all state, to restore it from Kafka", error)
                 metrics.interrupted()
-                stopping.wait(_RETRY_SECONDS)
+                is_again = time.monotonic() - started < _LONGEST_RETRY_SECONDS
+                stopping.wait(
+                    pause := min(2.0 * pause, _LONGEST_RETRY_SECONDS)
+                    if is_again
+                    else _RETRY_SECONDS
+                )
             gc.collect()  # or the old models might still be in memory when the new ones are loaded
     log.info("stopped")
 
@@ -81,9 +89,9 @@ def warm_up(config: PipelineConfig, kind: ModelKind) -> None:
                 values["count"] = 1e6  # an anomaly, to be explained
             is_last = step == _WARM_UP_EVENTS - 1  # which lacks a field
             fields = {name: values[name] for name in names[is_last:]}
-            time = None if config.events.time is None else 600.0 * step
+            at = None if config.events.time is None else 600.0 * step
             with suppress(BadInput):
-                kind.step(model, Event(None, time, fields, label=step % 2))
+                kind.step(model, Event(None, at, fields, label=step % 2))
         kind.load(kind.dump(model))
     if any(limit.within for limit in config.model.limits.values()) and isinstance(model, Detector):
         model.predict_ahead([0.0])

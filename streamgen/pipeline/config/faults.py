@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator
-from typing import get_args
+from typing import get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -25,7 +25,9 @@ def explain(error: ValidationError, schema: type[BaseModel]) -> str:
 def setting_names(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
     """Yield the dotted name of every section and setting."""
     for name, field in schema.model_fields.items():
-        yield prefix + name
+        yield prefix + (field.alias or name)
+        if get_origin(field.annotation) is dict:  # its names are the user's
+            continue
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
                 yield from setting_names(kind, f"{prefix}{name}.")

@@ -103,9 +103,9 @@ def predictive(prior: Prior, count: float, mean: float, squares: float) -> Stude
         kept = variance / (variance + count * between)
     else:
         kept = max(variance / (variance + count * between), prior.persistence)
-    return _sum_of(
-        prior.centre + (1.0 - kept) * gap, variance, freedom, kept * between, prior.voters
-    )
+    # What the member's own values leave unknown of its level is as doubtful as their variance.
+    own, shared = variance + kept * (1.0 - kept) * between, kept * kept * between
+    return _sum_of(prior.centre + (1.0 - kept) * gap, own, freedom, shared, prior.voters)
 
 
 def level_among_peers(prior: Prior, count: float) -> Student:

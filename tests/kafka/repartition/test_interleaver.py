@@ -1,20 +1,21 @@
+import time
+
 import pytest
 
-from streamgen.kafka.clients.interface import Partition
 from streamgen.kafka.repartition import interleaver
 from streamgen.kafka.repartition.interleaver import Arrival, Interleaver
 
-FIRST, SECOND = Partition("in", 0), Partition("in", 1)
+FIRST, SECOND = 0, 1
 
 
 def add(merger, partition, timestamps):
     for offset, timestamp in enumerate(timestamps):
         record = (offset, None, b"{}", timestamp, None)
-        merger.add(Arrival(timestamp, 0.0, partition.number, record, [], 2))
+        merger.add(Arrival(timestamp, 0.0, partition, record, [], 2))
 
 
 def released(merger, positions, limit=100):
-    return [arrival.timestamp for arrival in merger.release(positions, limit)]
+    return [arrival.rank for arrival in merger.release(positions, limit)]
 
 
 @pytest.fixture
@@ -39,3 +40,11 @@ def test_events_wait_for_a_partition_until_it_reaches_its_end(waiting):
 def test_a_partition_that_gives_nothing_is_not_awaited_for_ever(waiting, monkeypatch, limit):
     monkeypatch.setattr(interleaver, limit, 0)
     assert released(waiting, {FIRST: 3}) == [1, 3, 5]
+
+
+def test_events_linger_for_a_partition_that_has_nothing_yet():
+    merger, record = Interleaver(linger=1_000), (0, None, b"{}", 0, None)
+    merger.add(Arrival(2, 0.0, FIRST, record, [], 2, time.monotonic()))
+    assert released(merger, {FIRST: 1, SECOND: 0}) == []
+    merger.add(Arrival(1, 0.0, SECOND, record, [], 2, time.monotonic()))
+    assert released(merger, {FIRST: 1, SECOND: 1}) == [1]

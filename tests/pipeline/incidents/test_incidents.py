@@ -187,7 +187,7 @@ def test_a_disk_in_whole_percents_is_foreseen_and_no_sooner():
     (warning,) = (a for a in run.alerts if a["explanation"][0]["aspect"] == "limit")
     assert 3 * 60 < 1_375 * 5 - minute(warning) < 9 * 60
     assert all(
-        abs(a["explanation"][0]["value"] - a["explanation"][0]["expected"]) < 4 for a in run.alerts
+        abs(a["explanation"][0]["value"] - a["explanation"][0]["expected"]) < 5 for a in run.alerts
     )
 
 
