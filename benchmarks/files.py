@@ -17,7 +17,7 @@ import orjson
 from benchmarks.kafka_parts.rig import events
 from benchmarks.timing import Comparison
 
-KEYS, FIELDS, EVENTS, PAIRS = 100, 6, 400_000, 3
+KEYS, FIELDS, EVENTS, PAIRS = 100, 6, 300_000, 3
 BARE_LOOP = """
 import sys, orjson
 with open(sys.argv[1], "rb") as lines, open(sys.argv[2], "wb") as out:

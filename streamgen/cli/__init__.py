@@ -1,5 +1,6 @@
 """The `streamgen` command. Commands import what they need when they run, so help is quick."""
 
+import gc
 import sys
 import traceback
 from typing import Annotated
@@ -55,6 +56,8 @@ def _shared_options(
 
 def main() -> None:
     """Run a command, and turn an error that names its cause into one message."""
+    # A batch holds many small objects at once; at Python's default, each would set off collections.
+    gc.set_threshold(200_000)
     try:
         app()
     except StreamgenError as error:

@@ -1,6 +1,5 @@
 """`streamgen run`, `check` and `replay`."""
 
-import gc
 import signal
 import threading
 from pathlib import Path
@@ -33,8 +32,6 @@ def run(
     from streamgen.kafka.monitoring.logs import start_logging
     from streamgen.kafka.worker.run import run_worker
 
-    # A batch holds many small objects at once; at Python's default, each would set off collections.
-    gc.set_threshold(200_000)
     with secretive_pipeline(pipeline) as config:
         start_logging(config, verbose)
         run_worker(config, stopping)

@@ -46,5 +46,5 @@ def _take(rest: Iterator[Line]) -> list[Line]:
         if not (more := list(islice(rest, _STRIDE))):
             break
         lines += more
-        size += sum([len(text) for _, text in more if isinstance(text, str)])
+        size += sum([len(text) for _, text in more if type(text) is str])
     return lines

@@ -51,6 +51,7 @@ class StreamClock:
         #: The open windows that have events, and the last closed one that had.
         self._busy: set[int] = set()
         self._last_busy: int | None = None
+        self._busy_from = self._busy_until = 0.0  # the window that was last noted
         #: Where ticks have taken the time, while no event came.
         self._ticked = -math.inf
         #: Whether events come as they happen, and an earlier time with how late it arrived.
@@ -72,8 +73,9 @@ class StreamClock:
         if time < self._floor:
             self._behind += 1
             return self._close(self._median_window()) if self._behind >= _TO_RETURN else None
-        if len(self._busy) < _MOST_BUSY:
-            self._busy.add(self._grid.number(time))
+        if not self._busy_from <= time < self._busy_until and len(self._busy) < _MOST_BUSY:
+            self._busy.add(number := self._grid.number(time))
+            self._busy_from, self._busy_until = map(self._grid.start, (number, number + 1))
         if self._behind:
             self._behind = max(self._behind - _DISSENT, 0)
         if time < self._due:
@@ -170,6 +172,7 @@ class StreamClock:
             self._last_busy, self._ticked = None, -math.inf
         over = sorted(number for number in self._busy if number < until)
         self._busy.difference_update(over)
+        self._busy_until = -math.inf
         # The window in which the stream stopped is short of events too, and so is the one in
         # which it came back.
         edges = [*([] if self._last_busy is None else [self._last_busy]), *over]
