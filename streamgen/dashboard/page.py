@@ -12,8 +12,13 @@ from pydantic_core import to_json
 from streamgen.core.errors import missing_extra
 
 _STATIC = Path(__file__).parent / "static"
-_STYLES = ("base.css", "overview.css", "entity.css", "narrow.css")
-_SCRIPTS = ("text.js", "charts.js", "overview.js", "entity.js", "app.js")
+_STYLES = ("base", "overview", "timeline", "entity", "narrow")
+_SCRIPTS = (
+    *("base/text", "base/clock", "base/address", "base/lists", "base/sources", "base/incidents"),
+    *("charts/axes", "charts/traces", "charts/charts"),
+    *("panels/status", "panels/totals", "panels/feed", "panels/timeline", "panels/labels"),
+    *("panels/entity", "panels/commands", "detail", "app"),
+)
 
 
 def require_extra(*packages: str) -> None:
@@ -36,7 +41,7 @@ def as_json(view: object) -> bytes:
 
 def render_page(data: dict[str, Any] | None = None) -> str:
     """Return the page. With `data` it is self-contained; without, it asks its server."""
-    script = _static(*_SCRIPTS)
+    script = _static(*(f"scripts/{name}.js" for name in _SCRIPTS))
     if data is None:
         allowed, requests = f"'self' {_digest(script)}", "'self'"
         embedded = '<script id="plotly" src="plotly.js" async></script>'
@@ -51,8 +56,9 @@ def render_page(data: dict[str, Any] | None = None) -> str:
         f"default-src 'none'; script-src {allowed}; connect-src {requests}; "
         "style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
+    style = _static(*(f"styles/{name}.css" for name in _STYLES))
     return Template(_static("page.html")).substitute(
-        policy=policy, style=_static(*_STYLES), scripts=f"{embedded}<script>{script}</script>"
+        policy=policy, style=style, scripts=f"{embedded}<script>{script}</script>"
     )
 
 

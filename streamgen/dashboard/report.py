@@ -1,32 +1,149 @@
 """The dashboard's page for a finished run, as one file that needs no server."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
-from streamgen.dashboard.board import MAX_INCIDENTS, WHOLE_FILE, Board
-from streamgen.dashboard.page import render_page, require_extra
+from pydantic_core import from_json
+
+from streamgen.dashboard.page import as_json, render_page, require_extra
+from streamgen.dashboard.sources.close_up import CloseUp, blamed_fields
+from streamgen.dashboard.sources.forecast import forecast
+from streamgen.dashboard.state.board import MAX_ENTITIES, WHOLE_FILE, Board
+from streamgen.dashboard.state.history import FIRST_FIELDS
+from streamgen.dashboard.state.reading import Record, place_of
 from streamgen.files.write.atomic import replacing
+from streamgen.pipeline.evaluation import Evaluation, Labelled
+from streamgen.pipeline.models.kinds import innermost
+from streamgen.pipeline.scorer import Scorer
 
 # The leading entities get detailed charts even when there are hundreds.
 _POINTS_IN_ALL, _LEADING, _LEADING_POINTS = 30_000, 10, 1_500
+_MOST_CHARTED, _MOST_FORECASTS, _MOST_CLOSE_UPS, _MOST_FIELDS = 2_000, 50, 100, 64
+
+
+class Report:
+    """Takes a run's results and incidents. `scorer`, if given, is the one that makes them."""
+
+    def __init__(self, title: str, spool: IO[bytes], scorer: Scorer | None) -> None:
+        self._board, self._spool, self._scorer = Board(title, WHOLE_FILE), spool, scorer
+        self.condition, self.add_change = self._board.condition, self._board.add_change
+        #: The run's summary, as the terminal shows it.
+        self.summary = ""
+        self.evaluation: Evaluation | None = None
+
+    def add(self, result: Record, labelled: bool = False, is_false_alert: bool = False) -> None:
+        """Take a result, and what the user's labels say of it."""
+        marks = {"labelled": labelled, "false_alert": is_false_alert}
+        shown = {**result, **{mark: True for mark, is_so in marks.items() if is_so}}
+        shown.pop("input", None)
+        if len(result.get("ranges", ())) >= FIRST_FIELDS and "measures" not in result:
+            # Any further field may yet get the blame, and then needs a chart.
+            model = self._model(result["key"])
+            if hasattr(model, "ranges"):
+                shown["ranges"] = model.ranges(_MOST_FIELDS) | result["ranges"]
+        self._board.add(shown)
+        self._spool.write(as_json(shown) + b"\n")
+
+    def data(self) -> dict[str, Any]:
+        board = self._board
+        overview, incidents = board.overview(limit=MAX_ENTITIES), self._incidents()
+        keys = [row["key"] for row in overview["entities"][:_MOST_CHARTED]]
+        points, labelled = _POINTS_IN_ALL // max(len(keys), 1), self._labelled()
+        forecasts = [
+            {"key": key} | ahead
+            for key in keys[:_MOST_FORECASTS]
+            if (ahead := forecast(board.held(key), self._model(key)))
+        ]
+        entities = [
+            board.entity(key, max(points, _LEADING_POINTS * (rank < _LEADING)))
+            for rank, key in enumerate(keys)
+        ]
+        missed = [one for one in labelled if one["incident"] is None][: _MOST_CLOSE_UPS // 2]
+        strongest = sorted(incidents, key=lambda incident: -incident["score"])
+        return {
+            "overview": overview | {"incidents": incidents, "models": forecasts and "ready"},
+            "entities": entities,
+            "forecasts": forecasts,
+            "close_ups": self._close_ups([*missed, *strongest], set(keys)),
+            "summary": self.summary,
+            "labels": self.evaluation and self._labels(self.evaluation, labelled),
+        }
+
+    def _model(self, key: str | None) -> Any:
+        entry = self._scorer and self._scorer.table.entries.get(key)
+        return innermost(entry.model) if entry else None
+
+    def _incidents(self) -> list[Any]:
+        news, names = self._board.news(), []
+        while news["incidents"]:
+            names += [row["id"] for row in news["incidents"]]
+            news = self._board.news(news["epoch"], news["revision"])
+        return list(map(self._board.incident, names))
+
+    def _close_ups(self, subjects: list[Record], charted: set[str | None]) -> list[dict[str, Any]]:
+        """Read the results again, for the first subjects that their entity's charts do not show."""
+        wanted: list[tuple[str | None, CloseUp]] = []
+        for subject in subjects:
+            key, blamed = subject["key"], blamed_fields(subject)
+            entity = self._board.held(key) if key in charted else None
+            is_whole = entity and len(entity.history) == entity.events
+            if not (entity and is_whole and {*blamed} <= {*entity.history.fields[:FIRST_FIELDS]}):
+                wanted.append((key, CloseUp(key, *subject["span"], blamed=blamed)))
+            if len(wanted) == _MOST_CLOSE_UPS:
+                break
+        by_key: dict[str | None, list[CloseUp]] = {}
+        for key, close_up in wanted:
+            by_key.setdefault(key, []).append(close_up)
+        self._spool.seek(0)
+        for line in self._spool if wanted else ():
+            result = from_json(line, cache_strings="keys")
+            if (close_ups := by_key.get(result["key"])) and (place := place_of(result)):
+                for close_up in close_ups:
+                    close_up.add(result, place[1])
+        return [close_up.view() for _, close_up in wanted]
+
+    def _labelled(self) -> list[dict[str, Any]]:
+        return list(map(self._locate, self.evaluation.labelled if self.evaluation else ()))
+
+    def _locate(self, one: Labelled) -> dict[str, Any]:
+        unit, start = place_of(one.first) or ("event", 0.0)
+        end, found = (_on_axis(place, unit) for place in (one.last, one.alert))
+        entity = self._board.held(one.key)
+        end = start if end is None else end
+        return {
+            "key": one.key,
+            "unit": unit,
+            "start": start,
+            "span": entity.span_around(start, end, unit) if entity else (start, end),
+            "parts": [],
+            "outcome": one.outcome,
+            "incident": one.alert and one.alert["incident"],
+            "delay": one.delay,
+            "found": found,
+        }
+
+    def _labels(self, evaluation: Evaluation, labelled: list[dict[str, Any]]) -> dict[str, Any]:
+        false_alerts = [
+            {"key": alert["key"], "incident": alert["incident"]}
+            | dict(zip(("unit", "start"), place_of(alert) or ("event", 0.0), strict=True))
+            for alert in evaluation.false_alerts
+        ]
+        return {"labelled": labelled, "false_alerts": false_alerts, "unlisted": evaluation.unlisted}
+
+
+def _on_axis(record: Record | None, unit: str) -> float | None:
+    place = place_of(record) if record else None
+    return place[1] if place and place[0] == unit else None
 
 
 @contextmanager
-def open_report(path: Path, title: str) -> Iterator[Board]:
-    """Yield a board to `add` results to, and write its page to `path` when the block ends.
-
-    `add(result, labelled=True)` shades the event as one that the user's labels call anomalous.
-    """
+def open_report(path: Path, title: str, scorer: Scorer | None = None) -> Iterator[Report]:
+    """Yield a report to `add` results to, and write its page to `path` when the block ends."""
     require_extra("plotly")
-    board = Board(title, WHOLE_FILE)
-    with replacing(path) as stream:
-        yield board
-        overview = board.overview(limit=MAX_INCIDENTS)
-        keys = dict.fromkeys(row["key"] for row in overview["entities"] + overview["incidents"])
-        entities = [
-            board.entity(key, max(_POINTS_IN_ALL // len(keys), _LEADING_POINTS * (rank < _LEADING)))
-            for rank, key in enumerate(keys)
-        ]
-        data = {"overview": overview, "entities": list(filter(None, entities))}
-        stream.write(render_page(data).encode())
+    with replacing(path) as stream, tempfile.TemporaryFile() as spool:
+        report = Report(title, spool, scorer)
+        yield report
+        stream.write(render_page(report.data()).encode())

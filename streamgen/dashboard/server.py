@@ -3,16 +3,11 @@
 import socket
 
 import uvicorn
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, Response
-from starlette.routing import Route
-from starlette.types import ASGIApp
 
 from streamgen.core.errors import ConfigError
 from streamgen.dashboard.access import Guard, is_loopback
-from streamgen.dashboard.board import Board
-from streamgen.dashboard.page import as_json, chart_library, render_page
+from streamgen.dashboard.routes import make_app
+from streamgen.dashboard.sources.source import Source
 
 TOKEN_VARIABLE = "STREAMGEN_DASHBOARD_TOKEN"
 
@@ -20,38 +15,15 @@ _SHORTEST_TOKEN = 16
 _HEADERS = [
     ("X-Content-Type-Options", "nosniff"),
     ("X-Frame-Options", "DENY"),
-    ("Referrer-Policy", "no-referrer"),
+    ("Referrer-Policy", "same-origin"),  # with none at all, the sign-in form has no Origin
     ("Cross-Origin-Resource-Policy", "same-origin"),
 ]
-
-
-def make_app(board: Board, token: str | None) -> ASGIApp:
-    html, library = render_page(), chart_library()
-
-    async def page(_: Request) -> Response:
-        return HTMLResponse(html)
-
-    async def plotly(_: Request) -> Response:
-        return FileResponse(library, headers={"Cache-Control": "private, max-age=3600"})
-
-    async def overview(request: Request) -> Response:
-        return _view(board.overview(request.query_params.get("search", "")))
-
-    async def entity(request: Request) -> Response:
-        return _view(board.entity(request.query_params.get("key")))
-
-    routes = {"/": page, "/plotly.js": plotly, "/api/overview": overview, "/api/entity": entity}
-    return Guard(Starlette(routes=[Route(*route) for route in routes.items()]), token)
-
-
-def _view(view: object) -> Response:
-    return Response(as_json(view), 200, {"Cache-Control": "no-store"}, "application/json")
 
 
 class Server:
     """Listens from the moment it is made, so that `url` can be opened before `run`."""
 
-    def __init__(self, board: Board, host: str, port: int, token: str | None) -> None:
+    def __init__(self, source: Source, host: str, port: int, token: str | None) -> None:
         if len(token or "") < _SHORTEST_TOKEN and (token or not is_loopback(host)):
             raise ConfigError(
                 f"set {TOKEN_VARIABLE} to a secret of at least {_SHORTEST_TOKEN} characters; "
@@ -67,7 +39,7 @@ class Server:
         shown_host = f"[{host}]" if ":" in host else host
         self.url = f"http://{shown_host}:{self._socket.getsockname()[1]}/"
         config = uvicorn.Config(
-            make_app(board, token or None),
+            Guard(make_app(source), token or None),
             headers=_HEADERS,
             lifespan="off",
             ws="none",

@@ -9,14 +9,27 @@ import numpy as np
 
 from streamgen.core.kernels import Floats
 
+_MOST_LISTED = 2_000
+
 
 @dataclass(slots=True)
-class _Run:
-    """A key's latest incident: a run of events labelled anomalous."""
+class Labelled:
+    """A run of one key's events that are labelled anomalous.
 
+    `first`, `last` and `alert` say where those events are. `outcome` is "found" or "missed", or
+    "not counted" if all of it lies in warm-up.
+    """
+
+    key: str | None
+    first: dict[str, Any]
+    last: dict[str, Any]
+    outcome: str = "not counted"
+    alert: dict[str, Any] | None = None
+    #: The events from its first judged one to its alert.
+    delay: int | None = None
+    #: Its judged events, and the events after its last one.
     length: int = 0
-    since: int = 0  # events after its last one
-    found: bool = False
+    since: int = 0
 
 
 class Evaluation:
@@ -27,36 +40,44 @@ class Evaluation:
     """
 
     def __init__(self, grace: int = 0) -> None:
+        #: The first labelled incidents and false alerts, and the number of further ones.
+        self.labelled: list[Labelled] = []
+        self.false_alerts: list[dict[str, Any]] = []
+        self.unlisted = 0
         self._grace = grace
         self._scores, self._labels = array("d"), array("b")
-        self._runs: dict[str | None, _Run] = {}
+        self._runs: dict[str | None, Labelled] = {}
         self._delays: list[int] = []
         self._counts = dict.fromkeys(
             ("warming_up", "unlabelled", "incidents", "alerts", "false_alerts"), 0
         )
 
-    def add(self, result: Mapping[str, Any], label: bool | None) -> None:
+    def add(self, result: Mapping[str, Any], label: bool | None) -> bool:
+        """Take a result, and say whether it is a false alert."""
         counts = self._counts
+        run = None if label is None else self._follow(result, label)
         if result["warming_up"] or label is None:
             counts["warming_up" if result["warming_up"] else "unlabelled"] += 1
-            return
+            return False
         self._scores.append(result["score"])
         self._labels.append(label)
-        run = self._runs.get(result["key"])
-        if label:
-            if run is None or run.since:
-                run = self._runs[result["key"]] = _Run()
+        if run and label:
+            if not run.length:
+                run.outcome = "missed"
                 counts["incidents"] += 1
             run.length += 1
-        elif run:
-            run.since += 1
-        if result["alert"]:
-            counts["alerts"] += 1
-            if run is None or run.since > self._grace:
-                counts["false_alerts"] += 1
-            elif not run.found:
-                run.found = True
-                self._delays.append(run.length - 1 + run.since)
+        if not result["alert"]:
+            return False
+        counts["alerts"] += 1
+        if run is None or not run.length or run.since > self._grace:
+            counts["false_alerts"] += 1
+            self._list(self.false_alerts, _whereabouts(result))
+            return True
+        if run.alert is None:
+            run.outcome, run.alert = "found", _whereabouts(result)
+            run.delay = run.length - 1 + run.since
+            self._delays.append(run.delay)
+        return False
 
     def series(self) -> tuple[Floats, Any]:
         """Return the scores and the labels of the events that count, in order."""
@@ -76,6 +97,29 @@ class Evaluation:
             "median_delay": float(np.median(self._delays)) if self._delays else None,
             **self._counts,
         }
+
+    def _follow(self, result: Mapping[str, Any], label: bool) -> Labelled | None:
+        """Return the key's latest labelled incident, with this event taken into account."""
+        run = self._runs.get(key := result["key"])
+        if label:
+            place = _whereabouts(result)
+            if run is None or run.since:
+                run = self._runs[key] = Labelled(key, place, place)
+                self._list(self.labelled, run)
+            run.last = place
+        elif run:
+            run.since += 1
+        return run
+
+    def _list(self, listed: list[Any], item: object) -> None:
+        if len(listed) < _MOST_LISTED:
+            listed.append(item)
+        else:
+            self.unlisted += 1
+
+
+def _whereabouts(result: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: result.get(name) for name in ("key", "time", "source", "incident")}
 
 
 def ranking_quality(scores: Floats, labels: Any) -> tuple[float, float]:

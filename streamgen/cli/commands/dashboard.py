@@ -22,13 +22,21 @@ def dashboard(
     host: Annotated[
         str, typer.Option(help="Any but loopback needs a token in STREAMGEN_DASHBOARD_TOKEN.")
     ] = "127.0.0.1",
+    incidents: Annotated[
+        Path | None,
+        typer.Option(help="With a file of results: the file that `score --incidents` wrote."),
+    ] = None,
+    allow_commands: Annotated[
+        bool,
+        typer.Option(
+            "--allow-commands", help="With a pipeline: let the page mute and accept incidents."
+        ),
+    ] = False,
 ) -> None:
     """Show results on a live web page."""
     from streamgen.cli.runs import serving
 
-    is_pipeline = source.suffix.lower() in (".yaml", ".yml")
-    feed = serving.topic_feed(source) if is_pipeline else serving.file_feed(source)
-    serving.serve(feed, host, port)
+    serving.serve(serving.open_source(source, incidents, allow_commands), host, port)
 
 
 def demo(
@@ -37,7 +45,7 @@ def demo(
         bool, typer.Option("--no-browser", help="Only print the address.")
     ] = False,
 ) -> None:
-    """Watch real and simulated sensors in the dashboard. It needs no broker."""
+    """Watch sensors and a web service in the dashboard. It needs no broker."""
     from streamgen.cli.runs import serving
 
-    serving.serve(serving.demo_feed(), "127.0.0.1", port, open_browser=not no_browser)
+    serving.serve(serving.open_demo(), "127.0.0.1", port, open_browser=not no_browser)

@@ -13,6 +13,7 @@ from streamgen.cli.runs.file_run import FileRun
 from streamgen.cli.terminal import StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.values import read_value
+from streamgen.dashboard.omissions import tell_omissions
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions
 from streamgen.files.read.names import roles
@@ -69,20 +70,22 @@ def evaluate_file(
         )
     results = config.results.model_copy(update={"include": (labels.field,)})
     config = config.model_copy(update={"results": results})
-    evaluation = Evaluation(labels.grace)
+    evaluation, scorer = Evaluation(labels.grace), Scorer(config)
     required = [("--label", labels.field), *(("--ignore", name) for name in ignored)]
     with (
         closing(EventFile(path, config, reading, required=required)) as file,
-        open_report(report, file.source.title) if report else nullcontext() as board,
+        open_report(report, file.source.title, scorer) if report else nullcontext() as page,
     ):
 
         def observe(result: dict[str, Any]) -> None:
             label = labels.read(result)
-            evaluation.add(result, label)
-            if board:
-                board.add(result, labelled=bool(label))
+            is_false_alert = evaluation.add(result, label)
+            if page:
+                page.add(result, bool(label), is_false_alert)
 
-        run = FileRun(file, Scorer(config))
+        run = FileRun(file, scorer)
+        if page:
+            run.on_change.append(page.add_change)
         with progress_bar(run.fraction_done, lambda: run.summary.events):
             run.score([observe], StopGuard(), write=None)
         for caution in run.summary.cautions(run.scorer):
@@ -90,8 +93,10 @@ def evaluate_file(
         figures = evaluation.figures()
         if not figures["events"]:
             raise BadInput(f"{file.source.name}: no labelled event comes after its key's warm-up")
-        if board:
-            board.note = ". ".join(f"{name} {value}" for name, value in _rows(figures)[:4])
+        if page:
+            page.evaluation = evaluation
+            page.condition.notes += [f"{name} {value}." for name, value in _rows(figures)[:4]]
+            tell_omissions(page, run.summary, file, scorer)
     if as_json:
         print(json.dumps(figures))
     else:

@@ -11,6 +11,7 @@ from streamgen.cli.runs.file_run import FileRun, Observer
 from streamgen.cli.state_file import locked, read_state
 from streamgen.cli.terminal import Abort, Stop, StopGuard, progress_bar
 from streamgen.core.errors import StreamgenError
+from streamgen.dashboard.omissions import tell_omissions
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions, replacing
 from streamgen.files.summary import field_kinds
@@ -73,7 +74,9 @@ def _write_outputs(run: FileRun, outputs: Outputs) -> int | None:
         state = stack.enter_context(replacing(outputs.state)) if outputs.state else None
         observers: list[Observer] = []
         if outputs.report:
-            observers.append(stack.enter_context(open_report(outputs.report, source.title)).add)
+            report = stack.enter_context(open_report(outputs.report, source.title, run.scorer))
+            observers.append(report.add)
+            run.on_change.append(report.add_change)
         if outputs.incidents:
             changes = open_json_lines(outputs.incidents, not source.fully_visible)
             run.on_change.append(stack.enter_context(changes))
@@ -89,6 +92,9 @@ def _write_outputs(run: FileRun, outputs: Outputs) -> int | None:
         except BrokenPipeError:
             guard.busy, status = True, 0
             _abandon_standard_output()
+        if outputs.report:
+            is_cut = status is not None or guard.signal is not None
+            tell_omissions(report, run.summary, run.file, run.scorer, is_cut)
         if state:
             guard.is_saving = True
             state.write(run.scorer.to_bytes())

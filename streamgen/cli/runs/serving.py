@@ -3,44 +3,31 @@
 import os
 import sys
 import threading
-import time
 import webbrowser
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from streamgen.cli.pipeline_file import read_pipeline
-from streamgen.core.errors import BadInput, ConfigError, StreamgenError
-from streamgen.dashboard.board import LIVE, WHOLE_FILE, Board
+from streamgen.core.errors import ConfigError
 from streamgen.dashboard.page import require_extra
-from streamgen.files.read.following import follow_lines
-from streamgen.pipeline.config.settings import build_config
+from streamgen.dashboard.sources.file import FileSource
+from streamgen.dashboard.sources.source import Source
 
 _SERVER_PACKAGES = ("plotly", "starlette", "uvicorn")
 
 
-@dataclass(frozen=True)
-class Feed:
-    """A board, and the work that fills it for as long as the server runs."""
-
-    board: Board
-    run: Callable[[], None]
-
-
-def serve(feed: Feed, host: str, port: int, open_browser: bool = False) -> None:
-    """Serve until interrupted. If the feed fails, stop: a page that looks alive would mislead."""
+def serve(source: Source, host: str, port: int, open_browser: bool = False) -> None:
+    """Serve until interrupted. If the source fails, stop: a page that looks alive would mislead."""
     require_extra(*_SERVER_PACKAGES)
     from streamgen.dashboard.server import TOKEN_VARIABLE, Server
 
-    server = Server(feed.board, host, port, os.environ.get(TOKEN_VARIABLE))
+    server = Server(source, host, port, os.environ.get(TOKEN_VARIABLE))
     failure: Future[None] = Future()
 
     def fill() -> None:
         try:
-            feed.run()
+            source.run(threading.Event())
         except Exception as error:
             failure.set_exception(error)
             server.stop()
@@ -56,66 +43,21 @@ def serve(feed: Feed, host: str, port: int, open_browser: bool = False) -> None:
         failure.result()
 
 
-def topic_feed(pipeline: Path) -> Feed:
-    from streamgen.kafka.admin.follow import follow
-    from streamgen.kafka.topics.names import topic_names
+def open_source(path: Path, incidents: Path | None, allows_commands: bool) -> Source:
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        if allows_commands:
+            raise ConfigError("--allow-commands needs a pipeline, as a file has no workers to obey")
+        return FileSource(path, incidents)
+    if incidents:
+        raise ConfigError("--incidents is for a file of results; a pipeline has a topic of them")
+    from streamgen.dashboard.sources.topic import TopicSource
 
-    config = read_pipeline(pipeline)
-    topic_names(config)  # a wrong setting fails before the server starts
-    board = Board(config.name, LIVE)
-
-    def run() -> None:
-        try:
-            for batch in follow(config):
-                board.problem = batch.problem and config.redact(batch.problem)
-                board.add_lines(batch.results + batch.silences, batch.timestamp)
-        except StreamgenError as error:
-            raise StreamgenError(config.redact(str(error))) from None
-
-    return Feed(board, run)
+    return TopicSource(read_pipeline(path), allows_commands)
 
 
-def file_feed(path: Path) -> Feed:
-    if path.exists() and not path.is_file():
-        raise ConfigError(f"cannot read {path}: it is not a regular file")
-    first = next(follow_lines(path))[:100]
-    if first and not any(b'"p_value":' in line and b"{" in line[:8] for line in first):
-        raise BadInput(
-            f"{path} does not hold results as JSON Lines; "
-            "make them with: streamgen score FILE -o results.jsonl"
-        )
-    board = Board(path.name, WHOLE_FILE)
-
-    def run() -> None:
-        while True:
-            for lines in follow_lines(path):
-                board.add_lines(lines)
-            board.clear()
-
-    return Feed(board, run)
-
-
-def demo_feed() -> Feed:
-    """The models learn their history before the page opens, so it starts with an incident."""
+def open_demo() -> Source:
     require_extra(*_SERVER_PACKAGES)
-    from streamgen.cli.demo import events as demo_events
-    from streamgen.pipeline.results import encode_result
-    from streamgen.pipeline.scorer import Scorer
-
-    scorer = Scorer(build_config({"events": {"key": "sensor", "time": "time"}}))
-    board = Board("Demo", LIVE, demo_events.NOTE)
-    steps = demo_events.steps()
-
-    def score(events: list[dict[str, Any]], at: float | None = None) -> None:
-        board.add_lines([encode_result(scorer.score(event, {})) for event in events], at)
+    from streamgen.cli.demo.source import DemoSource
 
     print("Learning from the demo's history.", file=sys.stderr)
-    for steps_ago in range(demo_events.HISTORY_STEPS, 0, -1):
-        score(next(steps), time.time() - steps_ago * demo_events.SECONDS_A_STEP)
-
-    def run() -> None:
-        for events in steps:
-            score(events)
-            time.sleep(demo_events.SECONDS_A_STEP)
-
-    return Feed(board, run)
+    return DemoSource()

@@ -1,4 +1,4 @@
-"""Following a pipeline's committed results, from outside its consumer group."""
+"""Following a pipeline's committed results, incidents and commands, from outside its group."""
 
 import math
 import time
@@ -7,29 +7,35 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from streamgen.kafka.clients import connect
-from streamgen.kafka.clients.interface import Client, Interrupted, Partition
-from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.clients.interface import Client, Interrupted, Partition, Record, Refused
+from streamgen.kafka.records.commands import read_record
+from streamgen.kafka.topics.names import TopicNames, kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.incidents.commands import Command
 
-_SILENCE_PREFIX = b'{"kind":"silence"'
 _PROBE_SECONDS = 2.0
 
 
 @dataclass
 class Batch:
-    """JSON records as bytes. `problem` says why nothing can be read just now.
-
-    `timestamp` is when the newest of them was written, in epoch seconds.
-    """
+    """JSON records as bytes. Times of writing are in epoch seconds."""
 
     results: list[bytes] = field(default_factory=list)
-    silences: list[bytes] = field(default_factory=list)
+    #: When the newest result was written.
     timestamp: float | None = None
+    #: The changes to incidents, each with when it was written.
+    changes: list[tuple[bytes, float]] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
+    #: Why nothing can be read just now.
     problem: str | None = None
+    #: Some of what the topics held at the start is still to come.
+    is_behind: bool = True
+    #: The members of the pipeline's group, if the cluster tells.
+    workers: int | None = None
 
 
 def follow(config: PipelineConfig, history: int = 50_000) -> Generator[Batch, None, None]:
-    """Yield results and silences without end, from about `history` records back.
+    """Yield every incident and command, and results from about `history` back, without end.
 
     While the broker answers, a batch comes at least four times a second, even if it is empty.
     Outages are waited out, and nothing is repeated or missed across them. Wrong settings raise.
@@ -49,30 +55,47 @@ def _read(
     client: Client, config: PipelineConfig, positions: dict[Partition, int], history: int
 ) -> Iterator[Batch]:
     names = topic_names(config)
+    depths = {names.incidents: math.inf, names.commands: math.inf, names.output: history}
     with closing(client.reader(config.name)) as reader:
         started: set[Partition] = set()
-        probed = -math.inf
+        behind: dict[Partition, int] = {}
+        probed, workers = -math.inf, None
         while True:
             # A poll alone would notice neither an outage nor a new partition.
             if time.monotonic() > probed + _PROBE_SECONDS:
-                for topic in (names.output, names.alerts):
-                    for partition, offset in _starts(client, topic, started, positions, history):
+                for topic, depth in depths.items():
+                    for partition, offset, end in _starts(client, topic, started, positions, depth):
                         reader.start(partition, offset)
                         started.add(partition)
-                        positions[partition] = offset
-                probed = time.monotonic()
-            batch = Batch()
+                        positions[partition], behind[partition] = offset, end
+                probed, workers = time.monotonic(), _workers(client, config.name)
+            batch = Batch(workers=workers)
             for partition, records in reader.poll(0.25, 5_000).items():
                 positions[partition] = records[-1][0] + 1
-                batch.timestamp = max(batch.timestamp or 0.0, records[-1][3] / 1000)
-                values = [value for _, _, value, _, _ in records if value]
-                if partition.topic == names.output:
-                    batch.results += values
-                else:
-                    batch.silences += [v for v in values if v.startswith(_SILENCE_PREFIX)]
+                _sort(batch, names, partition.topic, records)
+            behind = {at: end for at, end in behind.items() if reader.position(at) < end}
+            batch.is_behind = bool(behind)
             if Partition(names.output, 0) not in started:
                 batch.problem = f"there is no topic {names.output} yet: start `streamgen run`"
             yield batch
+
+
+def _sort(batch: Batch, names: TopicNames, topic: str, records: list[Record]) -> None:
+    if topic == names.output:
+        batch.results += [value for _, _, value, _, _ in records if value]
+        batch.timestamp = max(batch.timestamp or 0.0, records[-1][3] / 1000)
+    elif topic == names.incidents:
+        batch.changes += [(value, at / 1000) for _, _, value, at, _ in records if value]
+    else:
+        read = (read_record(value) for _, _, value, _, _ in records)
+        batch.commands += [record for record in read if isinstance(record, Command)]
+
+
+def _workers(client: Client, group: str) -> int | None:
+    try:
+        return client.group_size(group)
+    except Refused:  # an account that may only read topics
+        return None
 
 
 def _starts(
@@ -80,15 +103,12 @@ def _starts(
     topic: str,
     started: set[Partition],
     positions: dict[Partition, int],
-    history: int,
-) -> Iterator[tuple[Partition, int]]:
-    """Yield each partition that is not being read yet, with the offset to read it from."""
+    depth: float,
+) -> Iterator[tuple[Partition, int, int]]:
+    """Yield each partition that is not being read yet, the offset to read it from, and its end."""
     count = client.partition_count(topic)
     if waiting := [at for n in range(count) if (at := Partition(topic, n)) not in started]:
         first, end = client.first_offsets(waiting), client.end_offsets(waiting)
-        for partition in waiting:
-            offset = positions.get(partition, end[partition] - history // count)
-            yield (
-                partition,
-                offset if first[partition] <= offset <= end[partition] else first[partition],
-            )
+        for at in waiting:
+            offset = positions.get(at, end[at] - depth / count)
+            yield at, int(offset) if first[at] <= offset <= end[at] else first[at], end[at]

@@ -10,6 +10,9 @@ function element(tag, className, ...children) {
   return node;
 }
 
+const link = (href, className, ...children) =>
+  Object.assign(element("a", className, ...children), { href });
+
 // Leaves unchanged text alone, so that a selection survives a refresh.
 function setText(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
@@ -32,35 +35,24 @@ const whole = (number) => Math.round(number).toLocaleString("en-US");
 const counted = (number, one, many = `${one}s`) => `${whole(number)} ${number === 1 ? one : many}`;
 const percent = (share) => `${Number((100 * share).toPrecision(2))}%`;
 const nameOf = (key) => key ?? "All events";
+const keyWithin = (rows, key) => rows.find((row) => row.key === key) ?? null;
 
-function ago(seconds) {
-  if (seconds < 1) return "just now";
-  const units = [
-    [86400, "d"],
-    [3600, "h"],
-    [60, "min"],
-    [1, "s"],
-  ];
-  const [size, unit] = units.find(([size]) => seconds >= size);
-  return `${Math.floor(seconds / size)} ${unit} ago`;
+// Names tend to differ at the end, so it is the middle that gives way.
+function shortened(text, length) {
+  const letters = [...text];
+  if (letters.length <= length) return text;
+  const head = Math.floor(length / 3);
+  return `${letters.slice(0, head).join("")}…${letters.slice(head + 1 - length).join("")}`;
 }
 
-function moment(milliseconds) {
-  return `${new Date(milliseconds).toISOString().slice(0, 19).replace("T", " ").replace(/:00$/, "")} UTC`;
-}
+const nameNode = (key, length = 120) =>
+  Object.assign(element("bdi", "name", shortened(nameOf(key), length)), { title: nameOf(key) });
 
-const placeOf = (incident) => (incident.timed ? moment(incident.x) : `no. ${whole(incident.x)}`);
+const RIGHT_TO_LEFT = "[\\u0590-\\u08ff\\ufb1d-\\ufdff\\ufe70-\\ufefc]+";
+const RIGHT_TO_LEFT_WORDS = new RegExp(`${RIGHT_TO_LEFT}(?: ${RIGHT_TO_LEFT})*`, "g");
 
-function rarity(pValue) {
-  if (pValue === null) return "";
-  return pValue < 1e-9
-    ? "rarer than 1 in a billion"
-    : `1 in ${whole(Number((1 / pValue).toPrecision(2)))}`;
-}
-
-// An entity's address, and optionally one of its incidents. A null key is the stream with no keys.
-function linkTo(key, x = null) {
-  const query = new URLSearchParams(key === null ? { all: "" } : { key });
-  if (x !== null) query.set("at", x);
-  return `#${query}`;
-}
+// A right-to-left word in a sentence would otherwise carry off the figures that follow it.
+const isolated = (text) =>
+  text
+    .replace(/[\u200f\u202a-\u202e\u2066-\u2069]/g, "")
+    .replace(RIGHT_TO_LEFT_WORDS, "\u2068$&\u2069");

@@ -1,0 +1,1 @@
+"""Where results come from, and what else the page may ask of that place."""

@@ -1,0 +1,47 @@
+"""What the server needs of a source of results."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from streamgen.dashboard.state.board import Board
+
+
+@dataclass
+class Found:
+    """Results as JSON, in order, and perhaps others among them. `gap` says what is missing."""
+
+    lines: list[bytes] = field(default_factory=list)
+    gap: str | None = None
+
+
+class Commands(Protocol):
+    """Each gives the pipeline a command, and returns what came of it in words."""
+
+    def mute(self, key: str | None, seconds: float, note: str) -> str: ...
+
+    def unmute(self, mute: str) -> str: ...
+
+    def accept(self, incident: str, note: str) -> str: ...
+
+
+class Source:
+    """A board that nothing fills, and that has nothing behind it. Real sources add to this."""
+
+    #: Its models are "ready" in memory, or "stored" and so slow to ask.
+    models: Literal["ready", "stored"] | None = None
+    commands: Commands | None = None
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+
+    def run(self, stopping: threading.Event) -> None:
+        """Fill the board until `stopping` is set."""
+
+    def results(self, key: str | None, start: float, end: float, written: float | None) -> Found:
+        """Read a key's results between two places again. Some were `written` at about that time."""
+        return Found(gap="These results cannot be read again.")
+
+    def model(self, key: str | None) -> Any:
+        """Return a key's model, which nothing else is using, or None."""
+        return None

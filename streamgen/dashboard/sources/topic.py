@@ -1,0 +1,105 @@
+"""A pipeline's topics."""
+
+import glob
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from pydantic_core import from_json
+
+from streamgen.core.errors import ConfigError, StreamgenError
+from streamgen.dashboard.sources.source import Found, Source
+from streamgen.dashboard.state.board import LIVE, Board
+from streamgen.dashboard.state.reading import MALFORMED, place_of
+from streamgen.kafka.admin.commanding import accept_command, give, new_command
+from streamgen.kafka.admin.follow import follow
+from streamgen.kafka.admin.inspection import inspecting_state
+from streamgen.kafka.admin.look_up import Wanted, look_up
+from streamgen.kafka.topics.names import topic_names
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.incidents.commands import Command
+from streamgen.pipeline.models.kinds import model_kind
+
+_WINDOWS_TO_GO_STALE = 3
+
+
+class TopicSource(Source):
+    """Only with `allows_commands` does it write anything."""
+
+    def __init__(self, config: PipelineConfig, allows_commands: bool = False) -> None:
+        topic_names(config)  # a wrong setting fails before the server starts
+        super().__init__(Board(config.name, LIVE))
+        self._config, condition = config, self.board.condition
+        if config.model.type == "detector" and config.events.time is not None:
+            self.models = "stored"
+        if allows_commands:
+            self.commands = _Commands(config)
+        if config.window:
+            wait = _WINDOWS_TO_GO_STALE * config.window.every + config.window.patience
+            condition.stale_after = max(condition.stale_after, wait)
+        condition.loading = True
+
+    def run(self, stopping: threading.Event) -> None:
+        board, condition = self.board, self.board.condition
+        with _redacted(self._config), closing(follow(self._config)) as batches:
+            for batch in batches:
+                board.add_change_lines(batch.changes)
+                board.add_lines(batch.results, batch.timestamp)
+                for command in batch.commands:
+                    board.add_command(command)
+                condition.problem = batch.problem and self._config.redact(batch.problem)
+                condition.loading, condition.workers = batch.is_behind, batch.workers
+                if stopping.is_set():
+                    return
+
+    def results(self, key: str | None, start: float, end: float, written: float | None) -> Found:
+        with _redacted(self._config):
+            return Found(*look_up(self._config, Wanted(key, start, end, _place, written)))
+
+    def model(self, key: str | None) -> Any:
+        with _redacted(self._config), inspecting_state(self._config) as state:
+            return model_kind(self._config).load(state.export_model(key))
+
+
+class _Commands:
+    def __init__(self, config: PipelineConfig) -> None:
+        self._config = config
+
+    def mute(self, key: str | None, seconds: float, note: str) -> str:
+        # Escaped, or a key such as "*" would mute all the others.
+        keys, now = [glob.escape(key or "")], time.time()
+        return self._give(new_command("mute", keys=keys, start=now, until=now + seconds, note=note))
+
+    def unmute(self, mute: str) -> str:
+        return self._give(new_command("unmute", target=mute))
+
+    def accept(self, incident: str, note: str) -> str:
+        with _redacted(self._config):
+            return self._give(accept_command(self._config, incident, note))
+
+    def _give(self, command: Command) -> str:
+        with _redacted(self._config):
+            order = give(self._config, command)
+        if not order.is_confirmed:
+            return "Recorded, but not yet in effect: no worker has confirmed it."
+        if not order.was_found:
+            raise ConfigError("the workers no longer know that entity or mute")
+        return "In effect."
+
+
+@contextmanager
+def _redacted(config: PipelineConfig) -> Iterator[None]:
+    try:
+        yield
+    except StreamgenError as error:
+        raise StreamgenError(config.redact(str(error))) from None
+
+
+def _place(line: bytes) -> float | None:
+    try:
+        place = place_of(from_json(line, cache_strings="keys"))
+    except MALFORMED:
+        return None
+    return place[1] if place else None

@@ -1,0 +1,1 @@
+"""What the page shows, kept from results and incidents in bounded memory."""

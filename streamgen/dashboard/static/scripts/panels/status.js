@@ -1,0 +1,123 @@
+// The headline. It gives an all-clear only if everything was judged, and lately.
+
+const SECONDS_TO_MISS_WORKERS = 5;
+const UNJUDGED = {
+  "warming up": ["is still warming up", "are still warming up"],
+  muted: ["is muted", "are muted"],
+  unjudged: ["could not be given a model", "could not be given a model"],
+  "nothing to judge": ["has no field that can be judged", "have no field that can be judged"],
+};
+
+const entityCount = (view) => Object.values(view.standings).reduce((a, b) => a + b, 0);
+const hasOnlyAlerts = (view) => !view.live && view.events > 0 && view.events === view.alerts;
+const isLoading = (view) => view.loading || view.more;
+const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}`.replace(/\.?$/, ".");
+
+// Why what is shown may be out of date, as [the pill's text, a title, a sentence], or null.
+function staleness(view) {
+  if (view.problem) return ["No source", "Results cannot be read", sentence(view.problem)];
+  if (!view.live || view.age === null || isLoading(view)) return null;
+  const last = `The last result came ${ago(view.age)}.`;
+  if (view.workers === 0 && view.age > SECONDS_TO_MISS_WORKERS)
+    return ["No workers", "No worker is running", last];
+  if (view.age > view.stale_after)
+    return ["Stalled", "No recent results", `${last} Check the workers and their input.`];
+  return null;
+}
+
+// What stands in the way of an all-clear.
+function gapsOf(view) {
+  const entities = counted(entityCount(view), "entity", "entities");
+  const unjudged = Object.entries(UNJUDGED)
+    .filter(([standing]) => view.standings[standing])
+    .map(([standing, verbs]) => {
+      const count = view.standings[standing];
+      return `${whole(count)} of ${entities} ${verbs[Number(count > 1)]}.`;
+    });
+  return [
+    ...view.gaps,
+    view.unreadable && `${counted(view.unreadable, "record")} could not be read.`,
+    ...unjudged,
+    view.mutes && `${counted(view.mutes, "mute is", "mutes are")} in force.`,
+    view.evicted && `${counted(view.evicted, "idle entity", "idle entities")} left to make room.`,
+    view.dropped && `The oldest ${counted(view.dropped, "incident")} left to make room.`,
+    hasOnlyAlerts(view) && "This file holds only alerts, and says nothing of other events.",
+  ].filter(Boolean);
+}
+
+function calmVerdict(view) {
+  if (isLoading(view)) return ["idle", "Reading the history", ""];
+  if (!view.events && view.live)
+    return ["idle", "No results yet", "They appear here as soon as a worker commits one."];
+  if (!view.events)
+    return ["warn", "No results", embedded ? "Nothing was scored." : "The file holds no results."];
+  const [judged, entities] = [view.standings.normal ?? 0, entityCount(view)];
+  if (view.standings["warming up"] === entities)
+    return ["idle", "Warming up", "Each entity learns from up to 150 events before it is judged."];
+  if (!view.calibration.judged) return ["warn", "Nothing was judged", ""];
+  if (gapsOf(view).length) {
+    const tone = view.gaps.length || view.unreadable || 2 * judged < entities ? "warn" : "idle";
+    return [tone, `No ${view.live ? "open " : ""}incidents in what was judged`, ""];
+  }
+  const title = view.live ? "All quiet" : "No incidents";
+  return ["good", title, "Every entity behaves as its model expects, in the fields that it judges."];
+}
+
+function setStatus(tone, title, words, lead = null, view = null) {
+  byId("status").dataset.tone = tone;
+  setText("headline", title);
+  setText("subline", words);
+  byId("lead").hidden = !lead;
+  if (!lead) return;
+  const when = `${view.live ? "Since" : "Strongest at"} ${placeOf(lead.unit, lead.start)}.`;
+  byId("lead").href = linkTo({ incident: lead.id });
+  setChildren(byId("lead"), nameNode(lead.key), element("span", "", `: ${isolated(lead.message)}. ${when}`));
+}
+
+function showStatus(view) {
+  const [stale, lead] = [staleness(view), leadingIncident(view)];
+  const trouble = view.live
+    ? `${counted(view.urgent, "entity needs", "entities need")} attention`
+    : `${counted(incidents.byId.size, "incident")} in ${counted(view.urgent, "entity", "entities")}`;
+  if (stale) {
+    const [, title, why] = stale;
+    const known = lead ? ` As last known, ${trouble}:` : "";
+    setStatus(lead && view.live ? "bad" : "warn", title, why + known, lead, view);
+  } else if (lead) {
+    setStatus("bad", trouble, isLoading(view) ? "Still reading the history." : "", lead, view);
+  } else {
+    setStatus(...calmVerdict(view));
+  }
+  const unnamed = "These results name no incidents, so each alert is listed by itself.";
+  const notes = [...view.notes, ...(view.unnamed_alerts ? [unnamed] : [])];
+  setText("gaps", isolated(gapsOf(view).join(" ")));
+  setText("note", isolated(notes.join(" ")));
+  document.title = `${view.live && view.urgent ? `(${view.urgent}) ` : ""}${view.title} · streamgen`;
+  setText("title", view.title);
+}
+
+function showConnection({ view, paused, lost }) {
+  const stale = view && staleness(view);
+  const [tone, text] = [
+    [lost, "warn", "Disconnected"],
+    [paused, "idle", "Paused"],
+    [embedded, "idle", "Report"],
+    [!view, "idle", "Connecting"],
+    [stale, "warn", stale?.[0]],
+    [view && isLoading(view), "idle", "Loading"],
+    [!view?.live, "idle", "File"],
+    [view?.age === null, "idle", "Waiting"],
+    [true, "good", "Live"],
+  ]
+    .find(([applies]) => applies)
+    .slice(1);
+  byId("connection").dataset.tone = tone;
+  setText("connection", text);
+  document.body.classList.toggle("lost", Boolean(lost));
+  document.body.classList.toggle("stale", Boolean(lost || stale));
+  if (lost) {
+    const since = ago((Date.now() - lost) / SECOND);
+    const words = `Lost the server ${since}. Reconnecting; what follows is out of date.`;
+    setStatus("warn", "Disconnected", words);
+  }
+}
