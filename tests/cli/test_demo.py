@@ -1,8 +1,11 @@
 from itertools import islice
 
+import pytest
+
 from streamgen.cli.demo import events as demo_events
-from streamgen.pipeline.config.settings import build_config
-from streamgen.pipeline.scorer import Scorer
+from streamgen.cli.demo.boosters import BOOSTERS, ODD_BOOSTER
+from streamgen.cli.demo.requests import SERVICE
+from streamgen.cli.demo.source import DemoSource
 
 REASONS = {
     "spike": ("pressure", {"level"}),
@@ -12,18 +15,34 @@ REASONS = {
 }
 
 
-def test_each_fault_soon_raises_one_alert_with_its_own_reason():
+@pytest.fixture(scope="module")
+def incidents():
+    """Each incident up to soon after the fourth fault, with its first `step`."""
+    source = DemoSource()
+    for _ in range(150):
+        source.step()
+    start = next(demo_events.steps())[0]["time"]
+    found = [source.board.incident(row["id"]) for row in source.board.news()["incidents"]]
+    return [i | {"step": (i["start"] / 1000 - start) / demo_events.STEP.seconds} for i in found]
+
+
+def test_each_fault_soon_opens_one_incident_with_its_own_reason(incidents):
     faults = list(islice(demo_events.faults(), len(REASONS)))
-    scorer = Scorer(build_config({"events": {"key": "sensor", "time": "time"}}))
-    alerts = [
-        (step, result["key"], result["explanation"][0])
-        for step, events in enumerate(islice(demo_events.steps(), faults[-1][0] + 40))
-        for result in [scorer.score(event, {}) for event in events]
-        if result["alert"] and result["key"] in demo_events.PUMPS
-    ]
-    assert len(alerts) <= len(faults) + 1  # twelve pumps for nine days are promised one false alert
+    # Twelve pumps for nine days are promised one false alert.
+    assert sum(incident["key"] in demo_events.PUMPS for incident in incidents) <= len(faults) + 1
     for due, pump, kind in faults:
-        ((step, _, reason),) = (alert for alert in alerts if alert[1] == pump)
-        assert reason["field"] == REASONS[kind][0]
-        assert reason["aspect"] in REASONS[kind][1]
-        assert 0 <= step - due < 20
+        (incident,) = (incident for incident in incidents if incident["key"] == pump)
+        assert incident["parts"][0]["field"] == REASONS[kind][0]
+        assert incident["aspects"][0] in REASONS[kind][1]
+        assert 0 <= incident["step"] - due < 20
+
+
+def test_only_the_hot_pump_is_odd_among_its_peers(incidents):
+    (incident,) = (incident for incident in incidents if incident["key"] in BOOSTERS)
+    assert (incident["key"], incident["aspects"][0]) == (ODD_BOOSTER, "peers")
+
+
+def test_the_web_shops_errors_are_traced_to_their_route(incidents):
+    (incident,) = (incident for incident in incidents if incident["key"] == SERVICE)
+    assert incident["message"].startswith("status=500 rose")
+    assert "mostly for route=/pay" in incident["message"]

@@ -92,3 +92,16 @@ def test_incidents_belong_to_their_key_and_may_be_found_late(grace, found, false
     figures = evaluation.figures()
     assert (figures["incidents"], figures["incidents_found"]) == (1, found)
     assert figures["false_alerts"] == false
+
+
+def test_a_labelled_incident_counts_from_its_first_judged_event():
+    evaluation = Evaluation()
+    rows = [(True, 1, 0), (False, 1, 0), (True, 1, 0), (True, 0, 0), (True, 0, 1), (False, 0, 0)]
+    for label, warming_up, alert in [*rows, (True, 0, 0)]:
+        evaluation.add({"key": "a", "score": 0.1, "warming_up": warming_up, "alert": alert}, label)
+    assert [(one.outcome, one.delay) for one in evaluation.labelled] == [
+        ("not counted", None),
+        ("found", 1),
+        ("missed", None),
+    ]
+    assert evaluation.figures()["incidents"] == 2

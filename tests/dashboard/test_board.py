@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamgen.core.times import format_time
-from streamgen.dashboard import board as board_module
-from streamgen.dashboard.board import LIVE, WHOLE_FILE, Board, Scope
-from streamgen.dashboard.entity import QUIET
-from streamgen.dashboard.history import ALERT, History
-from tests.dashboard.support import START, lines, result
+from streamgen.dashboard.state import board as board_module
+from streamgen.dashboard.state import catalogue
+from streamgen.dashboard.state.board import LIVE, WHOLE_FILE, Board, Scope
+from streamgen.dashboard.state.history import ALERT, HIGHEST, LOWEST, History
+from tests.dashboard.support import change, lines, place, result, series
 
 
 def filled(results, scope=LIVE, at=0.0):
@@ -23,20 +22,20 @@ def alert_numbers(history):
     return [number for number, state in states if state == ALERT]
 
 
-def test_the_overview_says_what_is_wrong_where_since_when_and_why():
-    results = [result(key, step) for step in range(5) for key in "abc"]
-    results += [result("b", 5, 9.1, alert=True), result("b", 6, anomalous=True)]
+def stretches(board):
+    return [(i["id"], i["status"], i["start"], i["end"]) for i in board.news()["incidents"]]
+
+
+def test_entities_with_open_incidents_come_first():
+    results = [result("a", score=0.99), result("b", 5, 9.1, alert=True), result("c")]
     view = filled([*results, result("new", warming_up=True, score=0)]).overview()
-    assert [(row["key"], row["state"]) for row in view["entities"]] == [
-        ("b", "alert"),
-        ("a", "normal"),
-        ("c", "normal"),
-        ("new", "warming up"),
+    assert [(row["key"], row["state"], row["incident"]) for row in view["entities"]] == [
+        ("b", "alert", "b-5"),
+        ("a", "normal", None),
+        ("c", "normal", None),
+        ("new", "warming up", None),
     ]
-    headline = view["headline"]
-    assert (headline["key"], headline["x"], headline["events"]) == ("b", (START + 300) * 1000, 2)
-    assert headline["reason"] == "pressure 9.1, expected 1.8 to 2.3"
-    assert (view["keys"], view["warming_up"], view["urgent"]) == (4, 1, 1)
+    assert (view["standings"], view["urgent"]) == ({"normal": 3, "warming up": 1}, 1)
 
 
 def test_a_key_with_no_model_is_not_said_to_be_warming_up():
@@ -44,43 +43,62 @@ def test_a_key_with_no_model_is_not_said_to_be_warming_up():
     assert view["entities"][0]["state"] == "unjudged"
 
 
-def test_an_incident_closes_and_its_score_fades_only_in_a_live_view():
-    results = [result(alert=True), *(result(step=step) for step in range(1, 150))]
+def test_a_score_fades_only_in_a_live_view():
+    results = series("a", range(150), alerts=[0])
     live, whole = filled(results).overview(), filled(results, WHOLE_FILE).overview()
-    assert (live["headline"], live["incidents"][0]["open"]) == (None, False)
     assert (live["entities"][0]["score"], whole["entities"][0]["score"]) == (0.3, 0.9)
 
 
-@pytest.mark.parametrize(("ordinary", "is_open"), [(QUIET - 1, True), (QUIET, False)])
-def test_an_incident_ends_when_the_detectors_does(ordinary, is_open):
-    view = filled([result(alert=True), *[result()] * ordinary]).overview()
-    assert view["incidents"][0]["open"] is is_open
+def test_an_incident_lasts_exactly_as_long_as_results_name_it():
+    board = filled([result(alert=True), *series("a", range(1, 500), incident="a-0")])
+    assert board.overview()["urgent"] == 1
+    board.add(result(step=500))
+    assert stretches(board) == [("a-0", "ended", place(0), place(1))]
+    assert board.overview()["urgent"] == 0
 
 
-def test_an_incident_that_began_before_the_first_result_is_shown():
-    view = filled([result(value=9.1, alert=True) | {"alert": False}] * 3).overview()
-    assert (view["urgent"], view["headline"]["events"], len(view["incidents"])) == (1, 3, 1)
+@pytest.mark.parametrize("is_record_first", [True, False])
+def test_the_pipelines_record_has_the_last_word_whichever_is_read_first(is_record_first):
+    board = Board("pumps")
+    steps = [
+        lambda: board.add_change(change(step=3, end=9, id="x", status="accepted")),
+        lambda: board.add(result(step=5, alert=True, incident="x")),
+    ]
+    for step in steps if is_record_first else reversed(steps):
+        step()
+    board.add(result(step=6))
+    assert stretches(board) == [("x", "accepted", place(3), place(9))]
 
 
-def test_a_fast_entitys_incident_stays_open_long_enough_to_be_seen():
-    results = [result(alert=True), *(result(step=step) for step in range(1, 500))]
-    assert filled(results, at=time.time()).overview()["urgent"] == 1
+def test_results_of_the_last_release_give_an_incident_for_each_alert():
+    results = [*series("a", range(3), alerts=[1, 2]), result(step=3, anomalous=True)]
+    board = filled({k: v for k, v in r.items() if k not in ("incident", "muted")} for r in results)
+    assert [row[1:3] for row in stretches(board)] == [("ended", place(1)), ("open", place(2))]
 
 
-def test_a_silence_lasts_until_a_later_event_whatever_the_order_of_arrival():
-    silence = {"kind": "silence", "key": "a", "last_seen": format_time(START + 60), "interval": 60}
-    silent = filled([result(step=0), silence, result(step=1)]).overview()
-    assert silent["entities"][0]["state"] == "silent"
-    assert silent["headline"]["reason"] == "went silent, after reporting every 1 min"
-    for order in ([silence, result(step=30)], [result(step=30), silence]):
-        view = filled(order).overview()
-        assert (view["urgent"], len(view["incidents"])) == (0, 1)
+def test_news_comes_in_pages_and_starts_again_in_a_new_epoch(monkeypatch):
+    monkeypatch.setattr(board_module, "_INCIDENTS_A_VIEW", 2)
+    board = filled(result(key, alert=True) for key in "abc")
+    first = board.news()
+    board.add_change(change("a", end=4))
+    second = board.news(first["epoch"], first["revision"])
+    assert [[i["id"] for i in news["incidents"]] for news in (first, second)] == [
+        ["a-0", "b-0"],
+        ["c-0", "a-0"],
+    ]
+    assert (first["more"], second["more"]) == (True, False)
+    assert len(board.news("another", second["revision"])["incidents"]) == 2
 
 
-def test_search_reaches_past_the_top_of_the_ranking():
-    board = filled([result(f"Pump-{n}", score=n / 1000, alert=n == 7) for n in range(200)])
-    assert [row["key"] for row in board.overview("pump-0")["entities"]] == ["Pump-0"]
-    assert [row["key"] for row in board.overview("PRESSURE")["incidents"]] == ["Pump-7"]
+def test_only_ended_incidents_give_way(monkeypatch):
+    monkeypatch.setattr(catalogue, "MAX_INCIDENTS", 2)
+    board = Board("pumps")
+    for record in (change("a"), change("b", end=1), change("c", end=1)):
+        board.add_change(record)
+    assert ([row[0] for row in stretches(board)], board.overview()["dropped"]) == (
+        ["a-0", "c-0"],
+        1,
+    )
 
 
 def test_the_realised_rate_leaves_out_warm_up():
@@ -112,9 +130,23 @@ def test_thinning_keeps_every_alert_and_the_extremes(alerts, peak):
     entity = filled(results, scope).entity("a")
     assert len(entity["history"]["x"]) <= 120
     assert alert_numbers(entity["history"]) == sorted(alerts)
-    assert len(entity["incidents"]) == len(alerts)
+    assert len(entity["alerts"]) == len(alerts)
     assert max(entity["history"]["fields"][0]["value"]) == 50
     assert entity["history"]["number"][0] < 200
+
+
+def test_a_thinned_stretch_has_the_true_bounds_of_its_events():
+    values = [float(n * n % 101) for n in range(3000)]
+    results = (result(step=n, value=value) for n, value in enumerate(values))
+    history = filled(results, Scope(False, 90, float("inf"))).entity("a")["history"]
+    rows = list(zip(history["state"], history["x"], history["fields"][0]["value"], strict=True))
+    covered = [x for state, x, _ in rows if state < LOWEST]
+    lows, highs = ([row for row in rows if row[0] == state] for state in (LOWEST, HIGHEST))
+    for (_, start, low), (_, end, high) in zip(lows, highs, strict=True):
+        inside = [n for n in range(3000) if start <= place(n) <= end]
+        assert (low, high) == (min(values[n] for n in inside), max(values[n] for n in inside))
+        covered += map(place, inside)
+    assert sorted(covered) == list(map(place, range(3000)))
 
 
 def test_too_many_alerts_shorten_the_history_rather_than_go_missing_from_it():
@@ -131,7 +163,7 @@ def test_all_entities_share_a_bounded_store(monkeypatch):
     monkeypatch.setattr(board_module, "_SHARED_CELLS", 20_000)
     board = filled(result(str(key), step) for key in range(60) for step in range(300))
     view = board.overview()
-    assert (view["keys"], view["evicted"], board.entity("0")) == (50, 10, None)
+    assert (view["matches"], view["evicted"], board.entity("0")) == (50, 10, None)
     rows = sum(len(board.entity(row["key"])["history"]["x"]) for row in view["entities"])
     assert rows * 8 <= 20_000
 
@@ -154,16 +186,11 @@ def test_fields_may_come_and_go():
 def test_records_that_are_not_results_are_counted_and_change_nothing():
     wrong = [{"key": 7}, {"score": "x"}, {"time": 5}, {"ranges": {"pressure": ["x", 1, 2]}}]
     wrong += [{"ranges": [1]}, {"ranges": "abc"}, {"ranges": {"x" * 2000: [1, 0, 2]}}]
-    board = filled([result(), *(result(**change) for change in wrong), [], {"key": "b"}])
+    board = filled([result(), *(result(**fault) for fault in wrong), [], {"key": "b"}])
     board.add_lines([b"\xff", b"{"])
+    wrong = [change(start="soon"), change(key="a") | {"key": 5}, change(explanation=[1]), {}]
+    board.add_change_lines((line, None) for line in lines(wrong))
     view = board.overview()
-    assert (view["events"], view["keys"], view["unreadable"]) == (1, 1, 11)
+    assert (view["events"], view["matches"], view["unreadable"], stretches(board)) == (1, 1, 15, [])
     history = board.entity("a")["history"]
     assert (len(history["x"]), len(history["fields"])) == (1, 1)
-
-
-def test_labelled_events_become_spans():
-    board = Board("file", WHOLE_FILE)
-    for step in range(10):
-        board.add(result(step=step, time=None), labelled=step in (2, 3, 4, 8))
-    assert board.entity("a")["labelled"] == [[4, 6], [10, 10]]

@@ -1,41 +1,120 @@
+"""The page on a real broker, with a real worker."""
+
+import re
+import time
+from contextlib import closing
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from streamgen.cli.pipeline_file import read_pipeline
+from streamgen.dashboard.sources import topic
+from streamgen.dashboard.sources.topic import TopicSource
+from streamgen.kafka.admin.commanding import list_orders
 from tests.broker.deployment import Deployment
-from tests.broker.traffic import BY_PUMP, readings
-from tests.dashboard.support import serving
+from tests.broker.traffic import BY_PUMP
+from tests.dashboard.support import drawn, shaded, showing
+from tests.kafka.inline import running
 
 pytestmark = [pytest.mark.browser, pytest.mark.broker]
 
-KEY = "<img src=x onerror=alert(1)>"
+ODD = "<img src=x onerror=alert(1)>*"
 
 
-def test_an_event_reaches_the_open_page_which_survives_a_restart(page, broker, tmp_path, request):
-    deployment = Deployment(
-        broker.address, tmp_path, events=BY_PUMP, kafka={"input_is_keyed": True}
-    )
-    request.addfinalizer(deployment.close)
-    *history, odd, later = (event | {"pump": KEY} for event in readings(302, pumps=1))
-    newest = page.locator("#incidents a").first
+@pytest.fixture
+def pipeline(broker, tmp_path):
+    made = Deployment(broker.address, tmp_path, events=BY_PUMP, kafka={"input_is_keyed": True})
+    with closing(made):
+        yield made
 
-    with serving("dashboard", deployment.path, "--port", 0) as server:
-        page.goto(server.url)
+
+def source_of(pipeline, **options):
+    return TopicSource(read_pipeline(pipeline.path), **options)
+
+
+def readings(start, minutes, pumps, **changes):
+    return [
+        {"pump": pump, "t": start + 60 * minute, "flow": 10 + minute * 37 % 11 / 10} | changes
+        for minute in minutes
+        for pump in pumps
+    ]
+
+
+def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, monkeypatch):
+    def send(minutes, pumps=("north", "south"), **changes):
+        pipeline.send(readings(1_736_121_600, minutes, pumps, **changes))
+
+    rows, why = page.locator("#incidents a"), page.locator("#why")
+    with showing(source_of(pipeline)) as url:
+        page.goto(url)
         expect(page.locator("#subline")).to_contain_text("start `streamgen run`")
-        deployment.start()
-        deployment.send(history)
-        expect(page.locator("#tiles")).to_contain_text("300 seen")
-        deployment.send([odd | {"flow": 9100}])
-        expect(newest).to_contain_text("flow 9,100, expected")
-        expect(newest.locator(".name")).to_have_text(KEY)
-        expect(page.locator("#why")).to_contain_text("flow 9,100, expected")
-        expect(page.locator("#chart .annotation").first).to_have_text("flow")
-        assert page.locator("img").count() == 0
+        with running(pipeline):
+            send(range(200))
+            send([200], flow=50, pumps=["south"])
+            send(range(201, 260))
+            send(range(260, 300), pumps=["north"])
+            expect(page.locator("#entities a", has_text="south")).to_contain_text("silent")
+            send(range(300, 500))
+            send([500], flow=9100, pumps=["north"])
+            expect(why).to_contain_text("flow 9,100, expected")
+            expect(page.locator("#connection")).to_have_text("Live")
+            expect(page.get_by_role("button", name="Mute")).to_be_hidden()
+        expect(page.locator("#headline")).to_have_text("No worker is running")
+        expect(page.locator("#connection")).to_have_text("No workers")
+        expect(page.locator("#lead")).to_contain_text("north: flow 9,100")
+        rows.filter(has_text="silence").click()
+        expect(why).to_contain_text(re.compile("04:20 UTC · resolved after 40 min.*silent for"))
 
     expect(page.locator("#headline")).to_have_text("Disconnected")
-    deployment.send([later])
-    with serving("dashboard", deployment.path, "--port", urlsplit(server.url).port):
-        expect(page.locator("#tiles")).to_contain_text("302 seen")
-        expect(page.locator("#connection")).to_have_text("Live")
-        expect(page.locator("#incidents")).to_contain_text("flow 9,100, expected")
+    monkeypatch.setattr(topic, "follow", partial(topic.follow, history=20))
+    with showing(source_of(pipeline), port=urlsplit(url).port):
+        expect(page.locator("#tiles")).to_contain_text(re.compile(r"\D1\d seen"))
+        expect(rows.locator(".name")).to_have_text(["north", "south", "south"])
+        expect(why).to_contain_text("silent for")
+        rows.last.click()
+        expect(why).to_contain_text("flow 50, expected")
+        page.wait_for_function("() => chart.data.some((trace) => trace.y.includes(50))")
+        assert len(drawn(page, "value")) == 150 + 60 + 52  # before it, up to the silence, and after
+
+
+def test_accept_mute_and_the_stored_models_forecast(page, pipeline):
+    start = time.time() // 60 * 60 - 201 * 60
+    pipeline.send(readings(start, range(200), [ODD]) + readings(start, [200], [ODD], flow=9100))
+
+    def give(verb):
+        page.locator("#detail").get_by_role("button", name=verb, exact=True).click()
+        page.locator("dialog").get_by_role("button", name=verb).click()
+        expect(page.locator("#outcome")).to_have_text(f"{verb}: In effect.")
+
+    with running(pipeline), showing(source_of(pipeline, allows_commands=True)) as url:
+        page.goto(url)
+        expect(page.locator("#incidents .name")).to_have_text(ODD)
+        page.get_by_role("button", name="Forecast").click()
+        assert 9 < drawn(page, "forecast")[-1] < 12
+        give("Accept")
+        expect(page.locator("#incidents")).to_contain_text("accepted")
+        give("Mute")
+        expect(page.locator("#gaps")).to_have_text("1 mute is in force.")
+        expect(page.locator("#legend .planned")).to_be_visible()
+        assert shaded(page, "muted")[0][0] > 1000 * (start + 200 * 60)
+        give("Unmute")
+        expect(page.locator("#headline")).to_have_text("All quiet")
+        assert page.locator("img").count() == 0
+    mute = list_orders(read_pipeline(pipeline.path))[1].command
+    assert (mute.keys, round(mute.until - mute.start)) == ((ODD.replace("*", "[*]"),), 7200)
+
+
+def test_an_unreachable_broker_is_no_all_clear(page, pipeline, broker):
+    pipeline.topics.create(pipeline.output)
+    with showing(source_of(pipeline)) as url:
+        page.goto(url)
+        expect(page.locator("#headline")).to_have_text("No results yet")
+        broker.stop()
+        try:
+            expect(page.locator("#headline")).to_have_text("Results cannot be read")
+            expect(page.locator("#connection")).to_have_text("No source")
+        finally:
+            broker.start()
+        expect(page.locator("#headline")).to_have_text("No results yet")

@@ -2,34 +2,28 @@ import json
 import os
 import signal
 import socket
-import threading
 from codecs import BOM_UTF8
-from contextlib import contextmanager
+from unittest import mock
 from urllib.parse import urlsplit
 
 import pytest
 
-from streamgen.cli.runs.serving import Feed, file_feed, serve
+from streamgen.cli.runs.serving import open_source, serve
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.dashboard.board import Board
 from streamgen.dashboard.page import require_extra
 from streamgen.dashboard.server import Server
+from streamgen.dashboard.sources.file import FileSource
+from streamgen.dashboard.sources.source import Source
+from streamgen.dashboard.state.board import Board
+from streamgen.files.read.following import follow_lines
 from tests.broker.waiting import wait_for
-from tests.dashboard.support import get, lines, result, serving
+from tests.dashboard.support import get, lines, result, serving, showing
 
 TOKEN = "a-secret-of-some-length"
 
 
-@contextmanager
 def running(token=None, board=None):
-    server = Server(board or Board("pumps"), "127.0.0.1", 0, token)
-    thread = threading.Thread(target=server.run)
-    thread.start()
-    try:
-        yield server.url
-    finally:
-        server.stop()
-        thread.join()
+    return showing(Source(board or Board("pumps")), token)
 
 
 def test_host_and_origin_are_checked():
@@ -44,11 +38,13 @@ def test_host_and_origin_are_checked():
 
 def test_a_token_guards_everything():
     with running(TOKEN) as url:
-        for path in ["/", "/api/overview", "/api/entity", "/plotly.js", "/?token=wr%C3%B6ng"]:
+        for path in ["/", "/api/overview", "/api/entity", "/plotly.js", f"/?token={TOKEN}"]:
             assert get(url, path).status == 401
         assert get(url, Authorization="Bearer wrong").status == 401
         assert get(url, Authorization=f"Bearer {TOKEN}", Host="pumps.example").status == 200
-        cookie = get(url, f"/?token={TOKEN}").getheader("Set-Cookie")
+        assert get(url, "/", "token=wr%C3%B6ng").status == 401
+        assert get(url, "/api/command", "{}", Content_Type="application/json").status == 401
+        cookie = get(url, "/", f"token={TOKEN}").getheader("Set-Cookie")
         assert "HttpOnly" in cookie
         assert TOKEN not in cookie
         assert get(url, Cookie=cookie.partition(";")[0]).status == 200
@@ -57,12 +53,12 @@ def test_a_token_guards_everything():
 @pytest.mark.parametrize(("host", "token"), [("0.0.0.0", None), ("", None), ("::", "short")])
 def test_any_address_but_loopback_needs_a_token(host, token):
     with pytest.raises(ConfigError, match="STREAMGEN_DASHBOARD_TOKEN"):
-        Server(Board("pumps"), host, 0, token)
+        Server(Source(Board("pumps")), host, 0, token)
 
 
 def test_a_port_in_use_is_named():
     with running() as url, pytest.raises(ConfigError, match="try another --port"):
-        Server(Board("pumps"), "127.0.0.1", urlsplit(url).port, None)
+        Server(Source(Board("pumps")), "127.0.0.1", urlsplit(url).port, None)
 
 
 def test_a_browser_that_stops_reading_holds_nothing_up():
@@ -96,18 +92,53 @@ def test_a_file_is_followed_as_it_grows_and_when_it_is_replaced(tmp_path):
         assert (server.wait(), server.stderr.read()) == (0, "")
 
 
-def test_a_file_of_events_is_not_taken_for_results(tmp_path):
-    (tmp_path / "events.csv").write_text("t,v\n1,2\n")
-    with pytest.raises(BadInput, match="streamgen score"):
-        file_feed(tmp_path / "events.csv")
+@pytest.mark.parametrize("grows", [True, False])
+def test_following_ends_when_the_middle_of_a_long_file_is_overwritten(tmp_path, grows):
+    (path := tmp_path / "results.jsonl").write_bytes(b"1\n" * 10_000)
+    batches = follow_lines(path)
+    assert [next(batches).is_idle for _ in range(2)] == [False, True]
+    path.write_bytes(b"1\n" * 5_000 + b"2\n" + (b"2\n" * 6_000 if grows else b"1\n" * 4_999))
+    os.utime(path, (0, 0))  # the two writes may fall within one tick of the clock
+    assert next(batches, None) is None
 
 
-def test_the_server_does_not_outlive_its_feed():
-    def fail():
-        raise ConfigError("the broker refused the password")
+def test_files_and_flags_that_do_not_fit_are_refused(tmp_path, results):
+    (events := tmp_path / "events.csv").write_text("t,v\n1,2\n")
+    with pytest.raises(BadInput, match="streamgen score FILE -o"):
+        FileSource(events)
+    with pytest.raises(BadInput, match="streamgen score FILE --incidents"):
+        FileSource(results, events)
+    with pytest.raises(ConfigError, match="cannot read"):
+        FileSource(tmp_path / "missing.jsonl")
+    with pytest.raises(ConfigError, match="needs a pipeline"):
+        open_source(results, None, allows_commands=True)
 
+
+def test_commands_need_the_switch_and_the_dashboards_own_page():
+    source, order = Source(Board("pumps")), '{"action": "mute", "key": "a", "seconds": 60}'
+    with showing(source) as url:
+
+        def status(body=order, **headers):
+            return get(
+                url, "/api/command", body, **{"Content_Type": "application/json"} | headers
+            ).status
+
+        assert status() == 403
+        source.commands = mock.Mock(**{"mute.return_value": "In effect."})
+        assert status(Origin="http://other.example") == status(Origin="null") == 403
+        assert status(Content_Type="text/plain") == status(Sec_Fetch_Site="same-site") == 403
+        assert status(None) == 405
+        assert status('{"action": "reset"}') == status(order.replace("60", "-1")) == 400
+        assert source.commands.mock_calls == []
+        assert status(Origin=url.rstrip("/"), Sec_Fetch_Site="same-origin") == 200
+        assert source.commands.mock_calls == [mock.call.mute("a", 60, "")]
+
+
+def test_the_server_does_not_outlive_its_source():
+    source = Source(Board("pumps"))
+    source.run = mock.Mock(side_effect=ConfigError("the broker refused the password"))
     with pytest.raises(ConfigError, match="refused the password"):
-        serve(Feed(Board("pumps"), fail), "127.0.0.1", 0)
+        serve(source, "127.0.0.1", 0)
 
 
 def test_a_missing_extra_says_how_to_add_it():

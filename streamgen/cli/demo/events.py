@@ -10,18 +10,16 @@ from typing import Any
 from river import datasets
 
 NOTE = (
-    "A replay at high speed. The pumps, the web service and their faults are simulated; "
+    "A replay at high speed. The pumps, the web shop and their faults are simulated; "
     "the water flow is real, from river's WaterFlow data (Tecnojest s.r.l.)."
 )
 HISTORY_STEPS, SECONDS_A_STEP = 700, 0.125
 PUMPS = [f"pump-{number:02} (simulated)" for number in range(1, 13)]
-#: It is installed late, and runs hot from its first reading: only its peers show that.
-ODD_PUMP, ODD_PUMP_STEP = "pump-13 (simulated)", HISTORY_STEPS - 30
-WATER = "water flow (real)"
 FAULTS = ("spike", "level shift", "frozen sensor", "broken relation")
 
 STEP = timedelta(minutes=15)
 STEPS_A_DAY = timedelta(days=1) / STEP
+
 _FAULT_STEPS = {"spike": 1, "level shift": 400, "frozen sensor": 60, "broken relation": 40}
 
 
@@ -40,23 +38,21 @@ def steps() -> Iterator[list[dict[str, Any]]]:
     start, planned = min(real), faults()
     due, victim, kind = next(planned)
     for step in itertools.count():
-        if step == ODD_PUMP_STEP:
-            pumps[ODD_PUMP] = _Pump(ODD_PUMP, temperature=68)
         if step == due:
             pumps[victim].break_down(kind)
             due, victim, kind = next(planned)
         now = start + step * STEP.total_seconds()
         events = [{"sensor": name, "time": now, **pump.read(step)} for name, pump in pumps.items()]
         if now in real:
-            events.append({"sensor": WATER, "time": now, "flow": real[now]})
+            events.append({"sensor": "water flow (real)", "time": now, "flow": real[now]})
         yield events
 
 
 class _Pump:
     """Demand has a daily cycle. Pressure and power follow the flow."""
 
-    def __init__(self, name: str, temperature: float = 55) -> None:
-        self._random, self._temperature = random.Random(name), temperature
+    def __init__(self, name: str) -> None:
+        self._random = random.Random(name)
         self._size = self._random.uniform(30, 60)
         self._drift, self._pressure = 0.0, 0.0
         self._fault, self._steps_left = "", 0
@@ -74,10 +70,9 @@ class _Pump:
             self._pressure = 2 + 0.8 * swing + noise(0, 0.03)
         # Power stays within its usual bounds, but falls as the flow rises.
         load = -swing if fault == "broken relation" else swing
-        heat = self._temperature + (6 if fault == "level shift" else 0)
         return {
             "flow": round(self._size * (1 + swing + noise(0, 0.01)), 2),
             "pressure": round(self._pressure + (1.5 if fault == "spike" else 0), 3),
             "power": round(0.3 * self._size * (1 + load + noise(0, 0.015)), 2),
-            "temperature": round(heat + noise(0, 0.5), 2),
+            "temperature": round(55 + noise(0, 0.5) + (6 if fault == "level shift" else 0), 2),
         }

@@ -10,12 +10,15 @@ SERVICE = "web shop (simulated)"
 FIRST_FAULT = HISTORY_STEPS + 8
 
 _FAULT_STEPS, _STEPS_BETWEEN_FAULTS = 24, 900
-_REQUESTS_A_STEP = 60
+_REQUESTS_A_STEP = 100
+_FIRST_STEP = HISTORY_STEPS - 300
 _ROUTES = {"/": 0.4, "/search": 0.35, "/pay": 0.25}
 
 
 def requests(step: int, start: float) -> list[dict[str, Any]]:
     """Return the requests of one step, which begins at the time `start`."""
+    if step < _FIRST_STEP:
+        return []
     rng = random.Random(step)
     is_broken = step >= FIRST_FAULT and (step - FIRST_FAULT) % _STEPS_BETWEEN_FAULTS < _FAULT_STEPS
     demand = _REQUESTS_A_STEP * (1 + 0.3 * math.sin(2 * math.pi * step / STEPS_A_DAY))

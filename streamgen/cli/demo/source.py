@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from typing import Any
 
 from streamgen.cli.demo import events
+from streamgen.cli.demo.boosters import boosters
 from streamgen.cli.demo.requests import requests
 from streamgen.dashboard.sources.source import Found, Source
 from streamgen.dashboard.state.board import LIVE, Board
@@ -27,8 +28,8 @@ class DemoSource(Source):
         super().__init__(Board("Demo", LIVE))
         self.board.condition.notes.append(events.NOTE)
         sensors, service = {"key": "sensor", "time": "time"}, {"key": "service", "time": "time"}
-        self._water = Scorer(build_config({"events": sensors}))
-        self._pumps = Scorer(build_config({"events": sensors | {"peers": True}}))
+        self._sensors = Scorer(build_config({"events": sensors}))
+        self._peers = Scorer(build_config({"events": sensors | {"peers": True}}))
         window = {"every": events.STEP.total_seconds()}
         self._service = Scorer(build_config({"events": service, "window": window}))
         self._steps, self._lock = enumerate(events.steps()), threading.Lock()
@@ -45,15 +46,17 @@ class DemoSource(Source):
     def step(self, at: float | None = None) -> None:
         """Score the next quarter of an hour."""
         number, readings = next(self._steps)
-        work = [(self._water if r["sensor"] == events.WATER else self._pumps, r) for r in readings]
-        work += [(self._service, request) for request in requests(number, readings[0]["time"])]
+        now = readings[0]["time"]
+        work = [(self._sensors, reading) for reading in readings]
+        work += [(self._peers, reading) for reading in boosters(number, now)]
+        work += [(self._service, request) for request in requests(number, now)]
         lines = []
         with self._lock:
             for scorer, record in work:
                 for result in scorer.feed(scorer.decode(record), {}):
                     lines.append(encode_result(result))
                     self._kept[result["key"]].append(lines[-1])
-        for scorer in (self._water, self._pumps, self._service):
+        for scorer in (self._sensors, self._peers, self._service):
             for change in scorer.take_changes():
                 self.board.add_change(change)
         self.board.add_lines(lines, at)
@@ -66,7 +69,7 @@ class DemoSource(Source):
 
     def model(self, key: str | None) -> Any:
         with self._lock:
-            for scorer in (self._water, self._pumps, self._service):
+            for scorer in (self._sensors, self._peers, self._service):
                 if entry := scorer.table.entries.get(key):
                     return copy.deepcopy(innermost(entry.model))
         return None

@@ -68,7 +68,7 @@ def _batches(path: Path, stream: BinaryIO) -> Iterator[Lines]:
                 if not os.path.samestat(path.stat(), status):
                     return
             except OSError:  # it may come back
-                problem = f"{path.name} has been deleted or moved"
+                problem = f"the file {path.name} has been deleted or moved"
             yield Lines(is_cut=bool(unfinished.strip()), problem=problem)
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from streamgen.kafka.admin.follow import follow
+from streamgen.kafka.admin.look_up import Wanted, look_up
 from streamgen.pipeline.config.settings import build_config
 from tests.broker.server import free_ports
 from tests.broker.waiting import wait_for
@@ -13,23 +14,29 @@ from tests.broker.waiting import wait_for
 pytestmark = pytest.mark.broker
 
 
-def following(address, name, client, **options):
+def config_of(address, name, client):
     kafka = {"bootstrap_servers": address, "input": "unused", "output": name, "client": client}
-    return closing(follow(build_config({"name": name, "kafka": kafka}), **options))
+    return build_config({"name": name, "kafka": kafka})
 
 
-def test_follows_recent_and_new_committed_results_and_silences(broker, topics, client):
+def following(address, name, client, **options):
+    return closing(follow(config_of(address, name, client), **options))
+
+
+def test_follows_recent_and_new_committed_results_and_every_incident(broker, topics, client):
     name = f"follow-{uuid.uuid4().hex}"
-    results, silences = [], []
+    results, changes = [], []
 
     def gathered(count):
         batch = next(batches)
         results.extend(json.loads(value)["n"] for value in batch.results)
-        silences.extend(batch.silences)
-        return len(results) >= count and silences
+        changes.extend(json.loads(value)["n"] for value, _ in batch.changes)
+        return len(results) >= count and len(changes) >= 50 and not batch.is_behind
 
     topics.create(name)
     topics.send(name, [{"n": n} for n in range(100)])
+    topics.create(f"{name}-incidents")
+    topics.send(f"{name}-incidents", [{"n": n} for n in range(50)])
     with following(broker.address, name, client, history=10) as batches:
         gathered(0)  # the first batch fixes where reading starts
         aborted = topics.producer(transactional_id=name)
@@ -39,11 +46,23 @@ def test_follows_recent_and_new_committed_results_and_silences(broker, topics, c
         aborted.flush()
         aborted.abort_transaction()
         topics.send(name, [{"n": 100}])
-        topics.create(f"{name}-alerts")
-        topics.send(f"{name}-alerts", [b'{"key":"a"}', b'{"kind":"silence","key":"b"}'])
-        wait_for(lambda: gathered(11), "the results and the silence")
-    assert results == list(range(90, 101))
-    assert silences == [b'{"kind":"silence","key":"b"}']
+        wait_for(lambda: gathered(11), "the results and the incidents")
+    assert (results, changes) == (list(range(90, 101)), list(range(50)))
+
+
+def test_a_stretch_of_one_keys_results_is_found_without_reading_them_all(broker, topics, client):
+    name, parsed = f"look-{uuid.uuid4().hex}", []
+    topics.create(name, 2)
+    topics.send(name, [{"key": f"k{k}", "x": x} for x in range(10_000) for k in range(6)], "key")
+
+    def place(value):
+        parsed.append(value)
+        return json.loads(value)["x"]
+
+    found, gap = look_up(config_of(broker.address, name, client), Wanted("k3", 7000, 7100, place))
+    assert list(map(json.loads, found)) == [{"key": "k3", "x": x} for x in range(7000, 7101)]
+    assert gap is None
+    assert len(parsed) < 7000
 
 
 def test_says_when_there_is_no_topic_yet(broker, client):

@@ -4,7 +4,7 @@ const TIME_STEPS = [
   ...[1, 10, 100, 200, 500],
   ...[SECOND, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((count) => count * unit)),
   ...[1, 2, 3, 6, 12].map((count) => count * HOUR),
-  ...[1, 2, 7, 14, 28, 91, 182].map((count) => count * DAY),
+  ...[1, 2, 4, 7, 14, 28, 56, 91, 182].map((count) => count * DAY),
 ];
 const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 const PIXELS_A_TICK = 84;
@@ -17,7 +17,7 @@ function roundStep(size) {
 
 // Returns [place, label] for each tick of an axis that is `pixels` wide.
 function ticksOf(unit, [start, end], pixels) {
-  const least = (end - start) / Math.max(pixels / PIXELS_A_TICK, 3);
+  const least = (end - start) / Math.max(pixels / PIXELS_A_TICK, 4);
   const isTime = unit === "time";
   const plain = isTime ? 365 * DAY : 1;
   const step =
@@ -35,7 +35,7 @@ function ticksOf(unit, [start, end], pixels) {
 function timeLabel(time, step, isFirst) {
   const [, year, month, day, hours] = wallTime(time).match(/(.+)-(..)-(..)T(.*)/);
   const date = `${MONTHS[month - 1]} ${Number(day)}`;
-  if (step >= DAY) return isFirst || step > 14 * DAY ? `${date}, ${Number(year)}` : date;
+  if (step >= DAY) return step > 14 * DAY ? `${date}, ${Number(year)}` : date;
   if (hours === "00:00:00.000") return date;
   const label = hours.slice(0, step < SECOND ? 12 : step < MINUTE ? 8 : 5);
   return isFirst ? `${date} ${label}` : label;

@@ -26,7 +26,7 @@ function fieldPanels({ fields, state }, chosen) {
     }));
 }
 
-function backdrop({ spans }, { chosen, mutes, span }, colours) {
+function backdrop({ spans, history }, { chosen, mutes, span }, colours) {
   const tall = { xref: "x", yref: "paper", y0: 0, y1: 1, layer: "below" };
   const shade = (name, x0, x1, colour) => ({
     ...{ ...tall, type: "rect", name, x0: Math.max(x0, span[0]), x1: Math.min(x1, span[1]) },
@@ -48,7 +48,8 @@ function backdrop({ spans }, { chosen, mutes, span }, colours) {
   if (chosen && chosen.start <= span[1] && (isOpen(chosen) || chosen.end >= span[0])) {
     const { start } = chosen;
     const line = { width: 1, dash: "dot", color: colours.bad };
-    shapes.push(shade("incident", start, isOpen(chosen) ? span[1] : chosen.end, colours.incident));
+    const latest = chosen.aspects[0] === "silence" ? span[1] : Math.max(history.x.at(-1), start);
+    shapes.push(shade("incident", start, isOpen(chosen) ? latest : chosen.end, colours.incident));
     shapes.push({ ...tall, type: "line", name: "start", x0: start, x1: start, line });
   }
   return shapes;

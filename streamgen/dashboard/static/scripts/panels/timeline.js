@@ -50,9 +50,9 @@ function showTimeline(view, all, [since, until], shownId) {
   const span = [start, Math.max(hasRange(until) ? until : late, start + 1)];
   const named = rows.splice(timeline.page * TIMELINE_ROWS, TIMELINE_ROWS);
   const width = byId("lanes").clientWidth;
-  const lanes = named.map((own) => [nameNode(own[0].key, width < 500 ? 14 : 24), own]);
+  const lanes = named.map((own) => [nameNode(own[0].key, 60), own]);
   if (rows.length) lanes.push([element("span", "name", counted(rows.length, "other")), rows.flat()]);
-  const ticks = ticksOf(unit, span, width - 180).map(([x, label]) => {
+  const ticks = ticksOf(unit, span, 0.65 * width).map(([x, label]) => {
     const tick = element("small", "", label);
     tick.style.left = `${((100 * (x - span[0])) / (span[1] - span[0])).toFixed(1)}%`;
     return tick;
