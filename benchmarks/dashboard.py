@@ -15,11 +15,12 @@ from pathlib import Path
 from tests.broker.deployment import Deployment
 from tests.broker.server import Broker
 from tests.broker.waiting import wait_for
-from tests.dashboard.support import chromium, get, result, serving
+from tests.dashboard.support import change, chromium, get, result, serving
 
 BUDGET, RATE = 10_000, 12_500  # results a second: promised, and offered
 KEYS, FIELDS = 10_000, 8
 COMMITS_A_SECOND, SECONDS_BETWEEN_ALERTS = 10, 2
+INCIDENTS, OPENING_BUDGET, OPENINGS = 10_000, 3.0, 5
 
 # Notes when the frame that first shows each incident is about to be painted.
 WATCH_FEED = """() => {
@@ -94,9 +95,51 @@ def measure(deployment: Deployment, seconds: int) -> None:
     )
 
 
+def measure_history(deployment: Deployment) -> None:
+    """A day of one result a minute from each of 100 keys, with their incidents."""
+    topics, keys, minutes = deployment.topics, 100, 1_440
+    starts = [(f"key-{n % keys}", n * minutes // INCIDENTS) for n in range(INCIDENTS)]
+    alerts, incidents = set(starts), f"{deployment.name}-incidents"
+    for topic in (deployment.output, incidents):
+        topics.create(topic)
+    every = ((f"key-{key}", step) for step in range(minutes) for key in range(keys))
+    results = (result(*at, 9.1 if at in alerts else 2.0, at in alerts) for at in every)
+    topics.send(deployment.output, results, "key")
+    records = (change(key, step, end) for key, step in starts for end in (None, step + 1))
+    topics.send(incidents, records, "key")
+
+    with chromium() as browser, serving("dashboard", deployment.path, "--port", 0) as server:
+
+        def seconds_to_open(fragment: str, is_drawn: str) -> float:
+            with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+                page, started = context.new_page(), time.monotonic()
+                page.goto(server.url + fragment, wait_until="commit")
+                page.get_by_text(f"{INCIDENTS:,}, newest first").wait_for()
+                page.wait_for_function(f"() => document.getElementById('chart').data?.{is_drawn}")
+                return time.monotonic() - started
+
+        cold = seconds_to_open("", "length")
+        wait_for(lambda: not json.loads(get(server.url).body)["loading"], "the history", pause=0.5)
+        # The oldest incidents lie before the results that the dashboard reads at its start.
+        old = "#incident={}-{}".format(*starts[INCIDENTS // 10])
+        cases = {
+            "the page": ("", "length"),
+            "an old incident's link": (old, "some(t => t.x.length > 250)"),
+        }
+        print(f"{INCIDENTS:,} incidents, until all are listed and the charts are drawn:")
+        print(f"  the page, as soon as the dashboard has started: {cold:.2f} s")
+        for name, case in cases.items():
+            times = [seconds_to_open(*case) for _ in range(OPENINGS)]
+            print(
+                f"  {name}: median {statistics.median(times):.2f} s, "
+                f"worst {max(times):.2f} s of {OPENINGS}; budget: {OPENING_BUDGET:.0f} s"
+            )
+
+
 def main(seconds: int = 90) -> None:
     """The default is long enough for every key's history to fill, and memory to level off."""
     with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
+        measure_history(Deployment(broker.address, Path(folder)))
         measure(Deployment(broker.address, Path(folder)), seconds)
 
 

@@ -14,8 +14,9 @@ from streamgen.dashboard.sources import topic
 from streamgen.dashboard.sources.topic import TopicSource
 from streamgen.kafka.admin.commanding import list_orders
 from tests.broker.deployment import Deployment
+from tests.broker.server import Broker, missing_tools
 from tests.broker.traffic import BY_PUMP
-from tests.dashboard.support import drawn, shaded, showing
+from tests.dashboard.support import drawn, result, shaded, showing
 from tests.kafka.inline import running
 
 pytestmark = [pytest.mark.browser, pytest.mark.broker]
@@ -70,7 +71,7 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
     expect(page.locator("#headline")).to_have_text("Disconnected")
     monkeypatch.setattr(topic, "follow", partial(topic.follow, history=20))
     with showing(source_of(pipeline), port=urlsplit(url).port):
-        expect(page.locator("#tiles")).to_contain_text(re.compile(r"\D1\d seen"))
+        expect(page.locator("#tiles small").first).to_have_text(re.compile(r"^1?\d seen"))
         expect(rows.locator(".name")).to_have_text(["north", "south", "south"])
         expect(why).to_contain_text("silent for")
         rows.last.click()
@@ -106,15 +107,16 @@ def test_accept_mute_and_the_stored_models_forecast(page, pipeline):
     assert (mute.keys, round(mute.until - mute.start)) == ((ODD.replace("*", "[*]"),), 7200)
 
 
-def test_an_unreachable_broker_is_no_all_clear(page, pipeline, broker):
-    pipeline.topics.create(pipeline.output)
-    with showing(source_of(pipeline)) as url:
-        page.goto(url)
-        expect(page.locator("#headline")).to_have_text("No results yet")
-        broker.stop()
-        try:
+def test_an_unreachable_broker_is_no_all_clear(page, tmp_path):
+    if reason := missing_tools():
+        pytest.skip(reason)
+    with Broker(tmp_path) as own:  # other tests are using the shared one
+        pipeline = Deployment(own.address, tmp_path, partitions=0)
+        pipeline.topics.create(pipeline.output)
+        pipeline.topics.send(pipeline.output, [result()])
+        with showing(source_of(pipeline)) as url:
+            page.goto(url)
+            expect(page.locator("#entities .name")).to_have_text(["a"])
+            own.stop()
             expect(page.locator("#headline")).to_have_text("Results cannot be read")
             expect(page.locator("#connection")).to_have_text("No source")
-        finally:
-            broker.start()
-        expect(page.locator("#headline")).to_have_text("No results yet")

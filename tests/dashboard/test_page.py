@@ -73,7 +73,7 @@ def test_an_alerts_only_file_of_the_last_release_with_no_time(page, url, results
     expect(page.locator("#incidents small")).to_have_text(["line 702", "line 102"])
     expect(page.locator("#gaps")).to_contain_text("only alerts")
     expect(page.locator("#tiles")).to_contain_text("Flaggedunknown")
-    expect(page.locator("#chart .xtick").first).to_have_text(re.compile(r"^line \d+$"))
+    expect(page.locator("#chart g.xtick").first).to_have_text(re.compile(r"^line \d+$"))
 
 
 def test_thinning_is_said_and_draws_no_line_and_a_zoom_loads_every_event(page, results):
@@ -165,10 +165,10 @@ def test_axes_time_zones_muted_periods_the_theme_and_a_phone(page, url, results)
     ranges[0] = {name: [15.25, None, None] for name in ranges[0]}
     append(results, [result(step=n, ranges=r, muted=50 <= n < 80) for n, r in enumerate(ranges)])
     page.goto(f"{url}#key=a")
-    ticks = page.locator("#chart .xtick")
+    ticks = page.locator("#chart g.xtick")
     expect(ticks.first).to_have_text("Jan 6")
     expect(ticks.first).to_be_in_viewport()
-    expect(page.locator("#chart .x2tick").first).not_to_be_in_viewport()
+    expect(page.locator("#chart g.x2tick").first).not_to_be_in_viewport()
     assert page.locator("#chart .ytick").count() >= 2
     assert drawn(page, "value")[0] == 15.25
     assert shaded(page, "muted") == [[place(50), place(79)]]

@@ -51,7 +51,7 @@ def test_a_report_says_what_was_skipped_ignored_or_cut(page, report_of, monkeypa
     expect(gaps).to_have_text("600 of 1,000 rows could not be read, and were skipped.")
 
     page.goto(report_of({"code": [f"{n * 7919:x}-q" for n in range(400)]}))
-    expect(headline).to_have_text("Nothing was judged")
+    expect(headline).to_have_text("Nothing to judge")
     expect(page.locator("#note")).to_contain_text("Ignored, and so not judged: code.")
 
     def interrupt(report, result, add=Report.add):

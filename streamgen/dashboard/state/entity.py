@@ -8,6 +8,8 @@ from streamgen.dashboard.state.incident import incident_of
 from streamgen.dashboard.state.reading import Record, figure, parts_of, place_of
 
 _PEAK_EVENTS, _MOST_SPANS = 50, 5_000
+# A model whose fields are all ignored, or never vary, scores nothing as high as this.
+_LEAST_SURPRISE = 0.001
 # The events to show on either side of an incident, and at most within it.
 _AROUND, _WITHIN = 150, 1_000
 
@@ -17,6 +19,7 @@ class Entity:
 
     __slots__ = (
         "_earlier_peak",
+        "_has_substance",
         "_peak",
         "_spans",
         "alerts",
@@ -39,6 +42,7 @@ class Entity:
         # For each kind of stretch to shade: its first and last places, and its last event.
         self._spans: dict[str, list[list[float]]] = {}
         self._peak = self._earlier_peak = 0.0
+        self._has_substance = False
 
     def add(self, result: Record, forget: bool = False) -> None:
         """Take a result. A malformed one raises.
@@ -50,7 +54,9 @@ class Entity:
         if self.unit == "time" and unit != "time":  # it stays behind the one before
             unit, x = self.unit, self.x
         anomalous, alert = result["anomalous"], _alert(result) if result["alert"] else None
-        standing, ranges = _standing(result), result.get("ranges") or {}
+        ranges = result.get("ranges") or {}
+        self._has_substance = self._has_substance or bool(ranges) or score > _LEAST_SURPRISE
+        standing = _standing(result, self._has_substance)
         if anomalous or "measures" in result:
             ranges = self._with_other_values(result, ranges)
         state = ALERT if alert else ANOMALOUS if anomalous else NORMAL
@@ -119,13 +125,10 @@ class Entity:
             del spans[:-_MOST_SPANS]
 
 
-def _standing(result: Record) -> str:
+def _standing(result: Record, has_substance: bool) -> str:
     if result["warming_up"]:
         return "unjudged" if "unjudged" in result or "refused" in result else "warming up"
-    if result.get("muted"):
-        return "muted"
-    is_blank = result["p_value"] == 1 and not result["log_likelihood"] and not result.get("ranges")
-    return "nothing to judge" if is_blank else "normal"
+    return "muted" if result.get("muted") else "normal" if has_substance else "nothing to judge"
 
 
 def _alert(result: Record) -> dict[str, Any]:

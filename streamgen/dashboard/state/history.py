@@ -84,8 +84,8 @@ class History:
 
     def pace(self) -> float:
         """Return the usual gap between the latest events, or 0 if there is none."""
-        rows = self._rows()
-        gaps = np.diff(np.unique(rows[rows[:, _STATE] < LOWEST, _X][-_GAPS_TO_A_PACE:]))
+        rows = np.array(self._cells[-_GAPS_TO_A_PACE * self.width :]).reshape(-1, self.width)
+        gaps = np.diff(np.unique(rows[rows[:, _STATE] < LOWEST, _X]))
         return float(np.median(gaps)) if len(gaps) else 0.0
 
     def columns(self) -> dict[str, Any]:

@@ -24,7 +24,15 @@ function showLists() {
   const [search, range, { key, incident }] = [searchText(), chosenRange(view), detail.shown];
   showRanking(view, key, search);
   const stream = Math.floor((view.latest_time ?? 0) / MINUTE);
-  const choices = [location.hash, search, range, incident?.id, feed.page, timeline.page, clock.zone];
+  const choices = [
+    location.hash,
+    search,
+    range,
+    incident?.id,
+    feed.page,
+    timeline.page,
+    clock.zone,
+  ];
   const listed = [incidents.changes, stream, hasOnlyAlerts(view), innerWidth, ...choices].join();
   if (listed === page.listed) return;
   page.listed = listed;
@@ -189,5 +197,7 @@ if (embedded) {
     () => (page.view?.more ? 0 : OVERVIEW_REST),
   );
   // Drawing blocks the page, so on a slow machine the charts give way to the feed.
-  repeat(refreshDetail, detailHasNews, (took) => Math.min(Math.max(DETAIL_REST, 5 * took), PATIENCE));
+  repeat(refreshDetail, detailHasNews, (took) =>
+    Math.min(Math.max(DETAIL_REST, 5 * took), PATIENCE),
+  );
 }

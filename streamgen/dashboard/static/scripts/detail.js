@@ -97,7 +97,7 @@ async function refreshCloseUp(shown) {
   }
   const latest = shown.entity?.history?.x.at(-1) ?? -Infinity;
   // An incident's span creeps on as results come, which is no reason to read it again at once.
-  const asked = String(address().zoom);
+  const asked = [page.view.epoch, address().zoom, shown.incident?.id].join();
   const isOvertaken = latest > reading?.latest && reading.latest < zoom[1];
   const isDue = (isOvertaken || shown.trouble) && Date.now() > reading?.at + REREAD_AFTER;
   if (reading?.asked === asked && (shown.isReading || !isDue)) return draw();

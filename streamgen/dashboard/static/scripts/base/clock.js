@@ -12,7 +12,9 @@ function setZone(zone) {
 function offsetAt(time) {
   const quarter = Math.floor(time / (15 * MINUTE));
   if (!clock.offsets.has(quarter)) {
-    const [, sign, hours = 0, minutes = 0] = clock.format.format(time).match(/GMT(?:(.)(\d+):(\d+))?/);
+    const [, sign, hours = 0, minutes = 0] = clock.format
+      .format(time)
+      .match(/GMT(?:(.)(\d+):(\d+))?/);
     clock.offsets.set(quarter, (sign === "+" ? 1 : -1) * (hours * HOUR + minutes * MINUTE));
   }
   return clock.offsets.get(quarter);

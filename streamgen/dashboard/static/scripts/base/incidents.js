@@ -12,7 +12,9 @@ function takeIncidents({ epoch, revision, incidents: changed }) {
   Object.assign(incidents, { epoch, revision });
   if (isAfresh || changed.length) {
     for (const incident of changed) incidents.byId.set(incident.id, incident);
-    incidents.newestFirst = [...incidents.byId.values()].reverse().sort((a, b) => b.start - a.start);
+    incidents.newestFirst = [...incidents.byId.values()]
+      .reverse()
+      .sort((a, b) => b.start - a.start);
     incidents.changes += 1;
   }
   return fresh;

@@ -47,8 +47,12 @@ function spanOf(places, unit) {
   const [early, late] = [0.05, 0.95].map((q) => xs[Math.round(q * (xs.length - 1))]);
   const reach = 20 * (late - early) || Infinity;
   const near = xs.filter((x) => x >= early - reach && x <= late + reach);
-  const margin = (near.at(-1) - near[0]) / 100 || (unit === "time" ? MINUTE : 2);
-  return [near[0] - margin, near.at(-1) + margin];
+  return withMargins(near[0], near.at(-1), unit);
+}
+
+function withMargins(start, end, unit) {
+  const margin = (end - start) / 100 || (unit === "time" ? MINUTE : 2);
+  return [start - margin, end + margin];
 }
 
 // Fits the values in view, and as much of their expected range as leaves them readable.

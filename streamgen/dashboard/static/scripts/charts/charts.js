@@ -5,7 +5,9 @@ const SHADES = { "warming up": "warm", muted: "planned", labelled: "labelled" };
 
 function palette() {
   const style = getComputedStyle(document.documentElement);
-  const names = "text muted line card accent good warn bad band thinned forecast incident".split(" ");
+  const names = "text muted line card accent good warn bad band thinned forecast incident".split(
+    " ",
+  );
   const colour = (name) => [name, style.getPropertyValue(`--${name}`).trim()];
   return Object.fromEntries([...names, ...Object.values(SHADES)].map(colour));
 }
@@ -91,7 +93,11 @@ async function drawCharts(node, charts, scene) {
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     hovermode: "closest",
     hoverdistance: 40,
-    hoverlabel: { bgcolor: colours.card, bordercolor: colours.muted, font: { color: colours.text } },
+    hoverlabel: {
+      bgcolor: colours.card,
+      bordercolor: colours.muted,
+      font: { color: colours.text },
+    },
     xaxis: { ...timeAxis, anchor: "free", position: 1, side: "top" },
     xaxis2: { ...timeAxis, range: [...span], anchor: `y${panels.length}`, matches: "x" },
     annotations: [],

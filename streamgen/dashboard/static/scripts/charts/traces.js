@@ -20,7 +20,9 @@ function rowsOf({ x, state }) {
     .sort(byPlace)
     .map((i) => [i, state.indexOf(HIGHEST, i)]);
   const thinnedUntil = lastThinned < 0 ? -Infinity : x[lastThinned];
-  const unbroken = events.filter((i) => i > lastThinned && (state[i] !== ALERT || x[i] > thinnedUntil));
+  const unbroken = events.filter(
+    (i) => i > lastThinned && (state[i] !== ALERT || x[i] > thinnedUntil),
+  );
   return { events, stretches, unbroken, thinnedUntil };
 }
 
@@ -50,7 +52,8 @@ function fieldTraces(panel, { history, alerts, unit }, rows, colours, isSparse) 
   const remark = (i) => {
     const words = alertAt(i)?.parts.map((part) => part.words);
     const said = `${placeOf(unit, x[i])}<br>${figure(value[i])}`;
-    if (words) return `${said}${alertAt(i).is_false ? ", a false alert" : ""}<br>${wrapped(words.join("; "))}`;
+    if (words)
+      return `${said}${alertAt(i).is_false ? ", a false alert" : ""}<br>${wrapped(words.join("; "))}`;
     return hasRange(i) ? `${said}, expected ${figure(low[i])} to ${figure(high[i])}` : said;
   };
   const explained = (chosen) => ({
@@ -61,9 +64,7 @@ function fieldTraces(panel, { history, alerts, unit }, rows, colours, isSparse) 
   });
   // A field's chart marks only the events in which that field played a part.
   const isMarked = (i) =>
-    !low ||
-    partOf(panel, alertAt(i)) ||
-    (hasRange(i) && (value[i] < low[i] || value[i] > high[i]));
+    !low || partOf(panel, alertAt(i)) || (hasRange(i) && (value[i] < low[i] || value[i] > high[i]));
   const marked = (wanted) => rows.events.filter((i) => state[i] === wanted && isMarked(i));
   const alerted = marked(ALERT);
   const drawn = rows.unbroken.filter((i) => value[i] !== null);
@@ -138,13 +139,18 @@ function limitTraces(panel, { history, alerts }, chosen, span, colours) {
   const ways = foreseenBreaches({ history, alerts }, chosen)
     .filter(({ part }) => part.field === panel.name)
     .map(({ x, part }) => line("foreseen", x, [part.value, part.expected], "dot"));
-  return [...limitsOf(partOf(panel, chosen)).map((y) => line("limit", span, [y, y], "dash")), ...ways];
+  return [
+    ...limitsOf(partOf(panel, chosen)).map((y) => line("limit", span, [y, y], "dash")),
+    ...ways,
+  ];
 }
 
 function foreseenBreaches({ history, alerts }, chosen) {
   const own = Object.entries(alerts).filter(([, alert]) => alert.incident === chosen?.id);
   return own.flatMap(([number, { parts }]) => {
-    const row = history.number.findIndex((n, i) => n === Number(number) && history.state[i] === ALERT);
+    const row = history.number.findIndex(
+      (n, i) => n === Number(number) && history.state[i] === ALERT,
+    );
     return parts
       .filter((part) => part.in_seconds !== null && row >= 0)
       .map((part) => ({ part, x: [0, part.in_seconds * SECOND].map((d) => history.x[row] + d) }));

@@ -8,7 +8,10 @@ function showCommands(view, entity, incident) {
     const words = `Muted from ${moment(start)} until ${moment(until)}${note && `: ${note}`}`;
     const end = element("button", "", "Unmute");
     end.onclick = () =>
-      confirmCommand("Unmute", `This ends the mute of ${keys.join(", ")}.`, { action: "unmute", target: id });
+      confirmCommand("Unmute", `This ends the mute of ${keys.join(", ")}.`, {
+        action: "unmute",
+        target: id,
+      });
     end.dataset.mute = id;
     return element("p", "", element("span", "", isolated(words)), view.commands ? end : null);
   });
@@ -24,7 +27,10 @@ function confirmCommand(verb, consequence, order) {
   byId("command-note").value = dialog.returnValue = "";
   dialog.onclose = async () => {
     if (dialog.returnValue !== "give") return;
-    const details = { seconds: Number(byId("command-seconds").value), note: byId("command-note").value };
+    const details = {
+      seconds: Number(byId("command-seconds").value),
+      note: byId("command-note").value,
+    };
     setText("outcome", `${verb}: waiting for the workers…`);
     try {
       setText("outcome", `${verb}: ${(await source.command({ ...order, ...details })).outcome}`);

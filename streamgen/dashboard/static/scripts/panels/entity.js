@@ -28,7 +28,10 @@ function showEntity({ key, entity, incident, absence }, view, isFollowing) {
   const state = entity?.state ?? "no results";
   setText("entity-state", state);
   byId("entity-state").dataset.tone = TONES[state] ?? "idle";
-  const facts = [entity?.events && counted(entity.events, "result"), isFollowing && "follows new incidents"];
+  const facts = [
+    entity?.events && counted(entity.events, "result"),
+    isFollowing && "follows new incidents",
+  ];
   setText("entity-note", facts.filter(Boolean).join(" · "));
   setChildren(byId("why"), ...(incident ? explanation(incident, view) : []));
   showCommands(view, entity, incident);
@@ -48,7 +51,9 @@ function omissions({ entity, closeUp, trouble, isReading }, charts, span, view) 
     said.push("There are no results in this span.");
   if (thinnedUntil > span[0]) {
     const until = placeOf(charts.unit, thinnedUntil);
-    said.push(`Up to ${until}, only alerts and each stretch's lowest and highest values are drawn.`);
+    said.push(
+      `Up to ${until}, only alerts and each stretch's lowest and highest values are drawn.`,
+    );
     said.push(embedded ? "The results file has every event." : "Zoom in to load every event.");
   }
   if (number[0] > 1 && span[0] <= x[0])

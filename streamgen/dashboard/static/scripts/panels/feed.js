@@ -28,7 +28,11 @@ function feedRow(members, view, shownId) {
         ...(isGroup ? [nameNode(first.key, 40), ": "] : []),
         isolated(first.message),
       ),
-      element("small", "", [placeOf(first.unit, first.start), standing].filter(Boolean).join(" · ")),
+      element(
+        "small",
+        "",
+        [placeOf(first.unit, first.start), standing].filter(Boolean).join(" · "),
+      ),
     ],
   };
 }

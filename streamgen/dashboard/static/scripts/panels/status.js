@@ -5,7 +5,9 @@ const UNJUDGED = {
   "warming up": ["is still warming up", "are still warming up"],
   muted: ["is muted", "are muted"],
   unjudged: ["could not be given a model", "could not be given a model"],
-  "nothing to judge": ["has no field that can be judged", "have no field that can be judged"],
+  "nothing to judge": ["has", "have"].map(
+    (has) => `${has} only fields that are ignored or never vary`,
+  ),
 };
 
 const entityCount = (view) => Object.values(view.standings).reduce((a, b) => a + b, 0);
@@ -54,13 +56,17 @@ function calmVerdict(view) {
   const [judged, entities] = [view.standings.normal ?? 0, entityCount(view)];
   if (view.standings["warming up"] === entities)
     return ["idle", "Warming up", "Each entity learns from up to 150 events before it is judged."];
-  if (!view.calibration.judged) return ["warn", "Nothing was judged", ""];
+  if (!view.calibration.judged) return ["warn", "Nothing to judge", ""];
   if (gapsOf(view).length) {
     const tone = view.gaps.length || view.unreadable || 2 * judged < entities ? "warn" : "idle";
     return [tone, `No ${view.live ? "open " : ""}incidents in what was judged`, ""];
   }
   const title = view.live ? "All quiet" : "No incidents";
-  return ["good", title, "Every entity behaves as its model expects, in the fields that it judges."];
+  return [
+    "good",
+    title,
+    "Every entity behaves as its model expects, in the fields that it judges.",
+  ];
 }
 
 function setStatus(tone, title, words, lead = null, view = null) {
@@ -71,7 +77,11 @@ function setStatus(tone, title, words, lead = null, view = null) {
   if (!lead) return;
   const when = `${view.live ? "Since" : "Strongest at"} ${placeOf(lead.unit, lead.start)}.`;
   byId("lead").href = linkTo({ incident: lead.id });
-  setChildren(byId("lead"), nameNode(lead.key), element("span", "", `: ${isolated(lead.message)}. ${when}`));
+  setChildren(
+    byId("lead"),
+    nameNode(lead.key),
+    element("span", "", `: ${isolated(lead.message)}. ${when}`),
+  );
 }
 
 function showStatus(view) {

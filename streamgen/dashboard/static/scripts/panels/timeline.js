@@ -5,13 +5,18 @@ const timeline = { page: 0 };
 
 // One mark for each run of cells that has the same strongest incident.
 function timelineMarks(own, [start, end], view, shownId) {
-  const cellOf = (x) => Math.floor((TIMELINE_CELLS * (x - start)) / (end - start));
-  const weight = (incident) => incident.score + 2 * isOpen(incident) + 4 * (incident.id === shownId);
+  const cellOf = (x) =>
+    Math.min(
+      Math.max(Math.floor((TIMELINE_CELLS * (x - start)) / (end - start)), 0),
+      TIMELINE_CELLS - 1,
+    );
+  const weight = (incident) =>
+    incident.score + 2 * isOpen(incident) + 4 * (incident.id === shownId);
   const cells = new Array(TIMELINE_CELLS).fill(null);
   for (const incident of own) {
-    const until = isOpen(incident) && !hasOnlyAlerts(view) ? end : (incident.end ?? incident.start);
-    const last = Math.min(cellOf(hasOnlyAlerts(view) ? incident.start : until), TIMELINE_CELLS - 1);
-    for (let cell = Math.max(cellOf(incident.start), 0); cell <= last; cell++)
+    const until = isOpen(incident) ? end : Math.max(incident.end, incident.start);
+    const last = cellOf(hasOnlyAlerts(view) ? incident.start : until);
+    for (let cell = cellOf(incident.start); cell <= last; cell++)
       if (!cells[cell] || weight(incident) > weight(cells[cell])) cells[cell] = incident;
   }
   return cells.flatMap((incident, cell) => {
@@ -44,14 +49,18 @@ function showTimeline(view, all, [since, until], shownId) {
   }
   const places = chosen.flatMap(({ start, end }) => [start, end ?? start]);
   if (unit === "time" && view.latest_time !== null) places.push(view.latest_time);
-  const [early, late] = spanOf(places, unit);
+  // A clock that was never set, or is in the future, puts its incident at the edge.
+  const likely = places.filter((x) => x > 365 * DAY && x < Date.now() + DAY);
+  const sorted = Float64Array.from(unit === "time" && likely.length ? likely : places).sort();
+  const [early, late] = withMargins(sorted[0], sorted.at(-1), unit);
   const hasRange = (edge) => unit === "time" && Number.isFinite(edge);
   const start = hasRange(since) ? since : early;
   const span = [start, Math.max(hasRange(until) ? until : late, start + 1)];
   const named = rows.splice(timeline.page * TIMELINE_ROWS, TIMELINE_ROWS);
   const width = byId("lanes").clientWidth;
   const lanes = named.map((own) => [nameNode(own[0].key, 60), own]);
-  if (rows.length) lanes.push([element("span", "name", counted(rows.length, "other")), rows.flat()]);
+  if (rows.length)
+    lanes.push([element("span", "name", counted(rows.length, "other")), rows.flat()]);
   const ticks = ticksOf(unit, span, 0.65 * width).map(([x, label]) => {
     const tick = element("small", "", label);
     tick.style.left = `${((100 * (x - span[0])) / (span[1] - span[0])).toFixed(1)}%`;
