@@ -87,11 +87,11 @@ class Report:
         """Read the results again, for the first subjects that their entity's charts do not show."""
         wanted: list[tuple[str | None, CloseUp]] = []
         for subject in subjects:
-            key, blamed = subject["key"], blamed_fields(subject)
+            key, (start, end), blamed = subject["key"], subject["span"], blamed_fields(subject)
             entity = self._board.held(key) if key in charted else None
             is_whole = entity and len(entity.history) == entity.events
             if not (entity and is_whole and {*blamed} <= {*entity.history.fields[:FIRST_FIELDS]}):
-                wanted.append((key, CloseUp(key, *subject["span"], blamed=blamed)))
+                wanted.append((key, CloseUp(key, start, end, blamed)))
             if len(wanted) == _MOST_CLOSE_UPS:
                 break
         by_key: dict[str | None, list[CloseUp]] = {}

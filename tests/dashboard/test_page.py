@@ -219,7 +219,8 @@ def test_the_demo_opens_on_an_explained_incident_with_a_forecast(page):
     with showing(DemoSource()) as url:
         page.goto(url)
         expect(page.locator("#connection")).to_have_text("Live")
-        expect(page.locator("#incidents")).to_contain_text("among its peers")
+        page.locator("#incidents a", has_text="among its peers").click()
+        assert page.evaluate("low => chart.layout.yaxis.range[0] < low", drawn(page, "peers")[0])
         page.locator("#incidents a", has_text="pump-03 (simulated)").last.click()
         expect(page.locator("#why")).to_contain_text(re.compile(r"pressure [\d.]+, expected"))
         expect(page.locator("#chart .annotation").first).to_have_text("pressure")

@@ -5,9 +5,8 @@ const SHADES = { "warming up": "warm", muted: "planned", labelled: "labelled" };
 
 function palette() {
   const style = getComputedStyle(document.documentElement);
-  const names = "text muted line card accent good warn bad band thinned forecast incident".split(
-    " ",
-  );
+  const names =
+    "text muted line card accent good warn bad band thinned forecast incident peers".split(" ");
   const colour = (name) => [name, style.getPropertyValue(`--${name}`).trim()];
   return Object.fromEntries([...names, ...Object.values(SHADES)].map(colour));
 }
@@ -108,7 +107,8 @@ async function drawCharts(node, charts, scene) {
   panels.forEach((panel, index) => {
     const suffix = index ? index + 1 : "";
     const ahead = panel.low && forecast?.fields.find((field) => field.name === panel.name);
-    const limits = panel.low ? limitsOf(partOf(panel, chosen)) : [];
+    const part = panel.low && partOf(panel, chosen);
+    const limits = [...boundsOf(part, "limit"), ...boundsOf(part, "peers")];
     const values = [...inView(panel.value), ...inView(ahead?.expected, forecast?.x), ...limits];
     const bounds = ["low", "high"].flatMap((end) => [
       ...inView(panel[end]),
@@ -130,6 +130,7 @@ async function drawCharts(node, charts, scene) {
       showarrow: false,
     });
     const own = [
+      ...peerTraces(part, span, colours),
       ...fieldTraces(panel, charts, rows, colours, panel.isSparse || onlyAlerts),
       ...(ahead ? forecastTraces(forecast.x, ahead, colours) : []),
       ...(panel.low ? limitTraces(panel, charts, chosen, span, colours) : []),

@@ -126,9 +126,19 @@ function forecastTraces(x, { expected, low, high }, colours) {
   ];
 }
 
-// The bounds of a reason that names a limit.
-const limitsOf = (part) =>
-  part?.aspect === "limit" ? [part.low, part.high].filter((y) => y !== null) : [];
+// The bounds that a reason names, if it has this aspect.
+const boundsOf = (part, aspect) =>
+  part?.aspect === aspect ? [part.low, part.high].filter((y) => y !== null) : [];
+
+// An entity's own expected range soon follows it, so it takes its peers' to show that it is odd.
+function peerTraces(part, span, colours) {
+  const [low, high] = boundsOf(part, "peers");
+  if (high === undefined) return [];
+  return band(span, [low, low], [high, high], colours.peers).map((edge) => ({
+    ...edge,
+    name: "peers",
+  }));
+}
 
 // Each limit, and the way to a breach that an alert foresaw.
 function limitTraces(panel, { history, alerts }, chosen, span, colours) {
@@ -140,7 +150,7 @@ function limitTraces(panel, { history, alerts }, chosen, span, colours) {
     .filter(({ part }) => part.field === panel.name)
     .map(({ x, part }) => line("foreseen", x, [part.value, part.expected], "dot"));
   return [
-    ...limitsOf(partOf(panel, chosen)).map((y) => line("limit", span, [y, y], "dash")),
+    ...boundsOf(partOf(panel, chosen), "limit").map((y) => line("limit", span, [y, y], "dash")),
     ...ways,
   ];
 }
