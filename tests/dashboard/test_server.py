@@ -2,6 +2,8 @@ import json
 import os
 import signal
 import socket
+import subprocess
+import sys
 from codecs import BOM_UTF8
 from unittest import mock
 from urllib.parse import urlsplit
@@ -144,3 +146,9 @@ def test_the_server_does_not_outlive_its_source():
 def test_a_missing_extra_says_how_to_add_it():
     with pytest.raises(ConfigError, match=r'pip install "\.\[dashboard\]".*\[dashboard\] @ git'):
         require_extra("plotly", "not_installed")
+
+
+def test_following_a_topic_loads_none_of_the_models_libraries():
+    modules = "streamgen.cli.runs.serving, streamgen.dashboard.sources.topic"
+    code = f"import sys, {modules}; print(*{{'numba', 'river', 'scipy'}} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

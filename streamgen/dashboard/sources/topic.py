@@ -15,12 +15,10 @@ from streamgen.dashboard.state.board import LIVE, Board
 from streamgen.dashboard.state.reading import MALFORMED, place_of
 from streamgen.kafka.admin.commanding import accept_command, give, new_command
 from streamgen.kafka.admin.follow import follow
-from streamgen.kafka.admin.inspection import inspecting_state
 from streamgen.kafka.admin.look_up import Wanted, look_up
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.incidents.commands import Command
-from streamgen.pipeline.models.kinds import model_kind
 
 _WINDOWS_TO_GO_STALE = 3
 
@@ -59,6 +57,10 @@ class TopicSource(Source):
             return Found(*look_up(self._config, Wanted(key, start, end, _place, written)))
 
     def model(self, key: str | None) -> Any:
+        # Late, as the models' libraries would add a third to the dashboard's memory.
+        from streamgen.kafka.admin.inspection import inspecting_state
+        from streamgen.pipeline.models.kinds import model_kind
+
         with _redacted(self._config), inspecting_state(self._config) as state:
             return model_kind(self._config).load(state.export_model(key))
 

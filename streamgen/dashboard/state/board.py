@@ -139,6 +139,7 @@ class Board:
                 "latest_time": self._latest_time,
                 **self._throughput.view(now),
                 "calibration": self._calibration.view(),
+                "keys": len(entities),
                 "urgent": len(urgent),
             }
         # Ranking takes longest, and needs no lock.

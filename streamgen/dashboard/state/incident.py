@@ -1,12 +1,12 @@
 """An incident as the page shows it, from the pipeline's record or else from its results."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import orjson
 
 from streamgen.dashboard.state.reading import Record, key_of, parts_of, place_of
-from streamgen.pipeline.incidents.case import incident_id
 from streamgen.pipeline.incidents.ledger import is_open
 from streamgen.pipeline.wording import explain
 
@@ -70,7 +70,8 @@ def incident_of(result: Record) -> str | None:
     if (named := result.get("incident")) is not None:
         return _id(named)
     if result["alert"]:
-        return incident_id(result["key"], result["time"], result.get("source"), result["score"])
+        facts = [result.get(name) for name in ("key", "time", "source", "score")]
+        return hashlib.blake2b(ascii(facts).encode(), digest_size=8).hexdigest()
     return None
 
 

@@ -31,7 +31,8 @@ function meter(fraction, className = "") {
   return element("span", "meter", fill);
 }
 
-const whole = (number) => Math.round(number).toLocaleString("en-US");
+const WHOLE = new Intl.NumberFormat("en-US");
+const whole = (number) => WHOLE.format(Math.round(number));
 const counted = (number, one, many = `${one}s`) => `${whole(number)} ${number === 1 ? one : many}`;
 const percent = (share) => `${Number((100 * share).toPrecision(2))}%`;
 const nameOf = (key) => key ?? "All events";

@@ -6,7 +6,7 @@ const [ANOMALOUS, ALERT, LOWEST, HIGHEST] = [1, 2, 3, 4];
 const asLabel = (text) =>
   isolated(text).replace(/[&<>]/g, (c) => ({ "&": "&amp;", "<": "&lt;", ">": "&gt;" })[c]);
 const wrapped = (text) => (text.match(/.{1,48}(\s|$)|.{1,48}/gsu) ?? []).map(asLabel).join("<br>");
-const figure = (number) => number?.toLocaleString("en-US", { maximumSignificantDigits: 6 });
+const figure = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 6 }).format;
 const partOf = (field, blaming) => blaming?.parts.find((part) => part.field === field.name);
 
 // Sorts a history's rows: the stretches that were thinned, and the events that follow them.

@@ -42,7 +42,7 @@ function confirmCommand(verb, consequence, order) {
 }
 
 function confirmMute(key) {
-  const consequence = `${nameOf(key)} is still scored, but is not learned from and never alerts.`;
+  const consequence = `While “${nameOf(key)}” is muted, it is scored, but teaches its model nothing and never alerts.`;
   confirmCommand("Mute", consequence, { action: "mute", key });
 }
 

@@ -44,7 +44,7 @@ function showTiles(view) {
         promised ? `promised: ${percent(promised)}` : "",
       );
   const warming = `${whole(view.standings["warming up"] ?? 0)} warming up`;
-  setChildren(byId("tiles"), ...flow, tile("Entities", whole(entityCount(view)), warming), flagged);
+  setChildren(byId("tiles"), ...flow, tile("Entities", whole(view.keys), warming), flagged);
 }
 
 function entityRow(entity, shownKey) {
