@@ -32,6 +32,10 @@ WATCH_FEED = """() => {
   })).observe(document.getElementById("incidents"), {childList: true});
 }"""
 
+IS_OPEN = """([listed, points]) =>
+  document.getElementById("feed-note")?.textContent === listed &&
+  document.getElementById("chart").data?.some((trace) => trace.x.length >= points)"""
+
 
 def produce(deployment: Deployment, seconds: int) -> tuple[float, dict[str, float]]:
     """Commit results at RATE. Return when that began, and when each key's alert was committed."""
@@ -110,21 +114,20 @@ def measure_history(deployment: Deployment) -> None:
 
     with chromium() as browser, serving("dashboard", deployment.path, "--port", 0) as server:
 
-        def seconds_to_open(fragment: str, is_drawn: str) -> float:
+        def seconds_to_open(fragment: str, points: int) -> float:
             with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
                 page, started = context.new_page(), time.monotonic()
                 page.goto(server.url + fragment, wait_until="commit")
-                page.get_by_text(f"{INCIDENTS:,}, newest first").wait_for()
-                page.wait_for_function(f"() => document.getElementById('chart').data?.{is_drawn}")
+                page.wait_for_function(IS_OPEN, arg=[f"{INCIDENTS:,}, newest first", points])
                 return time.monotonic() - started
 
-        cold = seconds_to_open("", "length")
+        cold = seconds_to_open("", 1)
         wait_for(lambda: not json.loads(get(server.url).body)["loading"], "the history", pause=0.5)
         # The oldest incidents lie before the results that the dashboard reads at its start.
         old = "#incident={}-{}".format(*starts[INCIDENTS // 10])
         cases = {
-            "the page": ("", "length"),
-            "an old incident's link": (old, "some(t => t.x.length > 250)"),
+            "the page": ("", 1),
+            "an old incident's link": (old, 250),
         }
         print(f"{INCIDENTS:,} incidents, until all are listed and the charts are drawn:")
         print(f"  the page, as soon as the dashboard has started: {cold:.2f} s")

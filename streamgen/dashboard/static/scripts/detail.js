@@ -156,8 +156,10 @@ async function draw() {
   byId("zoom-reset").disabled = !zoom;
   byId("zoom-out").disabled = !span || (!zoom && !page.view.live);
   setText("omissions", omissions(shown, charts, span, page.view).filter(Boolean).join(" "));
-  chart.hidden = byId("legend").hidden = !charts;
-  if (!charts || !window.Plotly || !chart.clientWidth || detail.isDragging) return;
+  const isInView = (x) => x >= span[0] && x <= span[1];
+  const isAwaited = shown.isReading && !charts?.history.x.some(isInView);
+  chart.hidden = byId("legend").hidden = !charts || isAwaited;
+  if (chart.hidden || !window.Plotly || !chart.clientWidth || detail.isDragging) return;
   // Results tell which events were muted. A standing mute adds those that are still to come.
   const latest = entity?.history?.x.at(-1) ?? -Infinity;
   const mutes = (charts.unit === "time" ? (entity?.mutes ?? []) : [])
