@@ -30,7 +30,7 @@ class Batch:
     problem: str | None = None
     #: Some of what the topics held at the start is still to come.
     is_behind: bool = True
-    #: The members of the pipeline's group, if the cluster tells.
+    #: While no results come: the members of the pipeline's group, if the cluster tells.
     workers: int | None = None
 
 
@@ -59,7 +59,7 @@ def _read(
     with closing(client.reader(config.name)) as reader:
         started: set[Partition] = set()
         behind: dict[Partition, int] = {}
-        probed, workers = -math.inf, None
+        probed, heard, workers = -math.inf, time.monotonic(), None
         while True:
             # A poll alone would notice neither an outage nor a new partition.
             if time.monotonic() > probed + _PROBE_SECONDS:
@@ -68,11 +68,14 @@ def _read(
                         reader.start(partition, offset)
                         started.add(partition)
                         positions[partition], behind[partition] = offset, end
-                probed, workers = time.monotonic(), _workers(client, config.name)
+                probed = time.monotonic()
+                workers = _workers(client, config.name) if probed > heard + _PROBE_SECONDS else None
             batch = Batch(workers=workers)
             for partition, records in reader.poll(0.25, 5_000).items():
                 positions[partition] = records[-1][0] + 1
                 _sort(batch, names, partition.topic, records)
+            if batch.results:
+                heard = time.monotonic()
             behind = {at: end for at, end in behind.items() if reader.position(at) < end}
             batch.is_behind = bool(behind)
             if Partition(names.output, 0) not in started:
@@ -94,7 +97,7 @@ def _sort(batch: Batch, names: TopicNames, topic: str, records: list[Record]) ->
 def _workers(client: Client, group: str) -> int | None:
     try:
         return client.group_size(group)
-    except Refused:  # an account that may only read topics
+    except (Refused, Interrupted):  # results can be read without the group or its coordinator
         return None
 
 
