@@ -16,7 +16,7 @@ from streamgen.kafka.admin.commanding import list_orders
 from tests.broker.deployment import Deployment
 from tests.broker.server import Broker, missing_tools
 from tests.broker.traffic import BY_PUMP
-from tests.dashboard.support import drawn, result, shaded, showing
+from tests.dashboard.support import drawn, place, result, shaded, showing
 from tests.kafka.inline import running
 
 pytestmark = [pytest.mark.browser, pytest.mark.broker]
@@ -76,7 +76,8 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
         expect(why).to_contain_text("silent for")
         rows.last.click()
         expect(why).to_contain_text("flow 50, expected")
-        page.wait_for_function("() => chart.data.some((trace) => trace.y.includes(50))")
+        page.wait_for_function("start => chart.layout.xaxis.range[0] === start", arg=place(50))
+        assert 50 in drawn(page, "value")
         assert len(drawn(page, "value")) == 150 + 60 + 52  # before it, up to the silence, and after
 
 
