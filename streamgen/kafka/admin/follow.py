@@ -3,11 +3,18 @@
 import math
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from streamgen.kafka.clients import connect
-from streamgen.kafka.clients.interface import Client, Interrupted, Partition, Record, Refused
+from streamgen.kafka.clients.interface import (
+    Client,
+    Interrupted,
+    Partition,
+    Reader,
+    Record,
+    Refused,
+)
 from streamgen.kafka.records.commands import read_record
 from streamgen.kafka.topics.names import TopicNames, kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
@@ -43,44 +50,49 @@ def follow(config: PipelineConfig, history: int = 50_000) -> Generator[Batch, No
     settings = kafka_settings(config)
     positions: dict[Partition, int] = {}
     while True:
-        try:
-            with closing(connect(settings)) as client:
-                yield from _read(client, config, positions, history)
-        except Interrupted as error:
-            yield Batch(problem=str(error))
-            time.sleep(0.5)
+        with ExitStack() as stack:
+            try:
+                client = stack.enter_context(closing(connect(settings)))
+                reader = stack.enter_context(closing(client.reader(config.name)))
+                yield from _read(client, reader, config, positions, history)
+            except Interrupted as error:  # said before closing, which an outage makes slow
+                yield Batch(problem=str(error))
+        time.sleep(0.5)
 
 
 def _read(
-    client: Client, config: PipelineConfig, positions: dict[Partition, int], history: int
+    client: Client,
+    reader: Reader,
+    config: PipelineConfig,
+    positions: dict[Partition, int],
+    history: int,
 ) -> Iterator[Batch]:
     names = topic_names(config)
     depths = {names.incidents: math.inf, names.commands: math.inf, names.output: history}
-    with closing(client.reader(config.name)) as reader:
-        started: set[Partition] = set()
-        behind: dict[Partition, int] = {}
-        probed, heard, workers = -math.inf, time.monotonic(), None
-        while True:
-            # A poll alone would notice neither an outage nor a new partition.
-            if time.monotonic() > probed + _PROBE_SECONDS:
-                for topic, depth in depths.items():
-                    for partition, offset, end in _starts(client, topic, started, positions, depth):
-                        reader.start(partition, offset)
-                        started.add(partition)
-                        positions[partition], behind[partition] = offset, end
-                probed = time.monotonic()
-                workers = _workers(client, config.name) if probed > heard + _PROBE_SECONDS else None
-            batch = Batch(workers=workers)
-            for partition, records in reader.poll(0.25, 5_000).items():
-                positions[partition] = records[-1][0] + 1
-                _sort(batch, names, partition.topic, records)
-            if batch.results:
-                heard = time.monotonic()
-            behind = {at: end for at, end in behind.items() if reader.position(at) < end}
-            batch.is_behind = bool(behind)
-            if Partition(names.output, 0) not in started:
-                batch.problem = f"there is no topic {names.output} yet: start `streamgen run`"
-            yield batch
+    started: set[Partition] = set()
+    behind: dict[Partition, int] = {}
+    probed, heard, workers = -math.inf, time.monotonic(), None
+    while True:
+        # A poll alone would notice neither an outage nor a new partition.
+        if time.monotonic() > probed + _PROBE_SECONDS:
+            for topic, depth in depths.items():
+                for partition, offset, end in _starts(client, topic, started, positions, depth):
+                    reader.start(partition, offset)
+                    started.add(partition)
+                    positions[partition], behind[partition] = offset, end
+            probed = time.monotonic()
+            workers = _workers(client, config.name) if probed > heard + _PROBE_SECONDS else None
+        batch = Batch(workers=workers)
+        for partition, records in reader.poll(0.25, 5_000).items():
+            positions[partition] = records[-1][0] + 1
+            _sort(batch, names, partition.topic, records)
+        if batch.results:
+            heard = time.monotonic()
+        behind = {at: end for at, end in behind.items() if reader.position(at) < end}
+        batch.is_behind = bool(behind)
+        if Partition(names.output, 0) not in started:
+            batch.problem = f"there is no topic {names.output} yet: start `streamgen run`"
+        yield batch
 
 
 def _sort(batch: Batch, names: TopicNames, topic: str, records: list[Record]) -> None:
