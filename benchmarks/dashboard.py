@@ -113,15 +113,21 @@ def measure_history(deployment: Deployment) -> None:
     topics.send(incidents, records, "key")
 
     with chromium() as browser, serving("dashboard", deployment.path, "--port", 0) as server:
+        devtools = browser.new_browser_cdp_session()
 
-        def seconds_to_open(fragment: str, points: int) -> float:
+        def processor() -> float:
+            processes = devtools.send("SystemInfo.getProcessInfo")["processInfo"]
+            return usage(server.pid)[0] + sum(process["cpuTime"] for process in processes)
+
+        def seconds_to_open(fragment: str, points: int) -> tuple[float, float]:
+            """By the clock, and of the processor in the server and the browser together."""
             with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
-                page, started = context.new_page(), time.monotonic()
+                page, before, started = context.new_page(), processor(), time.monotonic()
                 page.goto(server.url + fragment, wait_until="commit")
                 page.wait_for_function(IS_OPEN, arg=[f"{INCIDENTS:,}, newest first", points])
-                return time.monotonic() - started
+                return time.monotonic() - started, processor() - before
 
-        cold = seconds_to_open("", 1)
+        cold, _ = seconds_to_open("", 1)
         wait_for(lambda: not json.loads(get(server.url).body)["loading"], "the history", pause=0.5)
         # The oldest incidents lie before the results that the dashboard reads at its start.
         old = "#incident={}-{}".format(*starts[INCIDENTS // 10])
@@ -132,10 +138,11 @@ def measure_history(deployment: Deployment) -> None:
         print(f"{INCIDENTS:,} incidents, until all are listed and the charts are drawn:")
         print(f"  the page, as soon as the dashboard has started: {cold:.2f} s")
         for name, case in cases.items():
-            times = [seconds_to_open(*case) for _ in range(OPENINGS)]
+            times, costs = zip(*(seconds_to_open(*case) for _ in range(OPENINGS)), strict=True)
             print(
                 f"  {name}: median {statistics.median(times):.2f} s, "
-                f"worst {max(times):.2f} s of {OPENINGS}; budget: {OPENING_BUDGET:.0f} s"
+                f"worst {max(times):.2f} s of {OPENINGS}, "
+                f"processor {statistics.median(costs):.2f} s; budget: {OPENING_BUDGET:.0f} s"
             )
 
 
