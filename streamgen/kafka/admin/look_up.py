@@ -69,7 +69,11 @@ class _Search:
 
     def run(self, deadline: float) -> str | None:
         first, end, wanted = self._offsets.start, self._offsets.stop, self._wanted
-        low = high = self._bisect()
+        low = high = self._bisect(None)
+        if wanted.written is not None:
+            self._take(low, min(low + _BLOCK, end))
+            if not self.found:  # the topic is not in the order of its events
+                low = high = self._bisect(wanted.written)
         has_start = has_end = False
         while (low > first and not has_start) or (high < end and not has_end):
             if time.monotonic() > deadline:
@@ -86,13 +90,13 @@ class _Search:
                 return "The topic no longer holds the earlier results."
         return None
 
-    def _bisect(self) -> int:
+    def _bisect(self, written: float | None) -> int:
         low, high, wanted = self._offsets.start, self._offsets.stop, self._wanted
         while high - low > _BLOCK:
             middle = (low + high) // 2
             records = self._read(middle, middle + _PROBE)
-            if wanted.written is not None:
-                is_early = bool(records) and records[0][3] / 1000 < wanted.written
+            if written is not None:
+                is_early = bool(records) and records[0][3] / 1000 < written
             else:
                 places = self._places(records)
                 centre = (wanted.start + wanted.end) / 2

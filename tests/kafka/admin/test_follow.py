@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 import uuid
 from contextlib import closing
 
@@ -63,6 +64,18 @@ def test_a_stretch_of_one_keys_results_is_found_without_reading_them_all(broker,
     assert list(map(json.loads, found)) == [{"key": "k3", "x": x} for x in range(7000, 7101)]
     assert gap is None
     assert len(parsed) < 7000
+
+
+def test_the_time_of_writing_finds_a_key_whose_clock_is_apart(broker, topics):
+    name = f"look-{uuid.uuid4().hex}"
+    topics.create(name)
+    topics.send(name, [{"key": "other", "x": x} for x in range(20_000)], "key")
+    written = time.time()
+    topics.send(name, [{"key": "slow", "x": x} for x in range(5)], "key")
+    topics.send(name, [{"key": "other", "x": x} for x in range(20_000, 24_000)], "key")
+    wanted = Wanted("slow", 1, 3, lambda value: json.loads(value)["x"], written)
+    found, _ = look_up(config_of(broker.address, name, "confluent"), wanted)
+    assert [json.loads(value)["x"] for value in found] == [1, 2, 3]
 
 
 def test_says_when_there_is_no_topic_yet(broker, client):
