@@ -238,6 +238,13 @@ class Detector(base.AnomalyDetector, Storable):
                 named[names[j]] = row
         return named
 
+    def first_values(self, limit: int) -> dict[Hashable, float]:
+        """Return the last event's first `limit` numbers, while it is too early for ranges."""
+        if self._events > SEEDS:
+            return {}
+        names = enumerate(self._model.columns.numbers[:limit])
+        return {name: v for j, name in names if not math.isnan(v := self._model.value_at(j))}
+
     def field_kinds(self) -> dict[Hashable, str]:
         """Say what each field is: "number", "running total", "category" or "identifier"."""
         return self._model.field_kinds()

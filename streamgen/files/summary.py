@@ -26,6 +26,7 @@ from streamgen.pipeline.windows.advice import EVENTS_LOOKED_AT, suggest_window
 from streamgen.pipeline.wording import explain
 
 _ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000
+_UNUSED = ", which the model does not use"
 _TIME_NAME = re.compile(r"time|date|epoch|^ts?$|[_.](ts|at)$", re.I)
 _ENTITY_NAME = re.compile(
     r"(^|[\W_])(id|key|name|entity|host|hostname|server|service|device|sensor|machine|node|user"
@@ -46,7 +47,8 @@ class Summary:
         self._unjudged = Unjudged()
         self.events = self.bad_lines = 0
         self._warming_up = self._anomalous = self._alerts = 0
-        self._dead_end: int | None = None
+        #: Where the reading ended, if that was before the end of the input.
+        self.dead_end = ""
         self._strongest: list[tuple[float, int, dict[str, Any]]] = []
 
     @property
@@ -85,7 +87,7 @@ class Summary:
     def add_fault(self, line: int, fault: BadInput) -> None:
         self.bad_lines += 1
         if isinstance(fault, DeadEnd):
-            self._dead_end = line
+            self.dead_end = f"The reading ended at line {line}: nothing after it was scored."
 
     def text(self, file: EventFile, scorer: Scorer) -> str:
         lines = [
@@ -100,10 +102,8 @@ class Summary:
             lines.append(f"{advice[0].upper()}{advice[1:]}.")
         if self.bad_lines:
             lines.append(f"{_count(self.bad_lines, 'bad line')}, listed above, went unscored.")
-        if self._dead_end is not None:
-            lines.append(
-                f"The reading ended at line {self._dead_end}: nothing after it was scored."
-            )
+        if self.dead_end:
+            lines.append(self.dead_end)
         return "\n".join(map(printable, lines))
 
     def cautions(self, scorer: Scorer) -> Iterator[str]:
@@ -164,11 +164,25 @@ def field_kinds(scorer: Scorer) -> dict[str, Counter[str]]:
     return kinds
 
 
+def ignored_fields(file: EventFile, scorer: Scorer) -> list[str]:
+    """Return the names of the fields that no model judged."""
+    return [
+        name
+        for name, reading in _readings(file, scorer).items()
+        if reading.startswith("ignored") or reading.endswith(_UNUSED)
+    ]
+
+
+def _readings(file: EventFile, scorer: Scorer) -> dict[str, str]:
+    kinds = field_kinds(scorer)
+    names = dict.fromkeys([*file.reader.fields, *(() if scorer.windows else kinds)])
+    return {name: _reading(name, kinds, file, scorer) for name in names}
+
+
 def _field_lines(file: EventFile, scorer: Scorer) -> Iterator[str]:
-    kinds, reader = field_kinds(scorer), file.reader
     readings = {
-        name: ", ".join([_reading(name, kinds, file, scorer), *reader.remarks(name)])
-        for name in dict.fromkeys([*reader.fields, *(() if scorer.windows else kinds)])
+        name: ", ".join([reading, *file.reader.remarks(name)])
+        for name, reading in _readings(file, scorer).items()
     }
     if len(readings) > _FIELDS_SHOWN:
         plain = [name for name, reading in readings.items() if reading == "number"]
@@ -200,7 +214,7 @@ def _reading(name: str, kinds: dict[str, Counter[str]], file: EventFile, scorer:
     if not cells:
         return "ignored: it has no values"
     kind = "number" if 2 * sum(map(looks_like_number, cells)) > len(cells) else "category"
-    return f"{kind}, which the model does not use" if kinds else kind
+    return kind + _UNUSED if kinds else kind
 
 
 def _suggestions(file: EventFile, scorer: Scorer) -> Iterator[str]:

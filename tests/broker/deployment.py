@@ -106,7 +106,8 @@ class Deployment:
     def configure(self, name=None, **sections):
         self.name = self.settings["name"] = name or self.name
         for section, settings in sections.items():
-            self.settings[section] = self.settings.get(section, {}) | settings
+            earlier = self.settings.get(section)
+            self.settings[section] = earlier | settings if isinstance(earlier, dict) else settings
         self.path.write_text(yaml.safe_dump(self.settings))
 
     def start(self):

@@ -1,5 +1,6 @@
 import time
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,6 +9,8 @@ from streamgen.dashboard.state import board as board_module
 from streamgen.dashboard.state import catalogue
 from streamgen.dashboard.state.board import LIVE, WHOLE_FILE, Board, Scope
 from streamgen.dashboard.state.history import ALERT, HIGHEST, LOWEST, History
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.scorer import Scorer
 from tests.dashboard.support import change, lines, place, result, series
 
 
@@ -194,3 +197,12 @@ def test_records_that_are_not_results_are_counted_and_change_nothing():
     assert (view["events"], view["matches"], view["unreadable"], stretches(board)) == (1, 1, 15, [])
     history = board.entity("a")["history"]
     assert (len(history["x"]), len(history["fields"])) == (1, 1)
+
+
+def test_the_first_values_are_drawn_but_a_row_number_is_not():
+    scorer = Scorer(PipelineConfig())
+    board, values = Board("rows", WHOLE_FILE), np.random.default_rng(0).normal(5, 1, 200).tolist()
+    for row, value in enumerate(values):
+        board.add(scorer.score({"row": row, "v": value}, {"line": row}))
+    (field,) = board.entity(None)["history"]["fields"]
+    assert (field["name"], field["value"]) == ("v", pytest.approx(values, abs=0.001))

@@ -18,7 +18,7 @@ from tests.dashboard.support import (
     span,
 )
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
+pytestmark = pytest.mark.browser
 
 TOKEN = "a-secret-of-some-length"
 

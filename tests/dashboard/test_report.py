@@ -19,7 +19,7 @@ from tests.dashboard.firefox import firefox
 from tests.dashboard.support import drawn, place, result, series, shaded, span
 from tests.dashboard.test_page import HTML
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("browser")]
+pytestmark = pytest.mark.browser
 
 
 @pytest.fixture

@@ -59,8 +59,12 @@ class Entity:
         standing = _standing(result, self._has_substance)
         if anomalous or "measures" in result:
             ranges = self._with_other_values(result, ranges)
+        elif "values" in result:
+            ranges = {name: (v, None, None) for name, v in result["values"].items()} | ranges
         state = ALERT if alert else ANOMALOUS if anomalous else NORMAL
         self.history.append([number, x, result["log_likelihood"], score, state], ranges)
+        if self.standing == "warming up" != standing:
+            self.history.drop_left_out()
 
         self.events, self.x, self.unit, self.standing = number, x, unit, standing
         if alert:

@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,14 @@ class History:
         if None in cells:
             cells = [math.nan if cell is None else cell for cell in cells]
         self._cells.fromlist(cells)
+
+    def drop_left_out(self) -> None:
+        """Stop charting fields, such as row numbers, that had first values but never a range."""
+        rows = self._rows()
+        fields = rows[:, _FIRST_VALUE:].reshape(len(rows), len(self.fields), 3)
+        is_kept = ~(np.isnan(fields[-1, :, 0]) & np.isnan(fields[:, :, 1]).all(axis=0))
+        kept = np.hstack([rows[:, :_FIRST_VALUE], fields[:, is_kept].reshape(len(rows), -1)])
+        self._cells, self.fields = array("d", kept.tobytes()), list(compress(self.fields, is_kept))
 
     def thin(self, size: int, since: float = 0) -> float:
         """Keep at most `size` rows, none before event number `since`. Return the first one kept.

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
-from kafka.partitioner import murmur2
-
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import LoneReader, Partition, Record
 from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.pipeline.config.settings import PipelineConfig
 
 _PROBE, _BLOCK = 500, 4_000  # offsets
@@ -45,8 +44,7 @@ def look_up(config: PipelineConfig, wanted: Wanted) -> tuple[list[bytes], str | 
         if not (count := client.partition_count(topic)):
             return [], f"There is no topic {topic}."
         key = wanted.key.encode(errors="replace") if wanted.key else None
-        # As `outgoing.partition_of`, whose module would load the models' libraries.
-        numbers = [(murmur2(key) & 0x7FFF_FFFF) % count] if key else range(count)
+        numbers = [partition_of(key, count)] if key else range(count)
         partitions = [Partition(topic, number) for number in numbers]
         firsts, ends = client.first_offsets(partitions), client.end_offsets(partitions)
         for at in partitions:

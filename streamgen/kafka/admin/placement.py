@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.kafka.clients.interface import Client, Partition
-from streamgen.kafka.records.outgoing import partition_of
 from streamgen.kafka.records.payload import key_reader
 from streamgen.kafka.records.sampling import Sample, events_in, latest_records
 from streamgen.kafka.topics.names import kafka_settings
+from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.spelling import key_of
 

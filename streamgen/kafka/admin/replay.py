@@ -12,8 +12,8 @@ from streamgen.core.limits import MAX_EVENT_BYTES
 from streamgen.core.values import flatten
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import BATCH_BYTES, Outbox, Partition
-from streamgen.kafka.records.outgoing import partition_of
 from streamgen.kafka.topics.creation import PLAIN, create_topic
+from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.pipeline.config.kafka import KafkaSettings
 from streamgen.pipeline.config.settings import EventSettings
 from streamgen.pipeline.events.decoding import encode_record

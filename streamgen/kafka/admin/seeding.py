@@ -11,12 +11,12 @@ from streamgen.kafka.admin.exclusive import as_only_member
 from streamgen.kafka.admin.placement import place
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Client, Outbox
-from streamgen.kafka.records.outgoing import partition_of
 from streamgen.kafka.state import snapshots
 from streamgen.kafka.state.restore import Restorer, finish
 from streamgen.kafka.state.shard import Shard
 from streamgen.kafka.state.snapshots import Changes, Head, StoredKey
 from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.kafka.topics.survey import Topology, survey
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.models.kinds import ModelStore

@@ -1,13 +1,11 @@
 """What one transaction writes, and where."""
 
-import functools
 from collections import Counter, defaultdict
 from typing import Any, TypeAlias
 
-from kafka.partitioner import murmur2
-
 from streamgen.core.errors import BadInput
 from streamgen.kafka.clients.interface import Headers, Outbox, Partition, Record
+from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.kafka.topics.survey import Topology
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import encode_record
@@ -20,12 +18,6 @@ Place: TypeAlias = tuple[int, int, int | None]
 _MAX_DEAD_KEY_BYTES = 8 << 10
 _MAX_REASON_LENGTH = 1_000
 _BYTES_A_HEADER = 10
-
-
-@functools.lru_cache(maxsize=1 << 18)
-def partition_of(key: bytes, count: int) -> int:
-    """Place a key as Java's producer does. librdkafka's default would place it elsewhere."""
-    return int(murmur2(key) & 0x7FFF_FFFF) % count
 
 
 def fitting_headers(headers: Headers, room: int) -> tuple[list[tuple[str, bytes]], int]:
@@ -131,6 +123,14 @@ class Outgoing:
 
 def _abridged(result: dict[str, Any]) -> bytes:
     """Drop the parts that quote the event, so that even a huge one has its result."""
-    quoting = ("explanation", "input", "ranges", "measures", "prediction", "probabilities")
+    quoting = (
+        "explanation",
+        "input",
+        "ranges",
+        "values",
+        "measures",
+        "prediction",
+        "probabilities",
+    )
     kept = {name: value for name, value in result.items() if name not in quoting}
     return encode_result(kept | {"explanation": [], "abridged": True})

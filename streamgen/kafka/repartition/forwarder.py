@@ -11,10 +11,11 @@ from streamgen.core.errors import BadInput
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.kafka.clients.interface import Message, Partition, Record
 from streamgen.kafka.records.envelope import CLOSING, TICK, envelope
-from streamgen.kafka.records.outgoing import Outgoing, Place, fitting_headers, partition_of
+from streamgen.kafka.records.outgoing import Outgoing, Place, fitting_headers
 from streamgen.kafka.records.payload import key_reader, parser, splitter
 from streamgen.kafka.repartition.interleaver import Arrival, Interleaver, Part
 from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import EventDecoder, encode_record

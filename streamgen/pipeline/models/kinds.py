@@ -67,11 +67,11 @@ class DetectorKind:
 
     def step(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
         result = model.score_learn_one(event.fields, event.time, event.offset)
-        return result, {"ranges": model.ranges(self._ranges)} if self._ranges else {}
+        return result, self._shown(model)
 
     def judge(self, model: Detector, event: Event) -> tuple[Result, dict[str, Any]]:
         result = model.explain_one(event.fields, event.time, event.offset)
-        return result, {"ranges": model.ranges(self._ranges)} if self._ranges else {}
+        return result, self._shown(model)
 
     def learn(self, model: Detector, event: Event) -> None:
         model.score_learn_one(event.fields, event.time, event.offset)
@@ -88,6 +88,13 @@ class DetectorKind:
 
     def shape(self) -> dict[str, Any]:
         return {"type": "detector"}
+
+    def _shown(self, model: Detector) -> dict[str, Any]:
+        if not self._ranges:
+            return {}
+        ranges = model.ranges(self._ranges)
+        values = not ranges and model.first_values(self._ranges)
+        return {"ranges": ranges, "values": values} if values else {"ranges": ranges}
 
 
 def innermost(model: Any) -> Any:

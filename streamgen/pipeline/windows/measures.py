@@ -91,6 +91,7 @@ class Measurer:
     def translate(self, result: dict[str, Any], reading: Reading, summary: Summary) -> None:
         """Make a model's result about signals one about measures."""
         result["measures"] = reading.measures
+        result.pop("values", None)
         reasons = [self._explain(reason, reading, summary) for reason in result["explanation"]]
         # That no other value came explains nothing.
         reasons = [r for r in reasons if r["value"] or not r["field"].endswith(OTHER)] or reasons

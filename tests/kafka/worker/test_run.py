@@ -6,7 +6,7 @@ import pytest
 from river import datasets
 from sklearn.metrics import roc_auc_score
 
-from streamgen.kafka.records.outgoing import partition_of
+from streamgen.kafka.topics.partitioner import partition_of
 from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import PATIENCE, wait_for
 from tests.kafka.inline import feed
