@@ -250,11 +250,11 @@ class Detector(base.AnomalyDetector, Storable):
         return self._model.field_kinds()
 
     def engine_for_batches(self) -> Engine | None:
-        """Return the engine, once it can learn rows unaided. Call `count_event` for each."""
+        """Return the engine, once it can learn rows unaided. Tell `count_events` of them."""
         return self._model if self._events > SEEDS else None
 
-    def count_event(self) -> None:
-        self._events += 1
+    def count_events(self, count: int) -> None:
+        self._events += count
 
     def _load(self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0) -> None:
         self._scored = None

@@ -20,6 +20,7 @@ from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.events.named_fields import AbsentFields, covers
 from streamgen.pipeline.keys.unjudged import Unjudged
+from streamgen.pipeline.ordinary import OrdinaryResults
 from streamgen.pipeline.scorer import Scorer
 from streamgen.pipeline.times import looks_like_time
 from streamgen.pipeline.windows.advice import EVENTS_LOOKED_AT, suggest_window
@@ -83,6 +84,10 @@ class Summary:
             heapq.heappush(self._strongest, (result["score"], -self.events, result))
             if len(self._strongest) > _ALERTS_SHOWN:
                 heapq.heappop(self._strongest)
+
+    def add_ordinary(self, results: OrdinaryResults) -> None:
+        self.events += len(results)
+        self._warming_up += len(results) - len(results.thresholds)
 
     def add_fault(self, line: int, fault: BadInput) -> None:
         self.bad_lines += 1

@@ -4,18 +4,17 @@ It gives the results that the road does. An event that is anything else ends a r
 transport gives it to the road before asking for the next run.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from itertools import chain
-from math import exp, isnan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from streamgen.anomaly.driver.crowd import Crowd
 from streamgen.anomaly.driver.wall_clock import WallClock
-from streamgen.anomaly.verdicts import score
-from streamgen.core.times import format_time
 from streamgen.pipeline.events.batches import Batch
+from streamgen.pipeline.ordinary import OrdinaryResults
 from streamgen.pipeline.road import Road
 
 if TYPE_CHECKING:
@@ -33,50 +32,22 @@ class Express:
         self._crowd: Crowd | None = None
         self._evictions, self._next = -1, 0
 
-    def judge(self, start: int) -> Iterator[dict[str, Any]]:
-        """Yield the results of the run from `start`, all of which must be taken."""
-        road, (keys, moments, names, _) = self._road, self.batch
+    def judge(self, start: int) -> OrdinaryResults | None:
+        """Judge and learn the run from `start`, if there is one."""
+        road, batch = self._road, self.batch
         verdicts, ranges = self._seated(start).learn_ordinary(start)
-        self._next = start + len(verdicts)
-        if not verdicts:
-            return
-        shown = names[: road.config.results.ranges]
-        spans = ranges[:, : len(shown)].tolist()
-        is_whole = np.count_nonzero(np.isnan(ranges[:, :, 1]), axis=1) == 0
-        entries, touch, silences = road.table.entries, road.table.touch, road.tracker.silences.items
-        last_time, spelled = None, ""
-        for at, (surprise, log_likelihood, threshold), own, has_all in zip(
-            range(start, self._next), verdicts, spans, is_whole.tolist(), strict=True
-        ):
-            key, time = keys[at], moments[at][0]
-            touch(key, entry := entries[key], self._positions[at])
-            entry.model.count_event()
-            if silences and key in silences:
-                road.tracker.end_silence(key, time)
-            if time != last_time:
-                last_time, spelled = time, format_time(time)
-            warming_up, surprise = isnan(surprise), surprise if surprise > 0.0 else 0.0
-            result = {
-                "key": key,
-                "time": spelled,
-                "log_likelihood": None if isnan(log_likelihood) else log_likelihood,
-                "p_value": exp(-surprise),
-                "score": score(surprise),
-                "anomalous": False,
-                "alert": False,
-                "warming_up": warming_up,
-                "explanation": [],
-                "source": self._source(at),
-                "threshold": threshold,
-                "incident": None,
-                "muted": False,
-            }
-            if shown:
-                named = zip(shown, own, strict=True)
-                result["ranges"] = dict(
-                    named if has_all else (n for n in named if not isnan(n[1][1]))
-                )
-            yield result
+        self._next = end = start + len(verdicts)
+        if end == start:
+            return None
+        keys, table = batch.keys[start:end], road.table
+        counts, lasts = Counter(keys), dict(zip(keys, self._positions[start:end], strict=True))
+        for key in sorted(lasts, key=lasts.__getitem__):
+            table.touch(key, entry := table.entries[key], lasts[key], counts[key])
+            entry.model.count_events(counts[key])
+        times = [time for time, _ in batch.moments[start:end]]
+        sources = map(self._source, range(start, end))
+        shown = batch.names[: road.config.results.ranges]
+        return OrdinaryResults(keys, times, sources, verdicts, shown, ranges[:, : len(shown)])
 
     def gather(self, start: int, clock: "StreamClock | None") -> "tuple[int, Closing | None]":
         """Put the run from `start` in its windows. Return its end, and any closing that ends it."""
@@ -112,7 +83,8 @@ class Express:
         crowd = self._crowd = self._crowd or self._new_crowd()
         is_stale = self._evictions != road.table.evictions
         for key in self._owner_of if is_stale else keys[self._next : start]:
-            entry = None if key in road.tracker.cases.items else road.table.entries.get(key)
+            has_incident = key in road.tracker.cases.items or key in road.tracker.silences.items
+            entry = None if has_incident else road.table.entries.get(key)
             crowd.seat(self._owner_of[key], entry.model.engine_for_batches() if entry else None)
         self._evictions = road.table.evictions
         return crowd

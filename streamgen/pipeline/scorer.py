@@ -75,8 +75,9 @@ class Scorer(Road):
         while at < size:
             closing = None
             if self.windows is None:
-                tell(results := list(express.judge(at)))
-                at += len(results)
+                if results := express.judge(at):
+                    tell(results)
+                    at += len(results)
             else:
                 at, closing = express.gather(at, self._clock)
             self.position = first + at

@@ -48,11 +48,32 @@ def twice(monkeypatch):
     return both
 
 
-@pytest.mark.parametrize("flags", [[], ["--window", "10m"], ["--timezone", "Asia/Kolkata"]])
-def test_a_file(tmp_path, twice, flags, monkeypatch):
+def awkward():
+    """Names that need escaping, extreme sizes, and a total that has no range when it restarts."""
+    rng = random.Random(0)
+    return [
+        event
+        | {"pump": f'"%s\\{event["pump"]}é', 'load "%"': rng.gauss(0, 1e21), "row": at}
+        | {"sent": (at + 700 * (at % 6)) % 4_000 * 50 + rng.randrange(50)}
+        | {"tiny": rng.gauss(0, 1e-7)}
+        for at, event in enumerate(readings(9_000, pumps=6))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("events", "name", "flags"),
+    [
+        (eventful, "out.jsonl", []),
+        (eventful, "out.jsonl", ["--window", "10m"]),
+        (eventful, "out.jsonl", ["--timezone", "Asia/Kolkata"]),
+        (eventful, "out.csv", []),
+        (awkward, "out.jsonl", []),
+    ],
+)
+def test_a_file(tmp_path, twice, events, name, flags, monkeypatch):
     monkeypatch.setattr(summary, "EVENTS_LOOKED_AT", 1)
-    path, out, state = (tmp_path / name for name in ("in.jsonl", "out.jsonl", "state"))
-    path.write_text("".join(json.dumps(event) + "\n" for event in eventful()))
+    path, out, state = (tmp_path / name for name in ("in.jsonl", name, "state"))
+    path.write_text("".join(json.dumps(event) + "\n" for event in events()))
 
     def work():
         state.unlink(missing_ok=True)

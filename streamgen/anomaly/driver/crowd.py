@@ -1,6 +1,6 @@
 """Many keys' detectors, given a batch of their events in one compiled call."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.engine import step
 from streamgen.anomaly.engine.state import FIRST_FIELD
 from streamgen.core.kernels import Floats
+
+_LEAST_RUN = 4  # fewer rows would not repay the cost of encoding them by the column
 
 
 class Crowd:
@@ -29,16 +31,17 @@ class Crowd:
         self._engines[owner], self._addresses[owner] = engine, engine.lend()
         return True
 
-    def learn_ordinary(self, start: int) -> tuple[Sequence[list[float]], Floats]:
+    def learn_ordinary(self, start: int) -> tuple[Floats, Floats]:
         """Judge and learn rows from `start`, up to one that is anomalous or has no engine.
 
         Return each one's verdict, and each field's value, low and high.
         """
-        if (engine := self._engines[self._owners[start]]) is None:
-            return (), self._out[:0]
+        engines = [self._engines[owner] for owner in self._owners[start : start + _LEAST_RUN]]
+        if (engine := engines[0]) is None or None in engines:
+            return self._out[:0], self._out[:0]
         blocks, out = self._addresses[self._owners[start:]], self._out[start:]
         count = step.advance(
             blocks, self._rows[start:], out, engine.rule, False, step.LEARN_ORDINARY
         )
         ranges = out[:count, step.VERDICT :].reshape(count, len(self._names), 3)
-        return out[:count, : step.VERDICT].tolist(), ranges
+        return out[:count, : step.VERDICT], ranges

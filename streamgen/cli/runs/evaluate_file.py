@@ -87,7 +87,7 @@ def evaluate_file(
         if page:
             run.on_change.append(page.add_change)
         with progress_bar(run.fraction_done, lambda: run.summary.events):
-            run.score([observe], StopGuard(), write=None)
+            run.score([observe], StopGuard(), writer=None)
         for caution in run.summary.cautions(run.scorer):
             print(printable(caution), file=sys.stderr)
         figures = evaluation.figures()

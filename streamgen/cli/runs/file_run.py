@@ -4,7 +4,6 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
-from functools import partial
 from itertools import chain
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -17,9 +16,11 @@ from streamgen.files.read.batches import LineBatches
 from streamgen.files.read.ordering import Sorter, Steps, Stragglers
 from streamgen.files.read.source import NumberedRecord
 from streamgen.files.summary import Summary, printable
+from streamgen.files.write.results import ResultWriter
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import Event, EventDecoder
 from streamgen.pipeline.events.named_fields import ENOUGH_EVENTS
+from streamgen.pipeline.ordinary import OrdinaryResults
 from streamgen.pipeline.scorer import Scorer
 from streamgen.pipeline.windows.progress import Untimely
 
@@ -57,9 +58,12 @@ class FileRun:
             return self.scorer.position / max(self._events_sorted, 1)
         return self.file.fraction_read()
 
-    def score(self, observers: list[Observer], guard: StopGuard, write: Observer | None) -> None:
-        """Give each result to `observers` as it is scored, and to `write` in input order."""
+    def score(
+        self, observers: list[Observer], guard: StopGuard, writer: ResultWriter | None
+    ) -> None:
+        """Give each result to `observers` as it is scored, and to `writer` in input order."""
         guard.rest()
+        write = writer.one if writer else None
         batches = LineBatches.of(self.file, self.scorer.config)
         events = self._events(self.file.reader.records)
         if not self.file.source.fully_visible:
@@ -68,8 +72,16 @@ class FileRun:
             self._score_sorted(events, observers, guard, write)
             return
         tell = self._teller(observers, _in_turn(write))
+
+        def tell_batch(results: _Results) -> None:
+            if isinstance(results, OrdinaryResults) and writer and not observers:
+                self.summary.add_ordinary(results)
+                writer.ordinary(results)
+            else:
+                tell(0, results)
+
         if batches and self.scorer.takes_batches:
-            events = self._events(lambda: self._left_by_batches(batches, guard, partial(tell, 0)))
+            events = self._events(lambda: self._left_by_batches(batches, guard, tell_batch))
         self._judge(events, tell, guard)
 
     def _left_by_batches(

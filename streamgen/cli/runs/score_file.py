@@ -5,7 +5,6 @@ import sys
 from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from streamgen.cli.runs.file_run import FileRun, Observer
 from streamgen.cli.state_file import locked, read_state
@@ -82,13 +81,12 @@ def _write_outputs(run: FileRun, outputs: Outputs) -> int | None:
             run.on_change.append(stack.enter_context(changes))
         status = None
         try:
-            with open_results(outputs.results, not source.fully_visible) as write, suppress(Stop):
-
-                def write_alert(result: dict[str, Any]) -> object:
-                    return result["alert"] and write(result)
-
-                with nullcontext() if shares_terminal else bar:
-                    run.score(observers, guard, write_alert if outputs.alerts_only else write)
+            with (
+                open_results(outputs.results, not source.fully_visible) as writer,
+                suppress(Stop),
+                nullcontext() if shares_terminal else bar,
+            ):
+                run.score(observers, guard, writer.alerts_only() if outputs.alerts_only else writer)
         except BrokenPipeError:
             guard.busy, status = True, 0
             _abandon_standard_output()

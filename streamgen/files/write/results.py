@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, TypeAlias, cast
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, cast
 
 from pydantic_core import to_json
 
 from streamgen.core.errors import ConfigError
 from streamgen.files.write.atomic import replacing
+from streamgen.pipeline.ordinary import OrdinaryResults
 from streamgen.pipeline.results import encode_result
 from streamgen.pipeline.wording import explain
 
@@ -41,9 +42,19 @@ _MOST_WAITING = 100_000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
+class ResultWriter(NamedTuple):
+    """Writes one result, or a run of ordinary ones."""
+
+    one: Write
+    ordinary: Callable[[OrdinaryResults], object]
+
+    def alerts_only(self) -> "ResultWriter":
+        return ResultWriter(lambda result: result["alert"] and self.one(result), lambda _: None)
+
+
 @contextmanager
-def open_results(path: Path, live: bool) -> Iterator[Write]:
-    """Yield a function that writes a result, in the format that the extension names.
+def open_results(path: Path, live: bool) -> Iterator[ResultWriter]:
+    """Yield a writer of results, in the format that the extension names.
 
     `-` is standard output. A file takes its name only once it is complete, unless
     it is `live`: then each result can be read at once.
@@ -71,7 +82,14 @@ def open_results(path: Path, live: bool) -> Iterator[Write]:
             write(result)
             stream.flush()
 
-        yield write_at_once if live and not zipped else write
+        def write_ordinary(results: OrdinaryResults) -> None:
+            if kind == "json":
+                stream.write(b"\n".join([*results.lines, b""]))
+            else:
+                for result in results:
+                    write(result)
+
+        yield ResultWriter(write_at_once if live and not zipped else write, write_ordinary)
 
 
 @contextmanager
@@ -79,8 +97,8 @@ def open_json_lines(path: Path, live: bool) -> Iterator[Write]:
     """`open_results`, for records that are no results and so fit no table."""
     if {".csv", ".tsv", ".parquet"}.intersection(map(str.lower, path.suffixes[-2:])):
         raise ConfigError(f"{path}: incidents are written as JSON Lines; name it .jsonl")
-    with open_results(path, live) as write:
-        yield write
+    with open_results(path, live) as writer:
+        yield writer.one
 
 
 def _json_lines(stream: BinaryIO) -> Write:

@@ -1,7 +1,10 @@
 """What one transaction writes, and where."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import Any, TypeAlias
+
+import orjson
 
 from streamgen.core.errors import BadInput
 from streamgen.kafka.clients.interface import Headers, Outbox, Partition, Record
@@ -9,6 +12,7 @@ from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.kafka.topics.survey import Topology
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import encode_record
+from streamgen.pipeline.ordinary import OrdinaryResults
 from streamgen.pipeline.results import encode_result
 from streamgen.pipeline.windows.progress import Untimely
 
@@ -63,6 +67,19 @@ class Outgoing:
             self.thresholds += result["threshold"]
             if result["anomalous"]:
                 self.tally["anomalous"] += 1
+
+    def ordinary(
+        self, keys: Iterable[bytes | None], results: OrdinaryResults, origins: list[int]
+    ) -> None:
+        """Add a run of results, as `result` would."""
+        outboxes, count, limit = self._results, len(self._results), self._result_limit
+        for key, value, origin in zip(keys, results.lines, origins, strict=True):
+            fitting = value if len(value) <= limit else _abridged(orjson.loads(value))
+            number = partition_of(key, count) if key else origin % count
+            outboxes[number].append((key or None, fitting, None))
+        self.results += len(results)
+        self.judged += len(results.thresholds)
+        self.thresholds += float(results.thresholds.sum())
 
     def alert(self, key: bytes | None, record: dict[str, Any], origin: int) -> None:
         """Add a record to the alerts topic."""

@@ -304,18 +304,22 @@ class Shard:
             yield from records
             return
         (express, places), at, now = found, 0, time.monotonic()
-        moments, unsaved = express.batch.moments, self.unsaved
+        unsaved, silences = self.unsaved, self.road.tracker.silences.items
         has_key_field = self._config.events.key is not None
         while at < len(records):
-            for result in express.judge(at):
-                key, position, origin = result["key"], records[at][0], places[at][0]
-                if key not in unsaved:
-                    unsaved[key] = position, now
-                outgoing.result(
-                    key.encode() if has_key_field else records[at][1] or None, result, origin
-                )
-                self._listen(key, moments[at][0], origin, position, outgoing)
-                at += 1
+            if results := express.judge(at):
+                run = slice(at, at := at + len(results))
+                own, origins = records[run], [place[0] for place in places[run]]
+                keys = map(str.encode, results.keys) if has_key_field else (r[1] for r in own)
+                outgoing.ordinary(keys, results, origins)
+                for key, when, origin, record in zip(
+                    results.keys, results.times, origins, own, strict=True
+                ):
+                    if key not in unsaved:
+                        unsaved[key] = record[0], now
+                    if silences and key in silences:  # reported earlier in this very run
+                        self.road.tracker.end_silence(key, when)
+                    self._listen(key, when, origin, record[0], outgoing)
             yield from records[at : (at := at + 1)]
 
     def _gather_run(self, express: Express, records: list[Record], outgoing: Outgoing) -> int:

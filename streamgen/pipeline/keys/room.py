@@ -58,9 +58,9 @@ class Room:
         return sum(table.nbytes for table in self.tables)
 
 
-def is_due_for_measuring(model: Any, seen: int) -> bool:
+def is_due_for_measuring(model: Any, seen: int, new: int = 1) -> bool:
     """Models grow fastest while young. One with no `nbytes` is slow to measure."""
-    if seen > 256 and seen % 64:
+    if seen > 256 and seen % 64 >= new:
         return False
     if hasattr(type(model), "nbytes"):
         return True

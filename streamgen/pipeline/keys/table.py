@@ -73,16 +73,16 @@ class KeyTable:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def touch(self, key: str | None, entry: Entry, position: int) -> int:
-        """Count an event of a key that is in the table. Return the bytes that it has grown by."""
-        entry.last = position
-        entry.seen = seen = entry.seen + 1
-        if seen > _PROMOTIONS[-1]:
+    def touch(self, key: str | None, entry: Entry, position: int, events: int = 1) -> int:
+        """Count events of a key that is in the table. Return the bytes that it has grown by."""
+        before, entry.last = entry.seen, position
+        entry.seen = seen = before + events
+        if before >= _PROMOTIONS[-1]:
             self._tiers[-1].move_to_end(key)
         else:
-            del self._tiers[_tier(seen - 1)][key]
+            del self._tiers[_tier(before)][key]
             self._tiers[_tier(seen)][key] = None
-        return self.remeasure(key) if is_due_for_measuring(entry.model, seen) else 0
+        return self.remeasure(key) if is_due_for_measuring(entry.model, seen, events) else 0
 
     def remeasure(self, key: str | None) -> int:
         """Return the bytes that a key's model has grown by."""
