@@ -16,6 +16,7 @@ from streamgen.files.read.source import DeadEnd
 from streamgen.files.read.table.numbers import is_missing, looks_like_number
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.config.window import MEASURED
+from streamgen.pipeline.events.batches import Batch
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import Event
 from streamgen.pipeline.events.named_fields import AbsentFields, covers
@@ -27,6 +28,7 @@ from streamgen.pipeline.windows.advice import EVENTS_LOOKED_AT, suggest_window
 from streamgen.pipeline.wording import explain
 
 _ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000
+_EVENTS_SAMPLED = 8 * EVENTS_LOOKED_AT
 _UNUSED = ", which the model does not use"
 _TIME_NAME = re.compile(r"time|date|epoch|^ts?$|[_.](ts|at)$", re.I)
 _ENTITY_NAME = re.compile(
@@ -52,17 +54,20 @@ class Summary:
         self.dead_end = ""
         self._strongest: list[tuple[float, int, dict[str, Any]]] = []
 
-    @property
-    def is_sampling(self) -> bool:
-        """Whether it must still `see` every event, and `absent` every record."""
-        return self.decoded < 8 * EVENTS_LOOKED_AT or bool(self.absent.pending)
-
     def see(self, event: Event) -> None:
         """Note an event as it is read."""
         self.decoded += 1
         self.lookalikes.see(event.fields)
-        if self.decoded <= 8 * EVENTS_LOOKED_AT:
+        if self.decoded <= _EVENTS_SAMPLED:
             self._first_events.append(Event(event.key, event.time, {}))
+
+    def see_batch(self, batch: Batch, alone: int) -> None:
+        """Note a batch of numbers, once it is scored. So many `alone` have been through `see`."""
+        before = self.decoded - alone
+        self.decoded = before + len(batch.keys)
+        if before < _EVENTS_SAMPLED:
+            events = zip(batch.keys[: _EVENTS_SAMPLED - before], batch.moments, strict=False)
+            self._first_events[before:] = [Event(key, time, {}) for key, (time, _) in events]
 
     def leave_out(self, line: int, reason: BadInput) -> None:
         """Count a sound event that gets no result."""

@@ -8,7 +8,7 @@ import numpy as np
 from streamgen.core import structs, times
 from streamgen.core.durations import DAY, WEEK
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.core.kernels import kernel, routine
+from streamgen.core.kernels import kernel, subkernel
 from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels import cycles
@@ -134,7 +134,7 @@ class Cycles(Storable):
         check_finite(self._series["astray"], low=0.0)
 
 
-@routine
+@subkernel
 def _spread(student: Student) -> float:
     return max(
         0.5 * (student.sides[ABOVE].scale + student.sides[BELOW].scale), least_scale(student)
@@ -193,7 +193,7 @@ def _learn(
     return False
 
 
-@routine
+@subkernel
 def _learn_residual(
     student: Student, tick: Tick, error: float, factor: float, is_repeat: bool
 ) -> None:
@@ -208,7 +208,7 @@ def _learn_residual(
         learn_side(side, least, t, z, 1.0, events_in(_SCALE_TIME, _SCALE_EVENTS, tick), 1.0)
 
 
-@routine
+@subkernel
 def _stand_on_cycle(student: Student, gap: float, noise: float) -> None:
     """Take the level and the noise of a cycle which explains most of the errors so far."""
     student.centre += gap

@@ -9,7 +9,7 @@ import pytest
 from numba import njit
 from numba.core.errors import NumbaError
 
-from streamgen.core.kernels import routine, subkernel
+from streamgen.core.kernels import seldom, subkernel
 
 SCRIPT = """
 from streamgen.robust import calibration
@@ -47,7 +47,7 @@ def test_processes_that_compile_at_once_leave_one_sound_file(cache):
     assert finish(start(cache)) == "loaded"
 
 
-@pytest.mark.parametrize("decorator", [subkernel, routine])
+@pytest.mark.parametrize("decorator", [subkernel, seldom])
 def test_numba_still_compiles_inner_kernels_without_reference_counts(decorator):
     """Without them nothing can be allocated. If this fails, the detector has become slower."""
     inner = decorator(lambda n: np.empty(n).size)

@@ -7,7 +7,6 @@ import pytest
 from typer.testing import CliRunner
 
 from streamgen.cli import app
-from streamgen.files import summary
 from streamgen.pipeline import express
 from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.events import batches
@@ -70,8 +69,7 @@ def awkward():
         (awkward, "out.jsonl", []),
     ],
 )
-def test_a_file(tmp_path, twice, events, name, flags, monkeypatch):
-    monkeypatch.setattr(summary, "EVENTS_LOOKED_AT", 1)
+def test_a_file(tmp_path, twice, events, name, flags):
     path, out, state = (tmp_path / name for name in ("in.jsonl", name, "state"))
     path.write_text("".join(json.dumps(event) + "\n" for event in events()))
 

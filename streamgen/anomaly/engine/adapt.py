@@ -11,7 +11,7 @@ from streamgen.anomaly.engine.evidence import Episode
 from streamgen.anomaly.engine.predictors.fit import seed
 from streamgen.anomaly.engine.predictors.predict import PROOF, SEEDS, Prediction, Predictor
 from streamgen.core.durations import HOUR
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.robust.kernels.clock import Tick, events_in
 from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, start_side
 
@@ -31,18 +31,18 @@ _RECOVERED = 4.0 * PROOF  # so it takes five events in a row, and no single spik
 _LARGEST_RATIO = 1e6  # two steps of a unit's prefix
 
 
-@routine
+@subkernel
 def patience(tick: Tick, events: float) -> float:
     """Return how many outliers it takes to make a new normal."""
     return events_in(_PATIENCE, _PATIENCE_EVENTS, tick) if tick.pace else burst_patience(events)
 
 
-@routine
+@subkernel
 def burst_patience(events: float) -> float:
     return clip(_BURST_SHARE * events, _SHORTEST_BURST, _LONGEST_BURST)
 
 
-@routine
+@subkernel
 def follow(episode: Episode, is_outlier: bool) -> float:
     """Count an event, and return its weight."""
     if is_outlier:
@@ -54,7 +54,7 @@ def follow(episode: Episode, is_outlier: bool) -> float:
     return 1.0
 
 
-@routine
+@subkernel
 def has_outlasted(episode: Episode, patience: float) -> bool:
     """Say whether the episode is the new normal, and if so end it."""
     if episode.strain < patience:
@@ -63,7 +63,7 @@ def has_outlasted(episode: Episode, patience: float) -> bool:
     return True
 
 
-@routine
+@subkernel
 def keep_seed(predictor: Predictor, value: float, effect: float) -> None:
     """Keep a value, and the effect that the cycles would have had in the former regime."""
     at, effect = predictor.seeded % SEEDS, effect and effect / predictor.regimes[0].amplitude
@@ -71,7 +71,7 @@ def keep_seed(predictor: Predictor, value: float, effect: float) -> None:
     predictor.seeded += 1
 
 
-@routine
+@seldom
 def start_regime(predictor: Predictor, tick: Tick, patience: float) -> None:
     """Make the seeds the new normal."""
     regime, seeds, effects = predictor.regimes[0], predictor.seeds, predictor.seed_effects
@@ -97,11 +97,11 @@ def start_regime(predictor: Predictor, tick: Tick, patience: float) -> None:
     ratio = ratio if multiplied < moved / math.sqrt(2.0) else 1.0
     for k in range(SEEDS):
         seeds[k] -= ratio * effects[k]
-    seed(regime, seeds, SEEDS, tick)
+    seed(regime, seeds, len(seeds), tick)
     regime.amplitude, regime.serial = ratio, tick.time if tick.pace else regime.serial + 1.0
 
 
-@routine
+@seldom
 def stand_on_cycle(predictor: Predictor, gap: float, noise: float) -> None:
     """Move the level by `gap`, to that of a cycle which explains most of the errors so far."""
     regime, predictor.remembered = predictor.regimes[0], 0.0
@@ -116,7 +116,7 @@ def stand_on_cycle(predictor: Predictor, gap: float, noise: float) -> None:
         start_side(side, min(side.scale, 2.0 * least), SEEDS, side.caution)
 
 
-@routine
+@subkernel
 def has_recovered(predictor: Predictor, out: Prediction, tick: Tick) -> bool:
     """Weigh the former regime against the present one, and go back to it if it has won."""
     if predictor.remembered <= 0.0:

@@ -7,7 +7,7 @@ from streamgen.anomaly.engine.describe import amount_range, count_range
 from streamgen.anomaly.engine.judge import local_time
 from streamgen.anomaly.engine.predictors import predict
 from streamgen.anomaly.engine.predictors.fit import level_memory
-from streamgen.core.kernels import Floats, kernel, routine
+from streamgen.core.kernels import Floats, kernel, subkernel
 from streamgen.core.structs import Array
 from streamgen.robust.kernels.clock import Tick, read_clock
 from streamgen.robust.kernels.cycles import read_cycles
@@ -44,7 +44,7 @@ def forecast_signal(block: int, j: int, rows: Floats, z: float, out: Array[s.Ran
                 out[i].high = max(out[i].high, other.centre + reach)
 
 
-@routine
+@subkernel
 def _over_horizon(predictor: predict.Predictor, tick: Tick) -> tuple[float, float]:
     """Return what is left of the last residuals at `tick`, and the error in baseline scales."""
     regime, steps = predictor.regimes[0], max(tick.steps, 1.0)

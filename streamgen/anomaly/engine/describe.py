@@ -18,7 +18,7 @@ from streamgen.anomaly.engine.predictors.predict import (
     uses_logs,
 )
 from streamgen.anomaly.engine.state import Range
-from streamgen.core.kernels import routine, subkernel
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.states import MAIN
@@ -75,7 +75,7 @@ def list_findings(state: s.State, out: Array[Finding], least: float) -> int:
     return count
 
 
-@routine
+@subkernel
 def _describe_number(
     number: s.Number,
     own: s.NumberNotes,
@@ -113,7 +113,7 @@ def _describe_number(
     in_units(own, span)
 
 
-@routine
+@subkernel
 def baseline_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
     regime, out = number.predictor.regimes[0], own.prediction
     if out.is_count:
@@ -132,7 +132,7 @@ def baseline_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
         )
 
 
-@routine
+@subkernel
 def event_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
     """Find the range for this one event: the baseline's, or a much narrower step forecast's."""
     regime, out = number.predictor.regimes[0], own.prediction
@@ -143,7 +143,7 @@ def event_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
     in_units(own, span)
 
 
-@routine
+@subkernel
 def amount_range(regime: Regime, at: Residual, z: float, span: Range) -> None:
     is_in_logs = uses_logs(regime, at)
     _around(at, regime.sides[ABOVE], regime.sides[IN_LOGS if is_in_logs else BELOW], z, span)
@@ -153,7 +153,7 @@ def amount_range(regime: Regime, at: Residual, z: float, span: Range) -> None:
         span.low = at.centre * math.exp(depth - beyond) * (1.0 + beyond)
 
 
-@routine
+@subkernel
 def count_range(mean: float, dispersion: float, z: float, span: Range) -> None:
     """Take the quantiles of the gamma with the same moments (Wilson and Hilferty, 1931)."""
     c = (1.0 / mean + dispersion) / 9.0
@@ -161,7 +161,7 @@ def count_range(mean: float, dispersion: float, z: float, span: Range) -> None:
     span.high = mean * max(1.0 - c + z * math.sqrt(c), 1.0) ** 3
 
 
-@routine
+@subkernel
 def _around(at: Residual, above: Side, below: Side, z: float, span: Range) -> None:
     # A constant has only float error for a scale, which is no range to show.
     least = at.least if above.scale or below.scale else 0.0
@@ -170,7 +170,7 @@ def _around(at: Residual, above: Side, below: Side, z: float, span: Range) -> No
     span.high = at.centre + at.factor * max(above.scale, least) * quantile(above, z)
 
 
-@routine
+@subkernel
 def _from_past(past: Student, least: float, centre: float, unit: float, span: Range) -> None:
     above, below = past.sides[ABOVE], past.sides[BELOW]
     span.expected = centre + unit * past.centre
@@ -178,7 +178,7 @@ def _from_past(past: Student, least: float, centre: float, unit: float, span: Ra
     span.high = span.expected + unit * max(above.scale, least) * quantile(above, ORDINARY_Z)
 
 
-@routine
+@subkernel
 def in_units(own: s.NumberNotes, span: Range) -> None:
     """Turn a running total's rate back into the total."""
     base, unit = own.signal.base, own.signal.unit

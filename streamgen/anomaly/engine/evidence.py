@@ -7,7 +7,7 @@ statistics are judged against their own past, which a robust Student-t describes
 import math
 from typing import Annotated, NamedTuple
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels import student
 from streamgen.robust.kernels.student import Student, surprise_of
@@ -90,12 +90,12 @@ class Findings(Struct):
     is_muted: bool
 
 
-@routine
+@subkernel
 def clear(findings: Findings) -> None:
     findings.made, findings.surprise, findings.part, findings.is_discrete = 0, -math.inf, 0.0, False
 
 
-@routine
+@subkernel
 def note(findings: Findings, test: int, surprise: float) -> None:
     """Record a test's surprise, unless it is NaN."""
     if not math.isnan(surprise):
@@ -105,7 +105,7 @@ def note(findings: Findings, test: int, surprise: float) -> None:
             findings.strongest, findings.surprise = test, surprise
 
 
-@routine
+@subkernel
 def measure(
     subject: Subject, findings: Findings, test: int, statistic: float, least: float, stride: float
 ) -> None:
@@ -122,7 +122,7 @@ def measure(
     note(findings, test, surprise)
 
 
-@routine
+@subkernel
 def learn_pasts(
     subject: Subject, findings: Findings, weight: float, memory: float, caution: float
 ) -> None:
@@ -141,7 +141,7 @@ def learn_pasts(
             )
 
 
-@routine
+@subkernel
 def learn_run(subject: Subject, test: int, statistic: float, least: float, memory: float) -> None:
     past = subject.pasts[test]
     if not past.sides[0].doubt:
@@ -149,7 +149,7 @@ def learn_run(subject: Subject, test: int, statistic: float, least: float, memor
     student.learn(past, statistic, student.score(past, statistic, least), least, 1.0, memory, 1.0)
 
 
-@routine
+@subkernel
 def cap(findings: Findings, test: int, most: float) -> None:
     """Limit a test's surprise. Its statistic is still learned."""
     findings.surprises[test] = min(findings.surprises[test], most)
@@ -160,7 +160,7 @@ def cap(findings: Findings, test: int, most: float) -> None:
                 findings.strongest, findings.surprise = other, findings.surprises[other]
 
 
-@routine
+@subkernel
 def take_for_noise(past: Student) -> None:
     """An average that was following a cycle is, once that is known, one of noise: a Gaussian."""
     for side in past.sides:
@@ -168,7 +168,7 @@ def take_for_noise(past: Student) -> None:
     student.trust(past, _KNOWN_SHAPE)
 
 
-@routine
+@subkernel
 def expect_no_bursts(past: Student, least: float) -> None:
     """A category that has never changed has shown that too, or a first burst would teach itself."""
     above, calm = past.sides[student.ABOVE], past.sides[student.BELOW].count
@@ -176,7 +176,7 @@ def expect_no_bursts(past: Student, least: float) -> None:
         above.scale, above.target, above.count = least, least * least, calm
 
 
-@routine
+@subkernel
 def forget(subject: Subject, test: int) -> None:
     """Let a statistic's past start again."""
     for side in range(2):

@@ -20,7 +20,7 @@ from streamgen.anomaly.engine.predictors.predict import (
     predict,
     state_floor,
 )
-from streamgen.core.kernels import Floats, routine, subkernel
+from streamgen.core.kernels import Floats, stage, subkernel
 from streamgen.robust.kernels import joint, neighbours
 from streamgen.robust.kernels.clock import Tick, read_clock
 from streamgen.robust.kernels.cycles import read_cycles
@@ -38,7 +38,7 @@ _FORESEEN = 2.5
 _RECORD_SHARE = 0.03
 
 
-@subkernel
+@stage
 def judge(state: s.State, row: Floats, is_series: bool) -> None:
     key, notes = state.key[0], state.notes[0]
     read_clock(key.clock, notes.tick, row[s.TIME], local_time(key, row[s.TIME], row[s.OFFSET]))
@@ -69,12 +69,12 @@ def judge(state: s.State, row: Floats, is_series: bool) -> None:
     _calibrate(state, is_series)
 
 
-@routine
+@subkernel
 def local_time(key: s.Key, time: float, offset: float) -> float:
     return time if math.isnan(key.home_offset) else time + offset - key.home_offset
 
 
-@routine
+@subkernel
 def _judge_number(number: s.Number, own: s.NumberNotes, findings: Findings, tick: Tick) -> None:
     predictor, out, value = number.predictor, own.prediction, own.signal.size
     predict(predictor, out, value, tick, own.season.effect, own.season.factor, own.thinning > 0.0)
@@ -86,7 +86,7 @@ def _judge_number(number: s.Number, own: s.NumberNotes, findings: Findings, tick
     findings.is_discrete = out.is_count or is_coarse or out.state != MAIN
 
 
-@routine
+@subkernel
 def _judge_history(
     number: s.Number, own: s.NumberNotes, subject: Subject, findings: Findings, tick: Tick
 ) -> None:
@@ -110,7 +110,7 @@ def _judge_history(
     if predictor.states.established:
         rarity = 0.0 if out.state == MAIN else -math.log(share(predictor.states, out.state))
         own.average_rarity = trends.test_sequence(
-            subject, findings, number.sequence, out.state, rarity, long
+            subject, findings, number.sequence, float(out.state), rarity, long
         )
 
 
@@ -140,7 +140,7 @@ def _judge_categories(state: s.State, row: Floats, is_series: bool) -> float:
     return log_chance if scored else math.nan
 
 
-@subkernel
+@stage
 def _judge_together(state: s.State, is_series: bool) -> float:
     """Test the numbers beside each other, and return their log density, or NaN if none has one."""
     key, notes, model, event = state.key[0], state.notes[0], state.joint, state.joint_event
@@ -242,7 +242,7 @@ def _test_event(state: s.State, is_series: bool) -> None:
         evidence.cap(findings, evidence.ISOLATION, own_surprises + WINSOR**2 * (habits > 1))
 
 
-@routine
+@subkernel
 def _test_relation(
     number: s.Number, own: s.NumberNotes, subject: Subject, findings: Findings, span: float
 ) -> None:
@@ -263,20 +263,20 @@ def _test_relation(
         measure(subject, findings, evidence.LASTING_RELATION, statistic, 1.0, span)
 
 
-@routine
+@subkernel
 def _standard_chi(squares: float, count: float) -> float:
     variance = 2.0 / (9.0 * count)
     return (math.pow(squares / count, 1 / 3) - 1.0 + variance) / math.sqrt(variance)
 
 
-@routine
+@subkernel
 def _multiply(log_part: float, part: float, factor: float) -> tuple[float, float]:
     """Multiply exp(log_part) * part by `factor`, taking a logarithm only to avoid overflow."""
     part *= factor
     return (log_part, part) if 1.0 / HUGE < part < HUGE else (log_part + math.log(part), 1.0)
 
 
-@routine
+@subkernel
 def _combine_views(key: s.Key, notes: s.Notes) -> float:
     """Average the views' distances, each in units of its own usual spread."""
     total = weights = 0.0

@@ -26,10 +26,16 @@ from streamgen.anomaly.engine.predictors.predict import (
     persistence,
     state_floor,
 )
-from streamgen.core.kernels import Floats, routine, subkernel
+from streamgen.core.kernels import Floats, seldom, stage, subkernel
 from streamgen.robust.kernels import joint, states
 from streamgen.robust.kernels.clock import Tick, learn_clock
-from streamgen.robust.kernels.cycles import Cycles, Outcome, forget_errors, learn_cycles, rebase
+from streamgen.robust.kernels.cycles import (
+    Outcome,
+    forget_cycles,
+    forget_errors,
+    learn_cycles,
+    rebase,
+)
 from streamgen.robust.kernels.neighbours import EXAMPLES, choose_example
 from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain, trust
 from streamgen.robust.kernels.tail import calibrated, learn_tail
@@ -42,12 +48,11 @@ _JOINING, _LEAVING = 0.1, 0.02
 _RECORD_WORTH = 3.0
 #: The central limit theorem says as much of an aggregate's average as so many values would.
 _AGGREGATE_SHAPE = 60.0
-_NO_CYCLES = np.zeros(1, Cycles.dtype)
 #: A statistic's past is remembered for this many times as long as a scale.
 _PAST_MEMORY = 4.0
 
 
-@subkernel
+@stage
 def learn(state: s.State, row: Floats, is_series: bool) -> None:
     key, notes, tick = state.key[0], state.notes[0], state.notes[0].tick
     subject, whole = state.subjects[-1], state.findings[-1]
@@ -97,7 +102,7 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
     )
 
 
-@routine
+@subkernel
 def _is_outlier(key: s.Key, notes: s.Notes, findings: Findings) -> bool:
     return calibrated(key.tail, max(findings.surprise - notes.crowding, 0.0)) > OUTLIER
 
@@ -121,7 +126,7 @@ def _learn_seed(state: s.State, j: int, is_series: bool) -> None:
             state.examples[j].values[k] = predictor.seeds[(k + k // SEEDS) % SEEDS]
 
 
-@routine
+@seldom
 def _seed_unit(number: s.Number, count: int) -> None:
     """Take the plain centre and spread from the sorted seeds' quartiles."""
     seeds, field = number.predictor.seeds, number.field
@@ -144,10 +149,10 @@ def _forget_number(state: s.State, j: int, is_series: bool) -> None:
     for test in range(len(state.subjects[j].pasts)):
         evidence.forget(state.subjects[j], test)
     if is_series:
-        state.cycles[j] = _NO_CYCLES[0]
+        forget_cycles(state.cycles[j])
 
 
-@subkernel
+@stage
 def _learn_number(
     state: s.State, j: int, is_outlier: bool, patience: float, is_series: bool
 ) -> None:
@@ -209,7 +214,7 @@ def _learn_number(
         pass_over(predictor, value)
 
 
-@routine
+@subkernel
 def _outcome(
     predictor: Predictor, own: s.NumberNotes, tick: Tick, astray: float, patience: float
 ) -> Outcome:
@@ -226,7 +231,7 @@ def _outcome(
     return Outcome(error, max(scale, least_scale(regime)), astray * tick.pace, most, weight)
 
 
-@routine
+@subkernel
 def _changes_regime(
     number: s.Number,
     own: s.NumberNotes,
@@ -246,7 +251,7 @@ def _changes_regime(
         field.changes = field.count
     elif adapt.has_outlasted(episode, patience):
         adapt.start_regime(predictor, tick, patience)
-        _seed_unit(number, SEEDS)
+        _seed_unit(number, len(predictor.seeds))
         field.count = field.changes = SEEDS
         for side in range(2):
             field.extremes[side] = field.newer_extremes[side] = 0.0
@@ -256,7 +261,7 @@ def _changes_regime(
     return True
 
 
-@routine
+@seldom
 def _settle(number: s.Number, subject: Subject, value: float) -> None:
     """Clear what the tests hold against a baseline that has just been replaced."""
     predictor, field, averages = number.predictor, number.field, number.averages
@@ -269,7 +274,7 @@ def _settle(number: s.Number, subject: Subject, value: float) -> None:
         evidence.forget(subject, test)
 
 
-@routine
+@subkernel
 def _learn_trends(
     number: s.Number, own: s.NumberNotes, subject: Subject, findings: Findings, tick: Tick
 ) -> None:
@@ -285,7 +290,7 @@ def _learn_trends(
     if findings.made >> evidence.FREQUENCY & 1:
         number.sequence.rarity = own.average_rarity
         share = states.share(number.predictor.states, k)
-        trends.learn_sequence(subject, number.sequence, k, k, share, memory)
+        trends.learn_sequence(subject, number.sequence, float(k), k, share, memory)
 
 
 @subkernel
@@ -354,7 +359,7 @@ def _learn_event(state: s.State, weight: float, is_sampled: bool) -> None:
             key.view_spreads[view] += step * (abs(deviation) - key.view_spreads[view])
 
 
-@routine
+@seldom
 def _restart_joint(key: s.Key, subject: Subject) -> None:
     """Forget how large the event's distances were, as they are about to change."""
     key.joint.count, key.joint_share = min(key.joint.count, 100.0 + 4.0 * key.joint.members), 0.5

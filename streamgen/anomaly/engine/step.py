@@ -6,7 +6,7 @@ from streamgen.anomaly.engine.describe import Finding, event_range, list_finding
 from streamgen.anomaly.engine.judge import judge
 from streamgen.anomaly.engine.learn import learn
 from streamgen.anomaly.engine.state import FIRST_FIELD, open_block
-from streamgen.core.kernels import Floats, Ints, kernel
+from streamgen.core.kernels import Floats, Ints, kernel, lean_kernel
 from streamgen.core.structs import Array
 
 #: The columns of `advance`'s results. The surprise is NaN in warm-up.
@@ -17,7 +17,7 @@ RATE, INTERVAL, LOOSEST, FALLBACK = range(4)
 JUDGE, LEARN_ORDINARY, LEARN = range(3)
 
 
-@kernel
+@lean_kernel
 def advance(blocks: Ints, rows: Floats, out: Floats, rule: Floats, judged: bool, task: int) -> int:
     """Judge each row into `out` and learn it, as `task` allows. Return how many were learned.
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from streamgen.anomaly.engine import evidence
 from streamgen.anomaly.engine.evidence import Findings, Subject, learn_run, measure
 from streamgen.core.durations import MINUTE
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick, events_in
 from streamgen.robust.kernels.states import HABIT
@@ -57,24 +57,24 @@ class Sequence(Struct):
     stays: Annotated[Array[float], _TIMED_VALUES]
 
 
-@routine
+@subkernel
 def long_span(tick: Tick, events: float) -> float:
     return clip(events / _REPLICATES, _LONG_EVENTS, events_in(_LONG_TIME, _LONG_EVENTS, tick))
 
 
-@routine
+@subkernel
 def short_span(tick: Tick, events: float) -> float:
     longest = events_in(_SHORT_TIME, _SHORT_EVENTS, tick)
     return clip(events / _REPLICATES * _SHORT_EVENTS / _LONG_EVENTS, _SHORT_EVENTS, longest)
 
 
-@routine
+@subkernel
 def sigmas(span: float) -> float:
     """Return one over the standard deviation of an average of independent normal scores."""
     return math.sqrt(2.0 * span - 1.0)
 
 
-@routine
+@subkernel
 def advance(old: Average, new: Average, z: float, span: float) -> bool:
     """Add `z` to an average. If the departure that it holds is over, say so and start again."""
     z = clip(z, -2.0 * WINSOR, 2.0 * WINSOR)
@@ -85,7 +85,7 @@ def advance(old: Average, new: Average, z: float, span: float) -> bool:
     return has_ended
 
 
-@routine
+@subkernel
 def test_averages(
     subject: Subject,
     findings: Findings,
@@ -105,7 +105,7 @@ def test_averages(
     measure(subject, findings, evidence.LONG, new.long.mean * sigmas(long), least, long + stride)
 
 
-@routine
+@subkernel
 def test_spread(
     subject: Subject, findings: Findings, old: Averages, new: Averages, z: float, span: float
 ) -> None:
@@ -115,20 +115,20 @@ def test_spread(
     measure(subject, findings, evidence.SPREAD, math.log(new.size) * sigmas(span), least, span)
 
 
-@routine
+@subkernel
 def test_repeats(subject: Subject, findings: Findings, repeats: float, share: float) -> None:
     if repeats > 0.0 and share < USUAL:
         measure(subject, findings, evidence.REPEATS, math.log1p(repeats), _LEAST_RUN_SCALE, 1.0)
 
 
-@routine
+@subkernel
 def learn_repeats(subject: Subject, repeats: float, memory: float) -> None:
     """Learn a run that has ended."""
     if repeats >= 0.0:
         learn_run(subject, evidence.REPEATS, math.log1p(repeats), _LEAST_RUN_SCALE, memory)
 
 
-@routine
+@subkernel
 def test_sequence(
     subject: Subject,
     findings: Findings,
@@ -156,7 +156,7 @@ def test_sequence(
     return average
 
 
-@routine
+@subkernel
 def learn_sequence(
     subject: Subject, sequence: Sequence, value: float, slot: int, share: float, memory: float
 ) -> None:
@@ -173,6 +173,6 @@ def learn_sequence(
     sequence.value, sequence.slot, sequence.share, sequence.stay = value, slot, share, 1.0
 
 
-@routine
+@subkernel
 def _timed(slot: int) -> int:
     return slot if 0 <= slot < _TIMED_VALUES else _TIMED_VALUES - 1

@@ -89,7 +89,7 @@ class FileRun:
     ) -> Iterator[NumberedRecord]:
         """Score what can be scored by the batch, and yield each other record in its turn."""
         for lines, batch in batches.batches():
-            if batch is None or self.summary.is_sampling:
+            if batch is None or self.summary.absent.pending:
                 yield from batches.records(lines)
                 continue
             guard.busy, alone = True, 0
@@ -97,7 +97,7 @@ class FileRun:
             for at in self.scorer.feed_many(batch, sources.__getitem__, tell):
                 yield from batches.records(lines[at : at + 1])
                 guard.busy, alone = True, alone + 1
-            self.summary.decoded += len(lines) - alone
+            self.summary.see_batch(batch, alone)
             guard.rest()
 
     def _events(self, records: Callable[[], Iterator[NumberedRecord]]) -> Iterator[_Placed]:

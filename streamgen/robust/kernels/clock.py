@@ -3,7 +3,7 @@
 import math
 
 from streamgen.core.durations import DAY
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Struct
 
 _FAR = 1e3  # usual gaps
@@ -34,7 +34,7 @@ class Tick(Struct):
     is_believed: bool
 
 
-@routine
+@subkernel
 def read_clock(clock: Clock, tick: Tick, time: float, local_time: float) -> None:
     """Fill in `tick`. A late or far time is believed once another follows it."""
     tick.time, tick.local_time, tick.pace = time, local_time, clock.pace
@@ -46,7 +46,7 @@ def read_clock(clock: Clock, tick: Tick, time: float, local_time: float) -> None
         tick.is_believed = is_near or abs(time - clock.doubted) < 0.5 * abs(elapsed)
 
 
-@routine
+@subkernel
 def learn_clock(clock: Clock, tick: Tick) -> None:
     if math.isnan(tick.time):
         return
@@ -69,7 +69,7 @@ def learn_clock(clock: Clock, tick: Tick) -> None:
     clock.longest = max(gap, clock.longest * (1.0 - 1.0 / memory))
 
 
-@routine
+@subkernel
 def events_in(seconds: float, least: float, tick: Tick) -> float:
     """Return how many events a duration holds, but at least `least`."""
     return max(seconds / tick.pace, least) if tick.pace else least

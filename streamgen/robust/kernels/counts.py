@@ -2,10 +2,10 @@
 
 import math
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 
 
-@routine
+@subkernel
 def count_score(count: float, mean: float, shape: float) -> float:
     """Return the z for which P(Z > z) is the chance of more than `count`, which ends in a half.
 

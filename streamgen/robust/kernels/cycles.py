@@ -7,8 +7,10 @@ quarter of an hour, is a part of it.
 import math
 from typing import Annotated, NamedTuple
 
+import numpy as np
+
 from streamgen.core.durations import DAY, WEEK
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.profiles import (
@@ -20,6 +22,7 @@ from streamgen.robust.kernels.profiles import (
     SLOTS,
     STARTS,
     Place,
+    Profile,
     Profiles,
     Reading,
     is_proven,
@@ -62,6 +65,9 @@ class Cycles(Struct):
     lifts: float
 
 
+_NO_PROFILE, _NO_VISIT = np.zeros(1, Profile.dtype), np.zeros(1, Visit.dtype)
+
+
 class Season(Struct):
     """What the cycles say of a time: `effect` adds to the centre, `factor` scales the spread."""
 
@@ -88,7 +94,7 @@ class Outcome(NamedTuple):
     weight: float
 
 
-@routine
+@subkernel
 def read_cycles(cycles: Cycles, season: Season, tick: Tick, level: float, amplitude: float) -> None:
     """Fill in `season`, for cycles that stand on `level` and are multiplied by `amplitude`."""
     effect = log_factor = 0.0
@@ -111,23 +117,26 @@ def read_cycles(cycles: Cycles, season: Season, tick: Tick, level: float, amplit
     season.factor = math.exp(clip(log_factor, -_RANGE, _RANGE)) if log_factor else 1.0
 
 
-@routine
+@subkernel
 def _find_place(visit: Visit, c: int, tick: Tick, place: Place) -> None:
-    width, place.slot = PERIODS[c] / SLOTS[c], -1
-    slowest = 1.5 * DAY if c == MONTHLY else PERIODS[c] / 2.5
-    if 0.0 < tick.pace < slowest and math.isfinite(tick.local_time):
-        place.stride = stride = visit.stride if 0 < visit.stride < SLOTS[c] // 2 else 1
-        slots = (tick.local_time + _JITTER * min(tick.pace, width)) / (width * stride)
-        whole = math.floor(slots)
+    width, slowest = PERIODS[c] / SLOTS[c], 1.5 * DAY if c == MONTHLY else PERIODS[c] / 2.5
+    if not (0.0 < tick.pace < slowest and math.isfinite(tick.local_time)):
+        place.slot, place.stride = -1, 0
+        return
+    stride = visit.stride if 0 < visit.stride < SLOTS[c] // 2 else 1
+    slots = (tick.local_time + _JITTER * min(tick.pace, width)) / (width * stride)
+    whole = math.floor(slots)
+    if whole != place.number or stride != place.stride:  # mostly it is the last event's
+        place.number, place.stride = whole, stride
         place.slot = day_of_month(whole) if c == MONTHLY else whole % (SLOTS[c] // stride) * stride
-        place.is_open, place.phase = visit.slot == place.slot, 0.0
         # 1970 began on a Thursday.
         place.is_weekend = c == DAILY and (whole // (SLOTS[c] // stride) + 3) % 7 > 4
-        if 2.0 * tick.pace < width:
-            place.phase = slots - whole - 0.5 * (1.0 - tick.pace / width)
+    place.is_open, place.phase = visit.slot == place.slot, 0.0
+    if 2.0 * tick.pace < width:
+        place.phase = slots - whole - 0.5 * (1.0 - tick.pace / width)
 
 
-@routine
+@subkernel
 def learn_cycles(
     cycles: Cycles, season: Season, tick: Tick, value: float, outcome: Outcome
 ) -> tuple[float, float]:
@@ -171,7 +180,7 @@ def learn_cycles(
     return gap, noise
 
 
-@routine
+@subkernel
 def _weigh_cycle(cycles: Cycles, season: Season, c: int, rate: float, outcome: Outcome) -> None:
     """Count the evidence for cycle c's two profiles."""
     centre, spread = cycles.profiles.each[c], cycles.profiles.each[CYCLES + c]
@@ -182,7 +191,7 @@ def _weigh_cycle(cycles: Cycles, season: Season, c: int, rate: float, outcome: O
         weigh(spread, season.spreads[c], size, 1.0, rate, most, weight)
 
 
-@routine
+@subkernel
 def _close_visit(cycles: Cycles, c: int, place: Place, pace: float) -> None:
     """Learn the open visit, and open one at `place`."""
     visit, profiles, spreads = cycles.open[c], cycles.profiles, CYCLES + c
@@ -218,7 +227,7 @@ def _close_visit(cycles: Cycles, c: int, place: Place, pace: float) -> None:
             visit.stride -= 1
 
 
-@routine
+@subkernel
 def forget_errors(cycles: Cycles) -> None:
     """Forget what was learned of the whole forecast's errors, as that has just been replaced."""
     cycles.coupling = cycles.lifts = 0.0
@@ -226,7 +235,18 @@ def forget_errors(cycles: Cycles) -> None:
         cycles.profiles.each[k].drift = 0.0
 
 
-@routine
+@seldom
+def forget_cycles(cycles: Cycles) -> None:
+    """Part by part, as assigning a blank whole would compile to an instruction for each slot."""
+    profiles = cycles.profiles
+    for at in range(STARTS[-1]):
+        profiles.values[at], profiles.visits[at], profiles.streaks[at] = 0.0, 0, 0
+    for k in range(2 * CYCLES):
+        profiles.each[k], cycles.open[k % CYCLES] = _NO_PROFILE[0], _NO_VISIT[0]
+    cycles.age = cycles.coupling = cycles.lifts = 0.0
+
+
+@seldom
 def rebase(cycles: Cycles, amplitude: float) -> None:
     """Follow a change for good, after which the cycles are `amplitude` times as large."""
     multiply(cycles.profiles, amplitude)
@@ -234,7 +254,7 @@ def rebase(cycles: Cycles, amplitude: float) -> None:
         cycles.open[c].events = 0.0
 
 
-@routine
+@seldom
 def day_of_month(days: int) -> int:
     """Return the slot of a day since 1970: from 0 for the 1st, and always 30 for the last."""
     day = _days_into_month(days)
@@ -244,7 +264,7 @@ def day_of_month(days: int) -> int:
     return day
 
 
-@routine
+@subkernel
 def _days_into_month(days: int) -> int:
     # Years are counted from March, so that a leap day comes last, in eras of 400 years.
     in_era = (days + 719_468) % 146_097

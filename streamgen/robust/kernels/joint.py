@@ -7,7 +7,7 @@ event costs O(d²), amortised.
 
 import math
 
-from streamgen.core.kernels import Floats, subkernel
+from streamgen.core.kernels import Floats, seldom, subkernel
 from streamgen.core.structs import Struct
 from streamgen.robust.kernels.student import HUGE, clip
 from streamgen.stats.kernels.linalg import cholesky, forward_solve
@@ -67,7 +67,7 @@ def judge_joint(joint: Joint, model: Floats, event: Floats, fit: Fit) -> None:
         return
     log_det = joint.log_det
     if missing:
-        log_det += _fill_missing(model, event, missing)
+        log_det += _fill_missing(model, event, fit.missing)
     distance = 0.0
     for j in range(width):
         distance += event[RESIDUAL, j] * event[PULL, j]
@@ -147,7 +147,7 @@ def rescale(model: Floats, j: int, unit: float) -> None:
         model[MODEL_VECTORS + j, i] *= ratio
 
 
-@subkernel
+@seldom
 def refresh(joint: Joint, model: Floats, event: Floats) -> None:
     """Invert the scatter, shrunk toward its diagonal while young. O(d³); spoils `event`."""
     width = model.shape[1]
@@ -178,7 +178,7 @@ def _add_residual(precision: Floats, event: Floats, j: int, residual: float) -> 
         event[PULL, i] += precision[j, i] * residual
 
 
-@subkernel
+@seldom
 def _fill_missing(model: Floats, event: Floats, missing: int) -> float:
     """Give missing fields their conditional means; return the log det of their precision."""
     precision = model[MODEL_VECTORS + model.shape[1] :]
@@ -197,7 +197,7 @@ def _fill_missing(model: Floats, event: Floats, missing: int) -> float:
     return log_det
 
 
-@subkernel
+@seldom
 def _add_missing_covariance(model: Floats, event: Floats, missing: int, gain: float) -> None:
     column = event[_SOLVED, :missing]
     for a in range(missing):

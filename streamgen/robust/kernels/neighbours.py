@@ -7,7 +7,7 @@ sample (Ting et al., 2017).
 import math
 from typing import Annotated
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 
 EXAMPLES = 128
@@ -34,13 +34,13 @@ class Neighbours(Struct):
     typical: float
 
 
-@routine
+@subkernel
 def start_neighbours(neighbours: Neighbours) -> None:
     for k in range(EXAMPLES):
         neighbours.distances[k] = 0.0
 
 
-@routine
+@subkernel
 def add_field(neighbours: Neighbours, examples: Examples, value: float, unit: float) -> None:
     """Add a field's part to the squared distance from each example."""
     inverse = 1.0 / unit
@@ -50,7 +50,7 @@ def add_field(neighbours: Neighbours, examples: Examples, value: float, unit: fl
         neighbours.distances[k] += square if square < FARTHEST_PART else FARTHEST_PART
 
 
-@routine
+@subkernel
 def finish_neighbours(neighbours: Neighbours, fields: float) -> None:
     groups = neighbours.groups
     for group in range(_GROUPS):
@@ -66,7 +66,7 @@ def finish_neighbours(neighbours: Neighbours, fields: float) -> None:
         neighbours.typical += distance / _GROUPS
 
 
-@routine
+@subkernel
 def choose_example(offered: float) -> int:
     """Return the example that the record after `offered` others replaces, or -1.
 

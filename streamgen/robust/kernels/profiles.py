@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 
 from streamgen.core.durations import DAY, HOUR, MINUTE, WEEK
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.student import WINSOR, clip
 
@@ -85,6 +85,8 @@ class Place(Struct):
     phase: float
     is_open: bool
     is_weekend: bool
+    #: How many such strides have passed since 1970.
+    number: int
 
 
 class Reading(Struct):
@@ -101,7 +103,7 @@ class Reading(Struct):
     effect: float
 
 
-@routine
+@subkernel
 def read_profile(profiles: Profiles, k: int, place: Place, factor: float, out: Reading) -> None:
     """Fill in `out` from profile k, for a time when the noise is `factor` times the usual."""
     profile, slots, slot = profiles.each[k], SLOTS[k % CYCLES], place.slot
@@ -117,7 +119,8 @@ def read_profile(profiles: Profiles, k: int, place: Place, factor: float, out: R
         return
     value = smooth = float(profiles.values[start + slot])
     error = factor * profile.noise / math.sqrt(min(visits, VISITS))
-    before, after = start + (slot - place.stride) % slots, start + (slot + place.stride) % slots
+    before = start + slot - place.stride + slots * (slot < place.stride)
+    after = start + slot + place.stride - slots * (slot + place.stride >= slots)
     if profiles.visits[before] and profiles.visits[after]:
         left = value - (
             profile.behind if place.is_open and not out.is_new else profiles.values[before]
@@ -136,7 +139,7 @@ def read_profile(profiles: Profiles, k: int, place: Place, factor: float, out: R
         out.effect = out.offer * _shrinkage(profile)
 
 
-@routine
+@seldom
 def _nearby(profiles: Profiles, start: int, slot: int, stride: int, slots: int) -> float:
     """Return a known slot close after `slot`, or NaN. Events that come at random leave holes."""
     for ahead in range(1, int(VISITS)):
@@ -146,18 +149,18 @@ def _nearby(profiles: Profiles, start: int, slot: int, stride: int, slots: int) 
     return math.nan
 
 
-@routine
+@subkernel
 def is_proven(profile: Profile) -> bool:
     return max(profile.evidence[0], profile.evidence[1]) > PROOF
 
 
-@routine
+@subkernel
 def _shrinkage(profile: Profile) -> float:
     share = profile.product / profile.square if profile.square else 0.0
     return min(share, 1.0) if share > _LEAST_SIGNAL else 0.0
 
 
-@routine
+@subkernel
 def weigh(
     profile: Profile,
     reading: Reading,
@@ -195,7 +198,7 @@ def weigh(
         )
 
 
-@routine
+@subkernel
 def learn_slot(
     profiles: Profiles, k: int, at: int, miss: float, factor: float, used: int, worth: float
 ) -> None:
@@ -250,11 +253,11 @@ def learn_slot(
         distance = math.sqrt(math.pi / 2.0) * (min(distance, limit) if limit else distance) / factor
         step = max(2.0 / (profile.visits + 1.0), 1.0 / max(used, WINSOR * VISITS))
         profile.noise += step * (distance - profile.noise)
-    if profile.visits % (used // 2) == 0.0:
+    if int(profile.visits) % (used // 2) == 0:
         _find_median(profiles, k)
 
 
-@routine
+@subkernel
 def takes_over(profile: Profile) -> bool:
     """Prove a profile that has just foretold many visits by itself, and say so.
 
@@ -267,7 +270,7 @@ def takes_over(profile: Profile) -> bool:
     return True
 
 
-@routine
+@seldom
 def _find_median(profiles: Profiles, k: int) -> None:
     """Find the median slot by bisection, and move the centre a little towards it."""
     low, high, known, start = math.inf, -math.inf, 0, STARTS[k]
@@ -290,7 +293,7 @@ def _find_median(profiles: Profiles, k: int) -> None:
     profile.centre += clip(middle - profile.centre, -reach, reach)
 
 
-@routine
+@seldom
 def multiply(profiles: Profiles, amplitude: float) -> None:
     """Multiply the centre's slots, and let each profile find its level again."""
     for at in range(STARTS[CYCLES]):

@@ -7,7 +7,7 @@ the tail is as sharp as the body, and ties are counted exactly.
 import math
 from typing import Annotated
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 
 KNOTS = 48
@@ -26,7 +26,7 @@ class Ranks(Struct):
     tied: Annotated[Array[float], KNOTS + 1]
 
 
-@routine
+@subkernel
 def rank_surprise(ranks: Ranks, value: float) -> float:
     """Return -ln P(a past value is at least `value`), from a fitted tail beyond the top few."""
     total = ranks.at_least[0]
@@ -48,7 +48,7 @@ def rank_surprise(ranks: Ranks, value: float) -> float:
     return nats + math.log1p(_TAIL_SHAPE * max(value - start, 0.0) / scale) / _TAIL_SHAPE
 
 
-@routine
+@subkernel
 def learn_rank(ranks: Ranks, value: float, weight: float) -> None:
     ranks.count += weight
     keep = 1.0 - weight * max(1.0 / (ranks.count + 1.0), 1.0 / _MEMORY)
@@ -70,7 +70,7 @@ def learn_rank(ranks: Ranks, value: float, weight: float) -> None:
         _drop_knot(ranks)
 
 
-@routine
+@subkernel
 def _locate(ranks: Ranks, value: float) -> int:
     """Return the first knot that is not below `value`."""
     at = 0
@@ -79,7 +79,7 @@ def _locate(ranks: Ranks, value: float) -> int:
     return at
 
 
-@routine
+@subkernel
 def _weight_from(ranks: Ranks, at: int, value: float) -> float:
     """Return the weight at or above `value`, whose place is `at`."""
     if at == ranks.size:
@@ -93,7 +93,7 @@ def _weight_from(ranks: Ranks, at: int, value: float) -> float:
     return float(left + share * (right - left))
 
 
-@routine
+@subkernel
 def _value_at(ranks: Ranks, weight: float) -> float:
     """Return the value that has `weight` at or above it."""
     at = ranks.size - 1
@@ -106,7 +106,7 @@ def _value_at(ranks: Ranks, weight: float) -> float:
     return value
 
 
-@routine
+@subkernel
 def _drop_knot(ranks: Ranks) -> None:
     """Remove the knot that says least: a faded top one, or that with the closest neighbours."""
     dropped, closest = KNOTS, math.inf
@@ -120,14 +120,14 @@ def _drop_knot(ranks: Ranks) -> None:
     ranks.size = KNOTS
 
 
-@routine
+@subkernel
 def _span(ranks: Ranks, left: int, right: int) -> float:
     """Return how far rank falls between two knots: relatively, and as a share of all events."""
     fall = ranks.at_least[left] - ranks.at_least[right]
     return float(fall / ranks.at_least[right] + 4.0 * fall / ranks.at_least[0])
 
 
-@routine
+@subkernel
 def _move(ranks: Ranks, source: int, target: int) -> None:
     ranks.value[target] = ranks.value[source]
     ranks.at_least[target] = ranks.at_least[source]

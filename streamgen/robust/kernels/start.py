@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamgen.core.kernels import Floats, kernel, routine
+from streamgen.core.kernels import Floats, kernel, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.student import HUGE, Student, start_side
 from streamgen.robust.stored import check_finite
@@ -51,7 +51,7 @@ def check_start(start: NDArray[Any], student: NDArray[Any]) -> None:
         raise ValueError("the number of first values is impossible")
 
 
-@routine
+@subkernel
 def least_scale(student: Student) -> float:
     """Return the scale below which distances from the centre are only rounding."""
     return max(_ROUNDING * abs(student.centre), 1.0 / HUGE)

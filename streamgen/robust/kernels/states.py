@@ -7,7 +7,7 @@ well apart, is established: from then on it is part of the distribution.
 import math
 from typing import Annotated
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.student import (
     Side,
@@ -51,7 +51,7 @@ class States(Struct):
     each: Annotated[Array[State], STATES]
 
 
-@routine
+@subkernel
 def share(states: States, k: int) -> float:
     """Return the share of values that are in state k, or in `MAIN`."""
     if k < MAIN:
@@ -63,7 +63,7 @@ def share(states: States, k: int) -> float:
     return max(rest, 0.01)
 
 
-@routine
+@subkernel
 def mix(
     states: States, value: float, least: float, z: float, log_main: float
 ) -> tuple[int, float, float]:
@@ -87,13 +87,13 @@ def mix(
     return best, z, total
 
 
-@routine
+@subkernel
 def log_add(a: float, b: float) -> float:
     """Return ln(eᵃ + eᵇ)."""
     return max(a, b) + math.log(1.0 + math.exp(-abs(a - b)))
 
 
-@routine
+@subkernel
 def learn_states(
     states: States, value: float, k: int, centre: float, scale: float, least: float, memory: float
 ) -> bool:
@@ -129,7 +129,7 @@ def learn_states(
     return is_habit and not is_apart
 
 
-@routine
+@subkernel
 def explain_away(states: States, centre: float, level: float, scale: float) -> None:
     """Weaken a state to which the main `centre` has come from its `level`: a cycle explains it."""
     for k in range(STATES):
@@ -141,7 +141,7 @@ def explain_away(states: States, centre: float, level: float, scale: float) -> N
                 _establish(states, state, False)
 
 
-@routine
+@seldom
 def _nearest(states: States, value: float, distance: float, least: float) -> int:
     """Return the state that reaches `value`, or else found one in place of the least visited."""
     nearest, reach, weakest = MAIN, _REACH, 0
@@ -162,7 +162,7 @@ def _nearest(states: States, value: float, distance: float, least: float) -> int
     return nearest
 
 
-@routine
+@seldom
 def _fade(states: States, keep: float) -> None:
     states.weight *= keep
     states.unfaded = 0.0
@@ -174,12 +174,12 @@ def _fade(states: States, keep: float) -> None:
             _establish(states, state, False)
 
 
-@routine
+@subkernel
 def _establish(states: States, state: State, is_established: bool) -> None:
     states.established += int(is_established) - state.is_established
     state.is_established = is_established
 
 
-@routine
+@subkernel
 def forget(states: States) -> None:
     _fade(states, 0.0)

@@ -7,7 +7,7 @@ Wallace's (1959) approximation, z² = (n - ½) ln(1 + t² / n), for n degrees of
 import math
 from typing import Annotated
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.stats.kernels.logs import LOG_2PI
 
@@ -50,25 +50,25 @@ class Student(Struct):
     sides: Annotated[Array[Side], 2]
 
 
-@routine
+@subkernel
 def clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-@routine
+@subkernel
 def gain(count: float, memory: float) -> float:
     """Return the weight of the newest of `count` values in an average over `memory` of them."""
-    return max(YOUTH / (count + YOUTH), 1.0 / memory)
+    return YOUTH / min(count + YOUTH, YOUTH * memory)
 
 
-@routine
+@subkernel
 def surprise_of(z: float) -> float:
     """Return -ln P(|Z| > |z|) for a standard normal Z, to within 1%."""
     size = abs(z)
     return 0.5 * z * z + size / (math.sqrt(math.pi / 2.0) + 0.3 * size)
 
 
-@routine
+@subkernel
 def start_side(side: Side, scale: float, count: float, caution: float) -> None:
     """Take a scale that is worth `count` values. A tail that has been learned is kept."""
     if not side.doubt:
@@ -77,27 +77,27 @@ def start_side(side: Side, scale: float, count: float, caution: float) -> None:
     side.scale, side.count, side.doubt = scale, count, 1.0 / (count + 1.0)
 
 
-@routine
+@subkernel
 def heaviness(side: Side) -> float:
     """Return 1 / n. Both the centre and the scale are in doubt, and each thickens the tail."""
     return clip(side.shape + 2.0 * side.doubt, _LIGHTEST, 0.5)
 
 
-@routine
+@subkernel
 def normal_score(side: Side, t: float) -> float:
     """Return the normal score of a value that lies `t` scales from the centre."""
     shape, size = heaviness(side), min(abs(t), HUGE)
     return math.copysign(math.sqrt((1.0 / shape - 0.5) * math.log(1.0 + size * size * shape)), t)
 
 
-@routine
+@subkernel
 def quantile(side: Side, z: float) -> float:
     """Return how many scales out the normal score `z` lies."""
     shape = heaviness(side)
-    return math.sqrt(math.expm1(z * z * shape / (1.0 - 0.5 * shape)) / shape)
+    return math.sqrt((math.exp(z * z * shape / (1.0 - 0.5 * shape)) - 1.0) / shape)
 
 
-@routine
+@subkernel
 def log_height(side: Side, z: float) -> float:
     """Return the log density at the normal score `z`, for a scale of 1."""
     shape = heaviness(side)
@@ -105,7 +105,7 @@ def log_height(side: Side, z: float) -> float:
     return peak - z * z * (1.0 + shape) / (2.0 - shape)
 
 
-@routine
+@subkernel
 def learn_side(
     side: Side, least: float, t: float, z: float, weight: float, memory: float, stride: float
 ) -> None:
@@ -116,7 +116,8 @@ def learn_side(
     memory = max(memory, _LEAST_MEMORY * stride)
     # A long excursion is one piece of evidence, and must not explain itself away.
     side.run = side.run + 1.0 if abs(z) > _UNUSUAL else 0.0
-    weight /= max(side.run / max(stride / WINSOR, 1.0), 1.0)
+    if side.run > 1.0:
+        weight /= max(side.run / max(stride / WINSOR, 1.0), 1.0)
     side.count += weight
     shape, square, scale = heaviness(side), min(t * t, HUGE), max(side.scale, least)
     pull = min((1.0 + shape) * square / (1.0 + shape * square), WINSOR**2)
@@ -130,33 +131,35 @@ def learn_side(
     excess = max(min(z * z, _SHAPE_WINSOR**2) - 4.0, 0.0) - _EXCESS
     is_free = side.shape < PRIOR_SHAPE or (excess < 0.0 and math.isinf(side.caution))
     prior = _LIGHT_WEIGHT if is_free else _LIGHT_WEIGHT * side.caution
-    step = weight / (min(side.count, WINSOR * memory) + prior * stride)
-    side.shape = clip(side.shape + step * excess / _EXCESS_SLOPE, 0.0, _HEAVIEST)
-    side.doubt = 1.0 / (1.0 + (1.0 / side.doubt - 1.0) * (1.0 - weight / memory) + weight / stride)
+    step = weight / (_EXCESS_SLOPE * (min(side.count, WINSOR * memory) + prior * stride))
+    side.shape = clip(side.shape + step * excess, 0.0, _HEAVIEST)
+    # n = 1 / doubt - 1 fades by weight / memory and gains weight / stride, in one division.
+    kept, unit = (1.0 - side.doubt) * (memory - weight) * stride, side.doubt * memory
+    side.doubt = unit * stride / (unit * (stride + weight) + kept)
 
 
-@routine
+@subkernel
 def start_student(student: Student, centre: float, scale: float, caution: float) -> None:
     student.centre = centre
     for k in range(2):
         start_side(student.sides[k], scale, 1.0, caution)
 
 
-@routine
+@subkernel
 def trust(student: Student, count: float) -> None:
     """Take the tails to be Gaussian, as surely as `count` independent values would show."""
     for k in range(2):
         student.sides[k].shape, student.sides[k].doubt = 0.0, 1.0 / (count + 1.0)
 
 
-@routine
+@subkernel
 def score(student: Student, value: float, least: float) -> float:
     """Return the normal score of `value`, with a scale of at least `least`."""
     side = student.sides[int(value < student.centre)]
     return normal_score(side, (value - student.centre) / max(side.scale, least))
 
 
-@routine
+@subkernel
 def learn(
     student: Student,
     value: float,
@@ -177,7 +180,7 @@ def learn(
     learn_side(side, least, t, z, weight, memory, stride)
 
 
-@routine
+@subkernel
 def pull_on_median(distance: float, z: float, above: float, below: float) -> float:
     """Return how far a value with this `distance` and normal score pulls the median."""
     return math.copysign(min(min(abs(z), WINSOR) * 0.5 * (above + below), 2.0 * abs(distance)), z)

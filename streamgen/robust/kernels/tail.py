@@ -8,7 +8,7 @@ where there are none, and an outlier counts once however far out it lies.
 import math
 from typing import Annotated
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.student import clip
 
@@ -33,7 +33,7 @@ class Tail(Struct):
     surprises: Annotated[Array[float], BANDS + 1]
 
 
-@routine
+@subkernel
 def calibrated(tail: Tail, surprise: float) -> float:
     """Return -ln P(a value like the past ones is at least `surprise`, in nats)."""
     if not tail.total:
@@ -46,7 +46,7 @@ def calibrated(tail: Tail, surprise: float) -> float:
     return tail.surprises[band] + rise * beyond / (_edge(band + 1) - _edge(band))
 
 
-@routine
+@subkernel
 def learn_tail(tail: Tail, surprise: float, weight: float) -> None:
     tail.counts[_band(surprise)] += weight
     tail.total += weight
@@ -54,7 +54,7 @@ def learn_tail(tail: Tail, surprise: float, weight: float) -> None:
         _refit(tail)
 
 
-@routine
+@seldom
 def _refit(tail: Tail) -> None:
     # The model was worse when it was young, so those values fade sooner.
     keep = min(_MEMORY / tail.total, math.sqrt((tail.fitted or tail.total) / tail.total))
@@ -75,12 +75,12 @@ def _refit(tail: Tail) -> None:
     tail.fitted, tail.hazard = tail.total, hazard
 
 
-@routine
+@subkernel
 def _band(surprise: float) -> int:
     place = math.sqrt(2.0 * surprise) / _WIDTH
     return int(place) if place < BANDS else BANDS
 
 
-@routine
+@subkernel
 def _edge(band: int) -> float:
     return 0.5 * (band * _WIDTH) ** 2

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from streamgen.anomaly.engine.predictors.fields import LEAST_SHARE, RECORD_MEMORY, SIGMAS
 from streamgen.anomaly.engine.trends import Sequence
-from streamgen.core.kernels import Floats, routine, subkernel
+from streamgen.core.kernels import Floats, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.student import WINSOR, clip, gain
 
@@ -51,7 +51,7 @@ class Context(Struct):
     spread: float
 
 
-@routine
+@subkernel
 def predict_category(category: Category, choice: Choice, code: float) -> None:
     """Find the value's slot, its chance, and the surprise of one at least as rare."""
     choice.is_present, choice.slot = not math.isnan(code), -1
@@ -91,7 +91,7 @@ def predict_pairs(categories: Array[Category], choices: Array[Choice], pairs: Fl
                     choices[b].beside, choices[b].other = surprise, a
 
 
-@routine
+@subkernel
 def context_scale(context: Context, unit: float) -> float:
     """Return the scale of a number in this context, or NaN if too little is known."""
     if context.count < _ENOUGH:
@@ -99,7 +99,7 @@ def context_scale(context: Context, unit: float) -> float:
     return max(SIGMAS * context.spread * (1.0 + _ENOUGH / context.count), LEAST_SHARE * unit)
 
 
-@routine
+@subkernel
 def learn_category(category: Category, choice: Choice, code: float, weight: float) -> bool:
     """Count the value, and say whether it took the slot of the rarest one."""
     is_new = choice.slot < 0
@@ -119,7 +119,7 @@ def learn_category(category: Category, choice: Choice, code: float, weight: floa
     return is_new
 
 
-@routine
+@subkernel
 def fade_category(category: Category, keep: float) -> None:
     category.total *= keep
     for k in range(SLOTS):
@@ -138,7 +138,7 @@ def learn_pairs(choices: Array[Choice], pairs: Floats, weight: float) -> None:
                         counts[k] /= 2.0
 
 
-@routine
+@subkernel
 def learn_context(context: Context, value: float, unit: float, weight: float) -> None:
     if context.count == 0.0:
         context.centre, context.spread = value, 0.0
@@ -151,7 +151,7 @@ def learn_context(context: Context, value: float, unit: float, weight: float) ->
     context.spread += step * (abs(deviation) - context.spread)
 
 
-@routine
+@subkernel
 def _unseen(count: float) -> float:
     """Return the chance of a first new value after `count` events that brought none of late."""
     return min(20.0 / (count * count), 0.5)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.student import HUGE, WINSOR, clip, gain
@@ -58,7 +58,7 @@ class Signal(Struct):
     unit: float
 
 
-@routine
+@subkernel
 def read_signal(field: Field, signal: Signal, value: float, tick: Tick) -> None:
     """Fill in `signal`. Its size is NaN if the value says nothing of a total's rate."""
     signal.size, signal.base, signal.unit = clip(value, -HUGE, HUGE), 0.0, 1.0
@@ -74,13 +74,13 @@ def read_signal(field: Field, signal: Signal, value: float, tick: Tick) -> None:
         signal.size = math.nan
 
 
-@routine
+@subkernel
 def _has_restarted(field: Field, value: float, elapsed: float) -> bool:
     made = 2.0 * elapsed * field.centre if field.is_total else 0.0
     return 0.0 <= value < min(max(_RESTART * field.last_value, made), field.last_value)
 
 
-@routine
+@subkernel
 def learn_kind(field: Field, signal: Signal, value: float, time: float, is_alone: bool) -> bool:
     """Follow the raw values, and say whether the field has turned out to be of another kind."""
     value = clip(value, -HUGE, HUGE)
@@ -103,7 +103,7 @@ def learn_kind(field: Field, signal: Signal, value: float, time: float, is_alone
     return bool(field.is_total != was_total)
 
 
-@routine
+@subkernel
 def unit_of(field: Field) -> float:
     """Return the signal's plain scale."""
     scale = SIGMAS * field.spread * max(field.changes / max(field.count, 1.0), LEAST_SHARE)
@@ -114,7 +114,7 @@ def unit_of(field: Field) -> float:
     )
 
 
-@routine
+@subkernel
 def extreme_surprise(field: Field, size: float, memory: float) -> float:
     """Return the surprise of a signal beyond all recent ones, or else NaN.
 
@@ -130,7 +130,7 @@ def extreme_surprise(field: Field, size: float, memory: float) -> float:
     )
 
 
-@routine
+@subkernel
 def learn_unit(field: Field, size: float, weight: float, memory: float) -> None:
     """Learn the plain centre and spread, and the extremes of the last `memory` events or more."""
     limit, deviation = WINSOR * SIGMAS * field.spread, size - field.centre

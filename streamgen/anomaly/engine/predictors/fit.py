@@ -21,7 +21,7 @@ from streamgen.anomaly.engine.predictors.predict import (
     state_floor,
 )
 from streamgen.core.durations import DAY
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array
 from streamgen.robust.kernels.clock import Tick, events_in
 from streamgen.robust.kernels.neighbours import GOLDEN
@@ -49,28 +49,28 @@ _POISSON = 1e-9  # the least dispersion
 _CANDIDATE = 0.25  # the weight of a value that may yet prove to be another state's
 
 
-@routine
+@subkernel
 def scale_memory(tick: Tick) -> float:
     return events_in(_SCALE_TIME, _SCALE_EVENTS, tick) if tick.pace else RECORD_MEMORY
 
 
-@routine
+@subkernel
 def level_memory(tick: Tick) -> float:
     return events_in(_LEVEL_TIME, _LEVEL_EVENTS, tick) if tick.pace else RECORD_MEMORY
 
 
-@routine
+@subkernel
 def habit_memory(tick: Tick) -> float:
     return events_in(_HABIT_TIME, _HABIT_EVENTS, tick) if tick.pace else RECORD_MEMORY
 
 
-@routine
+@subkernel
 def caution(tick: Tick) -> float:
     """A series' outliers come in bursts, so it takes more of them to show a heavy tail."""
     return 1.0 if math.isnan(tick.time) else _CAUTION
 
 
-@routine
+@subkernel
 def thinning(regime: Regime, events: float, tick: Tick) -> float:
     """Return the weight of a record's ordinary values, which is mostly 0.
 
@@ -82,7 +82,7 @@ def thinning(regime: Regime, events: float, tick: Tick) -> float:
     return _THINNING if draw - np.floor(draw) < 1.0 / _THINNING else 0.0
 
 
-@routine
+@subkernel
 def pass_over(predictor: Predictor, value: float) -> None:
     """Note an ordinary value that another stands for."""
     predictor.states.last = MAIN
@@ -91,14 +91,14 @@ def pass_over(predictor: Predictor, value: float) -> None:
     _note_value(predictor, value)
 
 
-@routine
+@subkernel
 def stride(regime: Regime) -> float:
     """Return how many correlated residuals say as much of a spread as one independent one."""
     square = persistence(regime) ** 2
     return min((1.0 + square) / (1.0 - square), _SCALE_EVENTS)
 
 
-@routine
+@subkernel
 def fit(
     predictor: Predictor, out: Prediction, value: float, tick: Tick, effect: float, weight: float
 ) -> None:
@@ -154,7 +154,7 @@ def fit(
     _note_value(predictor, value)
 
 
-@routine
+@subkernel
 def _note_value(predictor: Predictor, value: float) -> None:
     predictor.previous = value
     predictor.has_fractions |= value != np.floor(value)
@@ -162,12 +162,12 @@ def _note_value(predictor: Predictor, value: float) -> None:
         predictor.regimes[0].count_evidence = -SETTLED
 
 
-@routine
+@subkernel
 def _responsibility(is_main: bool, state: int) -> float:
     return 1.0 if is_main else _CANDIDATE if state == MAIN else 0.0
 
 
-@routine
+@subkernel
 def _fit_level(regime: Regime, tick: Tick, pull: float, weight: float, scale: float) -> None:
     """Smooth twice, as Brown (1963) does. A lag within the noise's `scale` is no trend."""
     step = weight * gain(regime.count, level_memory(tick))
@@ -179,7 +179,7 @@ def _fit_level(regime: Regime, tick: Tick, pull: float, weight: float, scale: fl
         regime.slope = step * regime.trend / tick.pace
 
 
-@routine
+@subkernel
 def _fit_sides(regime: Regime, out: Prediction, value: float, weight: float, memory: float) -> None:
     """Learn the value's side. Below the baseline, learn both ways and count which did better."""
     at, spare = out.baseline, out.former
@@ -195,7 +195,7 @@ def _fit_sides(regime: Regime, out: Prediction, value: float, weight: float, mem
         )
 
 
-@routine
+@subkernel
 def _fit_carry(predictor: Predictor, residual: float, scale: float, step: float) -> None:
     """Regress the residual on the last one and on their average, by least squares."""
     regime, past = predictor.regimes[0], predictor.residuals
@@ -215,7 +215,7 @@ def _fit_carry(predictor: Predictor, residual: float, scale: float, step: float)
         past[1] += _RECENT_GAIN * (clip(residual, -FAR * scale, FAR * scale) - past[1])
 
 
-@routine
+@subkernel
 def _fit_count(regime: Regime, out: Prediction, value: float, weight: float) -> None:
     variance = out.mean * (1.0 + regime.dispersion * out.mean)
     limit = WINSOR * math.sqrt(variance) + 1.0
@@ -231,7 +231,7 @@ def _fit_count(regime: Regime, out: Prediction, value: float, weight: float) -> 
     regime.count_evidence = clip(regime.count_evidence + weight * gained, -SETTLED, SETTLED)
 
 
-@routine
+@seldom
 def seed(regime: Regime, values: Array[float], count: int, tick: Tick) -> None:
     """Start a regime from the densest cluster among `count` values, which this sorts."""
     for k in range(1, count):

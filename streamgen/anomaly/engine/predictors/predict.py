@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from streamgen.anomaly.engine.predictors.fields import FLOAT_ERROR
-from streamgen.core.kernels import routine
+from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.counts import count_score
@@ -139,14 +139,14 @@ class Prediction(Struct):
     repeat_share: float
 
 
-@routine
+@subkernel
 def least_scale(regime: Regime) -> float:
     """Return a scale too small to mean anything: from rounding, float error or the slots' own."""
     error = max(FLOAT_ERROR * abs(regime.level), _SLOT_ERROR * regime.swing, 1.0 / HUGE)
     return max(ROUNDING * regime.resolution, error)
 
 
-@routine
+@subkernel
 def level_at(regime: Regime, tick: Tick) -> float:
     """Follow the trend to `tick`, but no further than it has been seen for."""
     reach, ahead = regime.count * tick.pace, tick.time - regime.time
@@ -154,19 +154,19 @@ def level_at(regime: Regime, tick: Tick) -> float:
     return regime.level + regime.trend + moved
 
 
-@routine
+@subkernel
 def uses_logs(regime: Regime, residual: Residual) -> bool:
     return regime.logs_evidence > PROOF and has_logs(regime, residual)
 
 
-@routine
+@subkernel
 def has_logs(regime: Regime, residual: Residual) -> bool:
     scale = residual.factor * max(regime.sides[BELOW].scale, residual.least)
     # Logs need a centre well above zero, and a grid that is fine beside it.
     return residual.centre > max(0.5 * scale, regime.resolution / DEPTH)
 
 
-@routine
+@subkernel
 def locate(side: Side, residual: Residual, value: float, k: int) -> None:
     """Place `value` on side k of the residual's centre."""
     distance, stretch = value - residual.centre, 1.0
@@ -179,7 +179,7 @@ def locate(side: Side, residual: Residual, value: float, k: int) -> None:
     residual.log_density = log_height(side, residual.z) + math.log(stretch / scale)
 
 
-@routine
+@subkernel
 def _under_baseline(
     regime: Regime, residual: Residual, value: float, centre: float, factor: float
 ) -> None:
@@ -188,7 +188,7 @@ def _under_baseline(
     locate(regime.sides[k], residual, value, k)
 
 
-@routine
+@subkernel
 def predict(
     predictor: Predictor,
     out: Prediction,
@@ -233,14 +233,14 @@ def predict(
             out.step_z = out.step_surprise = math.nan
 
 
-@routine
+@subkernel
 def state_floor(predictor: Predictor) -> float:
     """Return a state's least scale. For whole numbers, its density is then a probability."""
     whole = 0.0 if predictor.has_fractions else 1.0 / math.sqrt(2.0 * math.pi)
     return max(least_scale(predictor.regimes[0]), whole)
 
 
-@routine
+@subkernel
 def _surprise_in(states: States, k: int, z: float, main_z: float) -> float:
     """A value in a state is at least as surprising as the state is rare."""
     if k == MAIN:
@@ -248,13 +248,13 @@ def _surprise_in(states: States, k: int, z: float, main_z: float) -> float:
     return min(max(surprise_of(z), -math.log(share(states, k))), surprise_of(main_z))
 
 
-@routine
+@subkernel
 def persistence(regime: Regime) -> float:
     """Return the share of a lasting residual that the next one keeps."""
     return clip(regime.carry[0] + regime.carry[1], 0.0, 0.999)
 
 
-@routine
+@subkernel
 def carry_and_widths(predictor: Predictor, least: float) -> tuple[float, float]:
     """Return what the last residuals say of the next, and how much wider the baseline is."""
     regime, past = predictor.regimes[0], predictor.residuals
@@ -263,7 +263,7 @@ def carry_and_widths(predictor: Predictor, least: float) -> tuple[float, float]:
     return regime.carry[0] * past[0] + regime.carry[1] * past[1], wide / narrow
 
 
-@routine
+@subkernel
 def _place_step(predictor: Predictor, step: Residual, baseline: Residual, steps: float) -> None:
     """Find the step forecast's centre and factor. Over a gap it fades into the baseline."""
     carried, wider = carry_and_widths(predictor, baseline.least)
@@ -275,7 +275,7 @@ def _place_step(predictor: Predictor, step: Residual, baseline: Residual, steps:
     step.centre = baseline.centre + baseline.factor * carried
 
 
-@routine
+@subkernel
 def _predict_step(
     predictor: Predictor, out: Prediction, value: float, tick: Tick, effect: float, is_whole: bool
 ) -> None:
@@ -308,7 +308,7 @@ def _predict_step(
     out.step_share = math.exp(log_step - out.log_amount)
 
 
-@routine
+@subkernel
 def _predict_repeat(predictor: Predictor, out: Prediction, value: float, is_whole: bool) -> None:
     """Mix in the chance of the same value again, which no density can give."""
     regime = predictor.regimes[0]
@@ -322,14 +322,14 @@ def _predict_repeat(predictor: Predictor, out: Prediction, value: float, is_whol
         out.log_amount += math.log(1.0 - chance)
 
 
-@routine
+@subkernel
 def count_mean(regime: Regime, centre: float, effect: float) -> float:
     """Return a count's mean. In a cycle's trough, the slots' noise could make it negative."""
     mean = centre + regime.bias
     return max(mean, 0.05 * (mean - effect), 0.5 / (regime.count + 1.0))
 
 
-@routine
+@subkernel
 def _predict_count(regime: Regime, out: Prediction, value: float, effect: float) -> None:
     out.mean, shape = count_mean(regime, out.baseline.centre, effect), 1.0 / regime.dispersion
     out.log_count = log_count(value, out.mean, shape)
@@ -343,7 +343,7 @@ def _predict_count(regime: Regime, out: Prediction, value: float, effect: float)
         out.state, out.step_z = MAIN, math.nan
 
 
-@routine
+@subkernel
 def _mean_below(z: float) -> float:
     """Return the mean of the standard normal values below `z`."""
     if z < -5.0:
@@ -351,7 +351,7 @@ def _mean_below(z: float) -> float:
     return -math.sqrt(2.0 / math.pi) * math.exp(-0.5 * z * z) / math.erfc(-z / math.sqrt(2.0))
 
 
-@routine
+@subkernel
 def _log_mass(above: Side, below: Side, residual: Residual, value: float) -> float:
     """Return the log probability of the values that round to `value`."""
     distance = abs(value - residual.centre)
