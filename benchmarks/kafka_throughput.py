@@ -1,4 +1,4 @@
-"""A worker's processor time for an event, beside two peers, on a real broker.
+"""A worker's processor time for an event, beside its peers, on a real broker.
 
 100 time series of six fields, in events of about 190 bytes, with `input_is_keyed`.
 """
@@ -15,8 +15,9 @@ from benchmarks.timing import Comparison
 KEYS, FIELDS = 100, 6
 EVENTS, PAIRS = 40_000, 21
 ROWS = [
-    ("kafka-python", "copy_loop", "a bare transactional JSON copy loop"),
-    ("confluent", "quix_trees", "Quix Streams with HalfSpaceTrees"),
+    ("kafka-python", None, "copy_loop", "a bare transactional JSON copy loop"),
+    ("confluent", None, "quix_trees", "Quix Streams with HalfSpaceTrees"),
+    ("confluent", "6h", "parse_loop", "a bare consume-and-parse loop"),
 ]
 
 
@@ -33,9 +34,9 @@ def peer_process(pipeline, module):
             process.kill()
 
 
-def compare(deploy, client, module):
+def compare(deploy, client, window, module):
     with (
-        deploy(client=client, input_is_keyed=True) as ours,
+        deploy(window, client=client, input_is_keyed=True) as ours,
         deploy() as theirs,
         peer_process(theirs, module) as peer,
     ):
@@ -47,15 +48,14 @@ def compare(deploy, client, module):
     return Comparison(*medians, statistics.median(other / own for own, other in times))
 
 
-def main():
+def main(*modules):
     with rig() as (deploy, _):
-        for client, module, peer in ROWS:
-            comparison = compare(deploy, client, module)
-            print(
-                f"{comparison.line(f'Worker on {client}', peer)} ({comparison.ratio:.0%})",
-                flush=True,
-            )
+        for client, window, module, peer in ROWS:
+            if module in modules or not modules:
+                comparison = compare(deploy, client, window, module)
+                work = f"Worker on {client}{' with windows' if window else ''}"
+                print(f"{comparison.line(work, peer)} ({comparison.ratio:.0%})", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

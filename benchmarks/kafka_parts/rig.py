@@ -33,8 +33,9 @@ def rig():
     with tempfile.TemporaryDirectory() as name, Broker(folder := Path(name), settings={}) as broker:
 
         @contextlib.contextmanager
-        def deploy(**kafka):
-            pipeline = Deployment(broker.address, folder, PARTITIONS, events=BY_PUMP, kafka=kafka)
+        def deploy(window=None, **kafka):
+            sections = {"events": BY_PUMP, "kafka": kafka, "window": window}
+            pipeline = Deployment(broker.address, folder, PARTITIONS, **sections)
             with contextlib.closing(pipeline):
                 yield pipeline
                 for worker in pipeline.workers:

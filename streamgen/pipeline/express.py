@@ -39,11 +39,9 @@ class Express:
         self._next = end = start + len(verdicts)
         if end == start:
             return None
-        keys, table = batch.keys[start:end], road.table
-        counts, lasts = Counter(keys), dict(zip(keys, self._positions[start:end], strict=True))
-        for key in sorted(lasts, key=lasts.__getitem__):
-            table.touch(key, entry := table.entries[key], lasts[key], counts[key])
-            entry.model.count_events(counts[key])
+        keys = batch.keys[start:end]
+        for key, count in self._touch(start, end)[0].items():
+            road.table.entries[key].model.count_events(count)
         times = [time for time, _ in batch.moments[start:end]]
         sources = map(self._source, range(start, end))
         shown = batch.names[: road.config.results.ranges]
@@ -53,29 +51,37 @@ class Express:
         """Put the run from `start` in its windows. Return its end, and any closing that ends it."""
         road, (keys, moments, names, values) = self._road, self.batch
         assert road.windows is not None
-        table, windows, form = road.table, road.windows, road.windows.format_of(names)
-        number, last_time = 0, None
-        for at in range(start, len(keys)):
-            key, (time, offset) = keys[at], moments[at]
+        entries, windows, form = road.table.entries, road.windows, road.windows.format_of(names)
+        pack, most_held = form.pack, form.block_rows - 1
+        number, last_time, end, closing = 0, None, start, None
+        latest: dict[tuple[Any, int], int] = {}
+        while end < len(keys) and not closing:
+            key, time = keys[end], moments[end][0]
             if time != last_time:
                 number, last_time = windows.grid.number(time), time
-            entry = table.entries.get(key)
+            entry = entries.get(key)
             window = entry and entry.model.open.get(number)
             # The row that fills a block is left to the road, which folds it.
-            if not (
-                entry and window and window.format is form and window.held + 1 < form.block_rows
-            ):
-                return at, None
-            window.rows += form.pack(*values[at])
+            if not (window and window.format is form and window.held < most_held):
+                break
+            window.rows += pack(*values[end])
             window.held += 1
-            window.latest = self._source(at), offset, None, None
-            if (growth := table.touch(key, entry, self._positions[at])) > 0:
-                table.shed(growth, self._positions[at])
+            latest[key, number], end = end, end + 1
             closing = clock.hear(time, key) if clock else None
-            if closing or table.departed:
-                road.settle()
-                return at + 1, closing
-        return len(keys), None
+        if latest:
+            for (key, number), at in latest.items():
+                note = self._source(at), moments[at][1], None, None
+                entries[key].model.open[number].latest = note
+            road.table.shed(self._touch(start, end)[1], self._positions[end - 1])
+            road.settle()
+        return end, closing
+
+    def _touch(self, start: int, end: int) -> tuple[Counter[Any], int]:
+        """Count a run in the table. Return each key's events, and the bytes that all grew by."""
+        keys, table = self.batch.keys[start:end], self._road.table
+        counts, lasts = Counter(keys), dict(zip(keys, self._positions[start:end], strict=True))
+        in_order = sorted(lasts, key=lasts.__getitem__)
+        return counts, sum(table.touch(k, table.entries[k], lasts[k], counts[k]) for k in in_order)
 
     def _seated(self, start: int) -> Crowd:
         """Return the crowd, with the keys that the road has had since the last run seated anew."""

@@ -32,15 +32,16 @@ def twice(monkeypatch):
 
     def both(work):
         fast = []
-        monkeypatch.setattr(express.Express, "__init__", counting(express.Express.__init__, fast))
+        monkeypatch.setattr(express.Express, "_touch", counting(express.Express._touch, fast))
         batched = work()
         assert len(fast) > 2_500
         monkeypatch.setattr(batches.BatchDecoder, "decode", lambda *_: None)
         return batched, work()
 
-    def counting(start, fast):
-        def counted(self, road, batch, positions, source):
-            start(self, road, batch, positions, lambda at: fast.append(at) or source(at))
+    def counting(touch, fast):
+        def counted(self, start, end):
+            fast.extend(range(start, end))
+            return touch(self, start, end)
 
         return counted
 

@@ -24,7 +24,7 @@ from streamgen.core.kernels import Floats, stage, subkernel
 from streamgen.robust.kernels import joint, neighbours
 from streamgen.robust.kernels.clock import Tick, read_clock
 from streamgen.robust.kernels.cycles import read_cycles
-from streamgen.robust.kernels.states import MAIN, log_add, share
+from streamgen.robust.kernels.states import MAIN, blend, share
 from streamgen.robust.kernels.student import HUGE, WINSOR, clip
 from streamgen.robust.kernels.tail import calibrated
 
@@ -164,10 +164,8 @@ def _judge_together(state: s.State, is_series: bool) -> float:
     if key.joint.members > 1.0:
         joint.judge_joint(key.joint, model, event, notes.fit)
     if notes.fit.size:
-        weight = clip(key.joint_share, 1e-3, 1.0 - 1e-3)
-        log_joint = notes.fit.log_density - log_units - math.log(units / weight)
-        log_members = log_add(log_joint, log_members + math.log1p(-weight))
-        notes.joint_share = math.exp(log_joint - log_members)
+        log_joint = notes.fit.log_density - log_units - math.log(units)
+        log_members, notes.joint_share = blend(log_joint, log_members, key.joint_share, 1e-3)
         _test_event(state, is_series)
     return log_members + log_others if scored else math.nan
 

@@ -47,10 +47,12 @@ class Stragglers:
     def add(self, time: float | None) -> None:
         if time is None:
             return
+        self._events += 1
+        if time == self._last == self._before_last == self._now:  # as when many keys report at once
+            return
         # The least of three, so that a wrong clock does not put all that follow it behind.
         self._now = max(self._now, min(time, self._last, self._before_last))
         self._last, self._before_last = time, self._last
-        self._events += 1
         if time < self._now - self._tolerance:
             self._behind, self._run = self._behind + 1, self._run + 1
             self._longest_run = max(self._longest_run, self._run)

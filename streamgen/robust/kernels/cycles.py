@@ -151,6 +151,7 @@ def learn_cycles(
         cycles.lifts += season.lift**2 - cycles.lifts * min(tick.pace / WEEK, 1.0 / SLOTS[DAILY])
         pull = season.lift * (min(math.sqrt(math.pi / 2.0) * size, ORDINARY) - 1.0)
         cycles.coupling = clip(cycles.coupling + 2.0 * pull / (cycles.lifts + 2.0), 0.0, 1.0)
+    log_size = math.log(clip(size, 1.0 / _RANGE, _RANGE)) - _MEAN_LOG
     for c in range(CYCLES):
         place, visit, centre = season.places[c], cycles.open[c], season.centres[c]
         if place.slot < 0:
@@ -158,7 +159,7 @@ def learn_cycles(
         profile, is_young = cycles.profiles.each[c], cycles.age < 2.0 * PERIODS[c]
         is_change = outcome.seconds_astray >= 0.5 * PERIODS[c]
         if season.amplitude == 1.0 and not (is_change and size > ORDINARY and is_proven(profile)):
-            _weigh_cycle(cycles, season, c, tick.pace / PERIODS[c], outcome)
+            _weigh_cycle(cycles, season, c, tick.pace / PERIODS[c], outcome, log_size)
         if centre.is_new or not is_change:
             if not (place.is_open and visit.events):
                 _close_visit(cycles, c, place, tick.pace)
@@ -181,14 +182,15 @@ def learn_cycles(
 
 
 @subkernel
-def _weigh_cycle(cycles: Cycles, season: Season, c: int, rate: float, outcome: Outcome) -> None:
+def _weigh_cycle(
+    cycles: Cycles, season: Season, c: int, rate: float, outcome: Outcome, log_size: float
+) -> None:
     """Count the evidence for cycle c's two profiles."""
     centre, spread = cycles.profiles.each[c], cycles.profiles.each[CYCLES + c]
     error, scale, _, most, weight = outcome
     weigh(centre, season.centres[c], error, scale, rate, most, weight)
     if error and most == math.inf:
-        size = math.log(clip(abs(error) / scale, 1.0 / _RANGE, _RANGE)) - _MEAN_LOG
-        weigh(spread, season.spreads[c], size, 1.0, rate, most, weight)
+        weigh(spread, season.spreads[c], log_size, 1.0, rate, most, weight)
 
 
 @subkernel

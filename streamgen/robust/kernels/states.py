@@ -94,6 +94,15 @@ def log_add(a: float, b: float) -> float:
 
 
 @subkernel
+def blend(log_a: float, log_b: float, weight: float, least: float) -> tuple[float, float]:
+    """Return the log density of a mixture of a and b, and a's part in it. `weight` is a's."""
+    weight, ratio = clip(weight, least, 1.0 - least), math.exp(-abs(log_a - log_b))
+    a = weight * (1.0 if log_a > log_b else ratio)
+    total = a + (1.0 - weight) * (ratio if log_a > log_b else 1.0)
+    return max(log_a, log_b) + math.log(total), a / total
+
+
+@subkernel
 def learn_states(
     states: States, value: float, k: int, centre: float, scale: float, least: float, memory: float
 ) -> bool:

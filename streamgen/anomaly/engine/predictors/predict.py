@@ -14,7 +14,7 @@ from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.counts import count_score
-from streamgen.robust.kernels.states import MAIN, States, log_add, mix, share
+from streamgen.robust.kernels.states import MAIN, States, blend, mix, share
 from streamgen.robust.kernels.student import (
     ABOVE,
     BELOW,
@@ -302,10 +302,7 @@ def _predict_step(
         if predictor.far_surprise and abs(residual) < abs(last):
             most = min(predictor.far_surprise, _RETURN) * (regime.carry[0] > _LEAST_CARRY)
             out.is_return, out.step_surprise = True, min(out.step_surprise, most)
-    weight = clip(regime.step_share, 0.01, 0.99)
-    log_step += math.log(weight)
-    out.log_amount = log_add(log_step, out.log_amount + math.log(1.0 - weight))
-    out.step_share = math.exp(log_step - out.log_amount)
+    out.log_amount, out.step_share = blend(log_step, out.log_amount, regime.step_share, 0.01)
 
 
 @subkernel
