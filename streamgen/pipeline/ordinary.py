@@ -65,8 +65,8 @@ class OrdinaryResults:
 
     def _encoded_ranges(self) -> list[bytes]:
         has_range = ~np.isnan(self._ranges[:, :, 1])
-        usual = has_range.any(axis=0)
-        template = _ranges_template(self._names, tuple(map(bool, usual)))
+        usual = np.count_nonzero(has_range, axis=0) > 0
+        template = _ranges_template(self._names, tuple(usual.tolist()))
         columns = [_json(self._ranges[:, j])[2:-2].split(b"],[") for j in np.flatnonzero(usual)]
         rows = zip(*columns, strict=True) if columns else [()] * len(self)
         encoded = list(map(template.__mod__, rows))
