@@ -2,23 +2,35 @@
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamgen.cli.commands import options
 
+if TYPE_CHECKING:
+    from streamgen.pipeline.config.settings import PipelineConfig
+
+Verbose = Annotated[
+    bool, typer.Option("--verbose", help="Log the Kafka client's own messages too.")
+]
 PipelineFile = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline's YAML file.")]
 
 
-def run(
-    pipeline: PipelineFile,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", help="Log the Kafka client's own messages too.")
-    ] = False,
-) -> None:
+def run(pipeline: PipelineFile, verbose: Verbose = False) -> None:
     """Score a Kafka topic, exactly once. Start more copies to share the work."""
+    with service(pipeline, verbose) as (config, stopping):
+        from streamgen.kafka.worker.run import run_worker
+
+        run_worker(config, stopping)
+
+
+@contextmanager
+def service(pipeline: Path, verbose: bool) -> Iterator[tuple["PipelineConfig", threading.Event]]:
+    """Yield a pipeline's settings, and an event that a signal sets. Logging is on."""
     stopping = threading.Event()
 
     def stop(number: int, _: object) -> None:
@@ -30,11 +42,10 @@ def run(
 
     from streamgen.cli.pipeline_file import secretive_pipeline
     from streamgen.kafka.monitoring.logs import start_logging
-    from streamgen.kafka.worker.run import run_worker
 
     with secretive_pipeline(pipeline) as config:
         start_logging(config, verbose)
-        run_worker(config, stopping)
+        yield config, stopping
 
 
 def check(pipeline: PipelineFile) -> None:

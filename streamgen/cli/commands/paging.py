@@ -1,37 +1,18 @@
 """`streamgen notify` and `streamgen incidents`."""
 
-import signal
-import threading
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from streamgen.cli.commands.kafka import PipelineFile
+from streamgen.cli.commands.kafka import PipelineFile, Verbose, service
 
 
-def notify(
-    pipeline: PipelineFile,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", help="Log the Kafka client's own messages too.")
-    ] = False,
-) -> None:
+def notify(pipeline: PipelineFile, verbose: Verbose = False) -> None:
     """Tell Alertmanager or a webhook of a pipeline's incidents. Further copies stand by."""
-    stopping = threading.Event()
+    with service(pipeline, verbose) as (config, stopping):
+        from streamgen.notify.run import run_notifier
 
-    def stop(number: int, _: object) -> None:
-        stopping.set()
-        signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too
-
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
-
-    from streamgen.cli.pipeline_file import secretive_pipeline
-    from streamgen.kafka.monitoring.logs import start_logging
-    from streamgen.notify.run import run_notifier
-
-    with secretive_pipeline(pipeline) as config:
-        start_logging(config, verbose)
         run_notifier(config, stopping)
 
 

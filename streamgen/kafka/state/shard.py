@@ -1,30 +1,29 @@
-"""The models of one partition, and what the state topic does not know of them yet."""
+"""One partition's records through its models: live, or in the replay of a restore."""
 
 import itertools
 import logging
 import math
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterator, Sequence
 
-from streamgen.core.errors import BadInput, SnapshotError
+from streamgen.core.errors import BadInput
 from streamgen.kafka.clients.interface import Partition, Record
 from streamgen.kafka.records.commands import Confirmation, as_message
 from streamgen.kafka.records.intake import Intake
 from streamgen.kafka.records.outgoing import Outgoing, Place
 from streamgen.kafka.records.payload import key_bytes, key_reader
 from streamgen.kafka.state import snapshots
+from streamgen.kafka.state.changelog import Changelog
 from streamgen.kafka.state.in_force import InForce, as_it_was, check_replayable, in_force
 from streamgen.kafka.state.silences import report_silences
-from streamgen.kafka.state.snapshots import Changes, Head, StoredKey, StoredPartition
+from streamgen.kafka.state.snapshots import Head, StoredPartition
 from streamgen.kafka.state.windowing import Windowing
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.express import Express
 from streamgen.pipeline.incidents.commands import Command
 from streamgen.pipeline.keys.room import Room
-from streamgen.pipeline.keys.silence import Rhythm, SilenceWatch
-from streamgen.pipeline.keys.table import Entry, KeyTable
 from streamgen.pipeline.road import Holdings, Road, room_for
 from streamgen.pipeline.state_file import state_shape
 from streamgen.pipeline.windows.clock import Closing
@@ -48,28 +47,24 @@ class Shard:
         self.partition = Partition(names.scored, number)
         self.state_partition = Partition(names.state, number)
         self.offset = self.commands_from = 0
-        # Collections and not methods: a cycle would keep a dropped shard's models in memory.
-        self._evicted: list[str | None] = []
-        self._claimants: set[str | None] = set()
-        self._table = KeyTable(room or room_for(config), self._evicted.append, self._claimants.add)
+        self._changelog = Changelog(room or room_for(config))
+        self._table, self.watch, self.unsaved = (
+            self._changelog.table,
+            self._changelog.watch,
+            self._changelog.unsaved,
+        )
         self._holdings = Holdings(self._table, is_tracked=True, is_whole=partitions == 1)
-        self.watch = SilenceWatch()
         self._work_under(config, in_force(config))
         self.windowing = Windowing(self.road, names.repartition is None) if config.window else None
         inputs = names.input if len(names.inputs) == 1 else list(names.inputs)
         self.shape = state_shape(config, self.road.kind) | {"kafka.input": inputs}
         if config.events.key is not None:
             self.shape["kafka.input_is_keyed"] = names.repartition is None
-        # The offset and the arrival of each key's first event since its snapshot, oldest first.
-        self.unsaved: OrderedDict[str | None, tuple[int, float]] = OrderedDict()
         #: Records that wait for the windows before them to be reported.
         self.held: deque[Record] = deque()
         self._partitions = partitions
-        self._changes: Changes = {}
         self._closings: list[Closing] = []
         self._has_news = False
-        self._save_at_once: set[str | None] = set()
-        self._parts: dict[str | None, int] = {}  # only of keys that take several records
         self._saved_through: dict[str | None, int] = {}  # only while restoring
 
     @property
@@ -102,7 +97,9 @@ class Shard:
         def on_tick(origin: int, stream_time: float) -> None:
             self.watch.advance(origin, stream_time)
             if self._is_watched:
-                self._changes |= report_silences(self.watch, road, origin, self.offset, outgoing)
+                self._changelog.changes |= report_silences(
+                    self.watch, road, origin, self.offset, outgoing
+                )
 
         paced = (self._left_by_batch if windowing is None else self._between_closings)(
             records, outgoing
@@ -127,9 +124,12 @@ class Shard:
                 log.error("stopping with nothing committed, as the model failed on %s", source)
                 raise
             if is_new:
-                self._note_newcomer(entity, position, place[2], outgoing)
-            while self._evicted:
-                self._forget(self._evicted.pop())
+                outgoing.has_new_keys = True
+                if entity in entries:
+                    self._changelog.admit(entity, position, place[2])
+                else:
+                    outgoing.unjudged[entity] += 1
+            self._changelog.forget_evicted()
             if isinstance(result, bool):
                 outgoing.tally["windowed_events"] += result
                 continue
@@ -148,8 +148,7 @@ class Shard:
     def obey(self, command: Command, offset: int, outgoing: Outgoing) -> None:
         """Apply the command at `offset` of the commands topic, and confirm it."""
         found, self.commands_from = self.road.obey(command, self.offset), offset + 1
-        while self._evicted:
-            self._forget(self._evicted.pop())
+        self._changelog.forget_evicted()
         confirmation = Confirmation(
             confirms=command.id,
             partition=self.partition.number,
@@ -175,11 +174,8 @@ class Shard:
 
     def seal(self, outgoing: Outgoing) -> None:
         """Add everything that a restore at `offset` would need."""
-        for key in self._save_at_once & self.unsaved.keys():
-            self._save(key)
-        for key in self._claimants:
-            self._changes |= snapshots.claim_record(key, self._table.claims.get(key))
-        self._changes |= snapshots.side_records(self._holdings.side.take_changes())
+        changes = self._changelog.take(self.road.kind, self.offset)
+        changes |= snapshots.side_records(self._holdings.side.take_changes())
         for change in self.road.take_changes():
             outgoing.incident(change, self.partition.number)
         replay_from = next(iter(self.unsaved.values()))[0] if self.unsaved else self.offset
@@ -194,10 +190,8 @@ class Shard:
             commands_from=self.commands_from,
             windows=self.windowing.dump(replay_from) if self.windowing else None,
         )
-        outgoing.outbox[self.state_partition] += snapshots.messages(self._changes, head)
-        self._changes, self._has_news = {}, False
-        self._save_at_once.clear()
-        self._claimants.clear()
+        outgoing.outbox[self.state_partition] += snapshots.messages(changes, head)
+        self._has_news = False
 
     def recall(self, state: StoredPartition, head: Head) -> None:
         """Begin a restore, under the settings that were in force at `head`."""
@@ -215,15 +209,7 @@ class Shard:
 
     def load(self, state: StoredPartition, key: str | None) -> None:
         """Restore one key, as it was saved."""
-        if parts := state.parts(key):
-            self._parts[key] = parts
-        saved, reported = state.take(key)
-        kind = self.road.kind
-        model = kind.create() if saved.snapshot is None else kind.load(saved.snapshot)
-        self._table.add(key, Entry(model, saved.seen, saved.last))
-        self._saved_through[key] = saved.through
-        if key is not None and (saved.rhythm is not None or reported is not None):
-            self.watch.rhythms[key] = Rhythm.restored(saved.rhythm, reported)
+        self._saved_through[key] = self._changelog.load(state, key, self.road.kind)
 
     def replay(self, records: list[Record]) -> None:
         """Learn again what the snapshots lack. Nothing is written, created or evicted."""
@@ -287,7 +273,9 @@ class Shard:
         if not (self._is_watched and key and key in self._table.entries):
             self.watch.overhear(at, origin)
         elif self.watch.hear(key, at, origin, position):
-            self._changes |= report_silences(self.watch, self.road, origin, position, outgoing)
+            self._changelog.changes |= report_silences(
+                self.watch, self.road, origin, position, outgoing
+            )
 
     def _express(self, records: Sequence[Record]) -> tuple[Express, list[Place]] | None:
         # A mute may cover an event for when it arrived, which only the road looks at.
@@ -331,8 +319,7 @@ class Shard:
             position = self.held.popleft()[0]
             if key not in self.unsaved:
                 self.unsaved[key] = position, now
-        while self._evicted:
-            self._forget(self._evicted.pop())
+        self._changelog.forget_evicted()
         if closing:
             self._closings.append(closing)
         outgoing.tally["windowed_events"] += end - start
@@ -361,7 +348,7 @@ class Shard:
         assert self.windowing is not None
         for closing in self._closings:
             if windows.note(closing):  # no replay may go back over a return of time
-                self._save_at_once |= self._table.entries.keys()
+                self._changelog.urgent |= self._table.entries.keys()
         self._closings.clear()
         for closed in windows.close(most - outgoing.results):
             key = closed.event.key
@@ -389,7 +376,7 @@ class Shard:
             if (entity := read_key(key_bytes(raw))) == raw:
                 continue
             entry = table.remove(raw)
-            self._forget(raw)
+            self._changelog.forget(raw)
             if entity in table.entries:  # it was written with several schemas
                 entry = max(entry, table.remove(entity), key=lambda rival: rival.last)
             table.add(entity, entry)
@@ -397,36 +384,4 @@ class Shard:
         table.replace(table.entries, table.claims)
 
     def _save(self, key: str | None) -> int:
-        self.unsaved.pop(key, None)
-        entry, rhythm = self._table.entries[key], self.watch.rhythms.get(key or "")
-        try:
-            snapshot = self.road.kind.dump(entry.model)
-        except SnapshotError as error:
-            raise SnapshotError(f"the model of key {key!r} cannot be saved: {error}") from None
-        timing = None if rhythm is None else rhythm.stored()
-        state = StoredKey(self.offset, entry.seen, entry.last, timing, snapshot)
-        records = snapshots.model_records(key, state)
-        if key in self._parts:
-            self._changes |= snapshots.tombstones(key, self._parts.pop(key), has_silence=False)
-        if len(records) > 1:
-            self._parts[key] = len(records) - 1
-        self._changes |= records
-        return sum(len(name) + len(value or b"") for name, value in records.items())
-
-    def _note_newcomer(
-        self, key: str | None, position: int, item: int | None, outgoing: Outgoing
-    ) -> None:
-        outgoing.has_new_keys = True
-        if key not in self._table.entries:
-            outgoing.unjudged[key] += 1
-            return
-        self.unsaved[key] = (position, time.monotonic())
-        self._changes |= snapshots.model_records(key, StoredKey(through=position))
-        if item:  # a replay would begin with the record's first event, which this model never saw
-            self._save_at_once.add(key)
-
-    def _forget(self, key: str | None) -> None:
-        self.unsaved.pop(key, None)
-        rhythm = self.watch.rhythms.pop(key or "", None)
-        has_silence = rhythm is not None and rhythm.reported is not None
-        self._changes |= snapshots.tombstones(key, self._parts.pop(key, 0), has_silence)
+        return self._changelog.save(key, self.road.kind, self.offset)
