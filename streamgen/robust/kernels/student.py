@@ -27,6 +27,10 @@ _UNUSUAL = 2.5  # a normal score that 1 value in 80 exceeds
 _LEAST_MEMORY = 50.0  # independent values, which give a scale to within 10%
 # For a standard normal z: the mean of max(z² - 4, 0), and its slope in the shape.
 _EXCESS, _EXCESS_SLOPE = 0.0795, 0.43
+# Of an average: the residuals that it takes to look like noise, and to have a past of its own.
+_FEW, _YOUNG = 32.0, 320.0
+_CALM = 1.25  # times the scale of an average of noise: about what chance adds to a young one
+_AGGREGATE_SHAPE = 60.0  # values, which it is worth that each residual sums up many events
 
 
 class Side(Struct):
@@ -150,6 +154,21 @@ def trust(student: Student, count: float) -> None:
     """Take the tails to be Gaussian, as surely as `count` independent values would show."""
     for k in range(2):
         student.sides[k].shape, student.sides[k].doubt = 0.0, 1.0 / (count + 1.0)
+
+
+@subkernel
+def trust_average(student: Student, count: float, is_white: bool, is_aggregated: bool) -> None:
+    """Let the central limit theorem speak for a young, standardised average of `count` residuals.
+
+    Its own past holds few independent values. But if the residuals are white noise, and it has
+    been as calm as their average should be, each of them says that it is Gaussian.
+    """
+    above, below = student.sides[ABOVE], student.sides[BELOW]
+    is_noise = is_white and max(above.scale, below.scale) < _CALM
+    if is_aggregated and count < _FEW:
+        trust(student, _AGGREGATE_SHAPE)
+    elif is_noise and _FEW < count < _YOUNG and 0.5 * count * above.doubt > 1.0:
+        trust(student, 0.5 * count)  # a side has half of them
 
 
 @subkernel
