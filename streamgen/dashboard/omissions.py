@@ -9,9 +9,17 @@ _FIELDS_NAMED = 12
 
 
 def tell_omissions(
-    report: Report, summary: Summary, file: EventFile, scorer: Scorer, is_cut: bool = False
+    report: Report,
+    summary: Summary,
+    file: EventFile,
+    scorer: Scorer,
+    is_cut: bool = False,
+    label: str | None = None,
 ) -> None:
-    """`is_cut` says that the run was stopped before the end of its input."""
+    """`is_cut` says that the run was stopped before the end of its input.
+
+    No model sees the field `label`, but it was not ignored.
+    """
     report.summary = summary.text(file, scorer)
     gaps, notes = report.condition.gaps, report.condition.notes
     if is_cut:
@@ -25,7 +33,9 @@ def tell_omissions(
         gaps.append(f"{skipped:,} of {rows:,} rows could not be read, and were skipped.")
     is_partial = summary.late or scorer.unjudged.events or any(summary.absent.findings())
     (gaps if is_partial else notes).extend(summary.cautions(scorer))
-    if ignored := [printable(name[:80]) for name in ignored_fields(file, scorer)]:
+    if scorer.config.events.time and scorer.watches_silence and len(scorer.table) == 1:
+        notes.append("Gaps were not judged: a silence is noticed only while other entities report.")
+    if ignored := [printable(name[:80]) for name in ignored_fields(file, scorer) if name != label]:
         more = len(ignored) - _FIELDS_NAMED
         rest = f" and {more:,} more" if more > 0 else ""
         notes.append(f"Ignored, and so not judged: {', '.join(ignored[:_FIELDS_NAMED])}{rest}.")

@@ -61,13 +61,11 @@ class Summary:
         if self.decoded <= _EVENTS_SAMPLED:
             self._first_events.append(Event(event.key, event.time, {}))
 
-    def see_batch(self, batch: Batch, alone: int) -> None:
-        """Note a batch of numbers, once it is scored. So many `alone` have been through `see`."""
-        before = self.decoded - alone
-        self.decoded = before + len(batch.keys)
-        if before < _EVENTS_SAMPLED:
-            events = zip(batch.keys[: _EVENTS_SAMPLED - before], batch.moments, strict=False)
-            self._first_events[before:] = [Event(key, time, {}) for key, (time, _) in events]
+    def see_run(self, batch: Batch, start: int, end: int) -> None:
+        """`see` a part of a batch, whose fields are all numbers."""
+        for at in range(start, min(end, start + _EVENTS_SAMPLED - self.decoded)):
+            self._first_events.append(Event(batch.keys[at], batch.moments[at][0], {}))
+        self.decoded += end - start
 
     def leave_out(self, line: int, reason: BadInput) -> None:
         """Count a sound event that gets no result."""

@@ -40,7 +40,7 @@ class Express:
         if end == start:
             return None
         keys = batch.keys[start:end]
-        for key, count in self._touch(start, end)[0].items():
+        for key, count in self._touch(start, end).items():
             road.table.entries[key].model.count_events(count)
         times = [time for time, _ in batch.moments[start:end]]
         sources = map(self._source, range(start, end))
@@ -51,6 +51,8 @@ class Express:
         """Put the run from `start` in its windows. Return its end, and any closing that ends it."""
         road, (keys, moments, names, values) = self._road, self.batch
         assert road.windows is not None
+        if road.table.room.is_tight():
+            return start, None
         entries, windows, form = road.table.entries, road.windows, road.windows.format_of(names)
         pack, most_held = form.pack, form.block_rows - 1
         number, last_time, end, closing = 0, None, start, None
@@ -72,16 +74,16 @@ class Express:
             for (key, number), at in latest.items():
                 note = self._source(at), moments[at][1], None, None
                 entries[key].model.open[number].latest = note
-            road.table.shed(self._touch(start, end)[1], self._positions[end - 1])
-            road.settle()
+            self._touch(start, end)
         return end, closing
 
-    def _touch(self, start: int, end: int) -> tuple[Counter[Any], int]:
-        """Count a run in the table. Return each key's events, and the bytes that all grew by."""
+    def _touch(self, start: int, end: int) -> Counter[Any]:
+        """Count a run in the table. Return each key's number of events."""
         keys, table = self.batch.keys[start:end], self._road.table
         counts, lasts = Counter(keys), dict(zip(keys, self._positions[start:end], strict=True))
-        in_order = sorted(lasts, key=lasts.__getitem__)
-        return counts, sum(table.touch(k, table.entries[k], lasts[k], counts[k]) for k in in_order)
+        for key in sorted(lasts, key=lasts.__getitem__):
+            table.touch(key, table.entries[key], lasts[key], counts[key])
+        return counts
 
     def _seated(self, start: int) -> Crowd:
         """Return the crowd, with the keys that the road has had since the last run seated anew."""

@@ -63,8 +63,12 @@ class Scorer(Road):
         return map(self.judge_window, self.windows.close()) if closing else ()
 
     @property
+    def watches_silence(self) -> bool:
+        return self._watch is not None
+
+    @property
     def takes_batches(self) -> bool:
-        return takes_batches(self.config) and self._watch is None
+        return takes_batches(self.config) and not self.watches_silence
 
     def feed_many(
         self, batch: Batch, source: Source, tell: Callable[[Iterable[dict[str, Any]]], object]

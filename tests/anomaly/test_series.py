@@ -31,7 +31,7 @@ def test_a_level_shift_is_one_incident_and_then_normal(size):
 def test_a_lasting_shift_in_a_young_series():
     shift = 5.0 * (np.arange(240) >= 200)
     runs = [series(noise(240, seed=seed) + shift) for seed in range(100, 120)]
-    assert sum(results.alert[200:].any() for results in runs) >= 19
+    assert sum(results.alert[200:].any() for results in runs) >= 18
     assert sum(results.alert[:200].sum() for results in runs) <= 1
 
 

@@ -105,6 +105,7 @@ def test_evaluate_lists_each_labelled_incident_and_marks_false_alerts(page, repo
     truth[5:8] = truth[500:505] = truth[1000:1003] = 1
     table = {"v": noise(2000, 502, 1800), "truth": truth}
     page.goto(report_of(table, "--label", "truth", command="evaluate"))
+    expect(page.locator("#note")).not_to_contain_text("Ignored")
     rows = page.locator("#label-rows tr")
     expect(rows).to_have_text(
         [
@@ -141,3 +142,24 @@ def test_a_report_renders_in_firefox(report_of, tmp_path):
         assert texts("#headline") == ["1 incident in 1 entity"]
         assert "Since 2025-01-06 08:20 UTC" in texts("#why")[0]
         assert evaluate("document.querySelector('#chart .js-line').getBBox().width") > 100
+
+
+def test_a_silence_in_a_file_grouped_by_key_has_its_length_and_no_line(page, report_of):
+    minutes = {"slow": range(0, 600, 10), "a": range(600), "b": [*range(300), *range(400, 600)]}
+    rows = [(key, 1736121600 + 60 * minute) for key, own in minutes.items() for minute in own]
+    table = pd.DataFrame(rows, columns=["pump", "t"]).assign(v=noise(len(rows)))
+    page.goto(report_of(table, "--key", "pump", "--time", "t"))
+    expect(page.locator("#headline")).to_have_text("1 incident in 1 entity")
+    expect(page.locator("#lead")).to_contain_text("silent for 1.68 h")
+    expect(page.locator("#entities a").first).to_contain_text("was silent")
+    assert drawn(page, "value").index(None) == 300
+
+
+@pytest.mark.parametrize(("column", "words"), [("v", "no value to judge"), ("t", "no time")])
+def test_rows_that_lack_their_value_or_time_are_no_all_clear(page, report_of, column, words):
+    table = pd.DataFrame({"t": 1736121600 + 60 * np.arange(900), "v": noise(900)})
+    table[column] = table[column].where(table.index < 300)
+    page.goto(report_of(table, "--time", "t"))
+    expect(page.locator("#headline")).to_have_text("No incidents in what was judged")
+    expect(page.locator("#gaps")).to_contain_text(f"600 results had {words}")
+    expect(page.locator("#note")).to_contain_text("Gaps were not judged")

@@ -10,6 +10,7 @@ from streamgen.cli import app
 from streamgen.pipeline import express
 from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.events import batches
+from streamgen.pipeline.keys import room
 from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.simulation import KAFKA, Simulation
 
@@ -103,6 +104,17 @@ def test_a_partition_through_crashes_and_evictions(twice, window, is_keyed):
     batched, single = twice(work)
     assert batched == single
     assert batched[1]
+
+
+def test_windows_that_outgrow_the_memory(twice, tmp_path, monkeypatch):
+    monkeypatch.setattr(room, "memory_limit", lambda: 0)
+    monkeypatch.setattr(room, "_LEAST_BYTES", 1_500_000)
+    path = tmp_path / "in.jsonl"
+    path.write_text("".join(json.dumps(event) + "\n" for event in readings(12_000, pumps=36)))
+    words = ["score", str(path), "--key", "pump", "--time", "t", "--window", "10m"]
+    batched, single = twice(lambda: CliRunner().invoke(app, words).output)
+    assert batched == single
+    assert "gave way" in batched
 
 
 SOUND = {"pump": "a", "t": 5, "v": 1}

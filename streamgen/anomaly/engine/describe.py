@@ -22,7 +22,7 @@ from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.states import MAIN
-from streamgen.robust.kernels.student import ABOVE, BELOW, Side, Student, quantile
+from streamgen.robust.kernels.student import ABOVE, BELOW, Side, quantile, reaches
 from streamgen.robust.kernels.tail import calibrated
 
 #: A range holds the values whose p-value alone would be above 0.0001.
@@ -103,7 +103,11 @@ def _describe_number(
             unit /= trends.sigmas(trends.short_span(tick, field.count))
         elif test == evidence.LONG or test == evidence.LASTING_RELATION:
             unit /= trends.sigmas(long)
-        _from_past(subject.pasts[test], findings.measures[test].least, centre, unit, span)
+        past, least = subject.pasts[test], findings.measures[test].least
+        is_noise = test == evidence.SHORT and persistence(regime) < trends.WHITE
+        below, above = reaches(past, least, ORDINARY_Z, field.count * is_noise)
+        span.expected = centre + unit * past.centre
+        span.low, span.high = span.expected - unit * below, span.expected + unit * above
         row.size *= unit
     if test == evidence.LEVEL or test == evidence.SHORT or test == evidence.LONG:
         reach = value - field.centre
@@ -168,14 +172,6 @@ def _around(at: Residual, above: Side, below: Side, z: float, span: Range) -> No
     span.expected = at.centre
     span.low = at.centre - at.factor * max(below.scale, least) * quantile(below, z)
     span.high = at.centre + at.factor * max(above.scale, least) * quantile(above, z)
-
-
-@subkernel
-def _from_past(past: Student, least: float, centre: float, unit: float, span: Range) -> None:
-    above, below = past.sides[ABOVE], past.sides[BELOW]
-    span.expected = centre + unit * past.centre
-    span.low = span.expected - unit * max(below.scale, least) * quantile(below, ORDINARY_Z)
-    span.high = span.expected + unit * max(above.scale, least) * quantile(above, ORDINARY_Z)
 
 
 @subkernel

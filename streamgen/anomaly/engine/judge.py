@@ -17,15 +17,16 @@ from streamgen.anomaly.engine.predictors.predict import (
     SEEDS,
     USUAL_Z,
     least_scale,
+    persistence,
     predict,
     state_floor,
 )
 from streamgen.core.kernels import Floats, stage, subkernel
-from streamgen.robust.kernels import joint, neighbours
+from streamgen.robust.kernels import joint, neighbours, student
 from streamgen.robust.kernels.clock import Tick, read_clock
 from streamgen.robust.kernels.cycles import read_cycles
 from streamgen.robust.kernels.states import MAIN, blend, share
-from streamgen.robust.kernels.student import HUGE, WINSOR, clip
+from streamgen.robust.kernels.student import HUGE, WINSOR, chi_score, clip, score_as_noise
 from streamgen.robust.kernels.tail import calibrated
 
 #: Of the distances field by field, jointly and to sampled events.
@@ -100,6 +101,11 @@ def _judge_history(
     # Averages gain by the residual's full size, which a normal score compresses.
     size = out.baseline.t if out.z == out.baseline.z else out.z
     trends.test_averages(subject, findings, old, new, size, short, long, stride(regime))
+    if persistence(regime) < trends.WHITE:
+        made = findings.measures[evidence.SHORT]
+        z = score_as_noise(subject.pasts[evidence.SHORT], made.statistic, number.field.count)
+        if z > abs(made.z):
+            note(findings, evidence.SHORT, student.surprise_of(z))
     new.size, new.repeats = old.size, old.repeats + 1.0 if value == predictor.previous else 0.0
     # Zero is how a field says that nothing happened.
     trends.test_repeats(subject, findings, new.repeats, regime.repeats * (value == 0.0))
@@ -226,7 +232,7 @@ def _test_event(state: s.State, is_series: bool) -> None:
     notes.views[s.APART] = (joint.FREEDOM * (log_tails + math.log(tails)) / fit.size) ** (1 / 3)
     notes.views[s.TOGETHER] = notes.views[s.SAMPLED] = math.nan
     if is_series:
-        measure(subject, findings, evidence.DRIFT, _standard_chi(drift, fit.size), 1.0, long)
+        measure(subject, findings, evidence.DRIFT, chi_score(drift, fit.size), 1.0, long)
     else:
         sample = state.neighbours[0]
         neighbours.finish_neighbours(sample, fit.size)
@@ -259,12 +265,6 @@ def _test_relation(
         trends.advance(number.averages.relation, own.averages.relation, z, span)
         statistic = own.averages.relation.mean * trends.sigmas(span)
         measure(subject, findings, evidence.LASTING_RELATION, statistic, 1.0, span)
-
-
-@subkernel
-def _standard_chi(squares: float, count: float) -> float:
-    variance = 2.0 / (9.0 * count)
-    return (math.pow(squares / count, 1 / 3) - 1.0 + variance) / math.sqrt(variance)
 
 
 @subkernel

@@ -37,7 +37,7 @@ from streamgen.robust.kernels.cycles import (
     rebase,
 )
 from streamgen.robust.kernels.neighbours import EXAMPLES, choose_example
-from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain, trust_average
+from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain, trust
 from streamgen.robust.kernels.tail import calibrated, learn_tail
 
 #: Warm-up ends when every field has had this many independent values, or after so many events.
@@ -46,8 +46,8 @@ _ENOUGH, WARM_UP = 24.0, 150
 _JOINING, _LEAVING = 0.1, 0.02
 #: Records are independent, so each tells calibration more than an event of a series does.
 _RECORD_WORTH = 3.0
-#: Residuals that keep less of the last one than this are taken to be independent.
-_WHITE = 0.25
+#: The central limit theorem says as much of an aggregate's average as so many values would.
+_AGGREGATE_SHAPE = 60.0
 #: A statistic's past is remembered for this many times as long as a scale.
 _PAST_MEMORY = 4.0
 
@@ -158,7 +158,7 @@ def _learn_number(
 ) -> None:
     number, own, tick = state.numbers[j], state.number_notes[j], state.notes[0].tick
     subject, findings, predictor = state.subjects[j], state.findings[j], number.predictor
-    value, out, regime, key = own.signal.size, own.prediction, predictor.regimes[0], state.key[0]
+    value, out, regime = own.signal.size, own.prediction, predictor.regimes[0]
     # Where errors are correlated, a whole stride of outliers is one.
     weight = adapt.follow(subject.episode, is_outlier)
     if is_outlier:
@@ -183,9 +183,12 @@ def _learn_number(
     evidence.learn_pasts(
         subject, findings, weight, _PAST_MEMORY * scale_memory(tick), caution(tick)
     )
-    if findings.made >> evidence.SHORT & 1:
-        is_white = not is_outlier and persistence(regime) < _WHITE
-        trust_average(subject.pasts[evidence.SHORT], regime.count, is_white, key.is_aggregated)
+    if (
+        state.key[0].is_aggregated
+        and regime.count < 2 * SEEDS
+        and findings.made >> evidence.SHORT & 1
+    ):
+        trust(subject.pasts[evidence.SHORT], _AGGREGATE_SHAPE)
     if predictor.remembered > 0.0:
         predictor.remembered -= 1.0
         if predictor.remembered <= 0.0 and is_series:

@@ -96,7 +96,7 @@ def evaluate_file(
         if page:
             page.evaluation = evaluation
             page.condition.notes += [f"{name} {value}." for name, value in _rows(figures)[:4]]
-            tell_omissions(page, run.summary, file, scorer)
+            tell_omissions(page, run.summary, file, scorer, label=labels.field)
     if as_json:
         print(json.dumps(figures))
     else:

@@ -92,12 +92,13 @@ class FileRun:
             if batch is None or self.summary.absent.pending:
                 yield from batches.records(lines)
                 continue
-            guard.busy, alone = True, 0
+            guard.busy, seen = True, 0
             sources = [{"line": number} for number, _ in lines]
             for at in self.scorer.feed_many(batch, sources.__getitem__, tell):
+                self.summary.see_run(batch, seen, at)
                 yield from batches.records(lines[at : at + 1])
-                guard.busy, alone = True, alone + 1
-            self.summary.see_batch(batch, alone)
+                guard.busy, seen = True, at + 1
+            self.summary.see_run(batch, seen, len(lines))
             guard.rest()
 
     def _events(self, records: Callable[[], Iterator[NumberedRecord]]) -> Iterator[_Placed]:
@@ -159,7 +160,8 @@ class FileRun:
         if self.scorer.config.events.time is None:
             return False
         config, steps, stragglers = self.scorer.config, Steps(), None
-        if config.window or config.events.peers:  # where keys share a time, or a prior
+        if config.window or config.events.peers or self.scorer.watches_silence:
+            # Keys then share the stream's time, or a prior.
             stragglers = Stragglers(config.window.patience if config.window else MINUTE)
         for key, time in self._keys_and_times(batches):
             if not config.window:

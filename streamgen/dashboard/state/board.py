@@ -79,6 +79,7 @@ class Board:
             self._incidents, self._mutes = Catalogue(), Mutes()
             self._throughput, self._calibration = Throughput(), Calibration(self._scope.live)
             self._events = self._alerts = self._unnamed = self._unreadable = self._evicted = 0
+            self._empty = self._untimed = 0
             self._share_among = 1
             self._latest_time: float | None = None
 
@@ -133,6 +134,8 @@ class Board:
                 "alerts": self._alerts,
                 "unnamed_alerts": self._unnamed,
                 "unreadable": self._unreadable,
+                "empty": self._empty,
+                "untimed": self._untimed,
                 "evicted": self._evicted,
                 "dropped": self._incidents.dropped,
                 "mutes": sum(mute.start <= now for mute in self._mutes.standing(now)),
@@ -209,6 +212,8 @@ class Board:
             self._admit(entity)
         if entity.unit == "time":
             self._latest_time = entity.x
+            self._untimed += not result.get("time")
+        self._empty += entity.standing == "no values"
         if alert := bool(result["alert"]):
             self._alerts += 1
             self._unnamed += "incident" not in result
@@ -261,7 +266,8 @@ class Board:
             lead = max(still_open, key=lambda incident: incident.start, default=None)
         else:
             lead = self._incidents.strongest.get(entity.key)
-        state = lead and ("silent" if lead.aspects == ["silence"] else "alert")
+        silent = "silent" if lead and lead.status == "open" else "was silent"
+        state = lead and (silent if lead.aspects == ["silence"] else "alert")
         return {
             "key": entity.key,
             "state": state or entity.standing,

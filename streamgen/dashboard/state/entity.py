@@ -19,6 +19,7 @@ class Entity:
 
     __slots__ = (
         "_earlier_peak",
+        "_has_density",
         "_has_substance",
         "_peak",
         "_spans",
@@ -42,7 +43,7 @@ class Entity:
         # For each kind of stretch to shade: its first and last places, and its last event.
         self._spans: dict[str, list[list[float]]] = {}
         self._peak = self._earlier_peak = 0.0
-        self._has_substance = False
+        self._has_substance = self._has_density = False
 
     def add(self, result: Record, forget: bool = False) -> None:
         """Take a result. A malformed one raises.
@@ -57,6 +58,10 @@ class Entity:
         ranges = result.get("ranges") or {}
         self._has_substance = self._has_substance or bool(ranges) or score > _LEAST_SURPRISE
         standing = _standing(result, self._has_substance)
+        if result["log_likelihood"] is not None:
+            self._has_density = True
+        elif standing == "normal" and self._has_density and not score:
+            standing = "no values"
         if anomalous or "measures" in result:
             ranges = self._with_other_values(result, ranges)
         elif "values" in result:

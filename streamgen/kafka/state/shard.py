@@ -319,7 +319,6 @@ class Shard:
             position = self.held.popleft()[0]
             if key not in self.unsaved:
                 self.unsaved[key] = position, now
-        self._changelog.forget_evicted()
         if closing:
             self._closings.append(closing)
         outgoing.tally["windowed_events"] += end - start

@@ -98,13 +98,16 @@ class Tracker:
         if peers is not None:
             group = self._grouping.among_peers(own, peers, {"aspect": "silence"}, last, interval)
         case = Case(last + interval, own, group, "silence", 1.0, heard=now, pace=interval)
-        case.message = f"silent for {duration(now - last)}; it reported every {duration(interval)}"
+        case.message = _silent_for(now - last, interval)
         case.facts = {"peers": peers} if peers else {}
         if key not in self.silences.items:
             self.silences.put(key, case)
             self.on_change(case.record(key, "opened", now))
 
     def end_silence(self, key: str | None, time: float | None) -> None:
+        case = self.silences.items[key]
+        if time is not None and case.start is not None:
+            case.message = _silent_for(time - case.start + case.pace, case.pace)
         self._end(self.silences, key, "resolved", time)
 
     def accept(self, key: str | None, incident: str | None, reasons: list[dict[str, Any]]) -> None:
@@ -217,6 +220,12 @@ class Tracker:
         if case.id is not None:
             case.end = time if case.end is None else case.end
             self.on_change(case.record(key, status, time))
+
+
+def _silent_for(seconds: float, interval: float) -> str:
+    # A key's own clock may be ahead of the stream's.
+    length = duration(seconds) if seconds > interval else "a while"
+    return f"silent for {length}; it reported every {duration(interval)}"
 
 
 def _is_a_value(reason: Mapping[str, Any]) -> bool:

@@ -14,7 +14,7 @@ _OWN_BYTES = 256 << 20
 # Saving or restoring holds the models and their snapshots at once, and models grow between looks.
 _SHARE_OF_MEMORY = 1 / 3
 _LEAST_BYTES = 32 << 20
-_GROWTH_ALLOWED = 1.1
+_GROWTH_ALLOWED, _ROOMY = 1.1, 0.8
 # A key's entry, its rhythm and its place in the queues.
 _BYTES_A_KEY = 1_000
 # Python's objects take a few times the bytes of their pickle.
@@ -44,6 +44,10 @@ class Room:
     def is_full(self) -> bool:
         """Say whether a new key must wait."""
         return sum(map(len, self.tables)) >= self.keys or self._taken() >= self.nbytes
+
+    def is_tight(self) -> bool:
+        """Say whether memory may soon run out, so that it matters just when each model grows."""
+        return self._taken() > self.nbytes * _ROOMY
 
     def is_outgrown(self) -> bool:
         """Say whether models have grown so far since they were let in that some must go."""

@@ -28,9 +28,8 @@ _LEAST_MEMORY = 50.0  # independent values, which give a scale to within 10%
 # For a standard normal z: the mean of max(z² - 4, 0), and its slope in the shape.
 _EXCESS, _EXCESS_SLOPE = 0.0795, 0.43
 # Of an average: the residuals that it takes to look like noise, and to have a past of its own.
-_FEW, _YOUNG = 32.0, 320.0
+_FEW, _YOUNG = 32.0, 640.0
 _CALM = 1.25  # times the scale of an average of noise: about what chance adds to a young one
-_AGGREGATE_SHAPE = 60.0  # values, which it is worth that each residual sums up many events
 
 
 class Side(Struct):
@@ -70,6 +69,13 @@ def surprise_of(z: float) -> float:
     """Return -ln P(|Z| > |z|) for a standard normal Z, to within 1%."""
     size = abs(z)
     return 0.5 * z * z + size / (math.sqrt(math.pi / 2.0) + 0.3 * size)
+
+
+@subkernel
+def chi_score(squares: float, count: float) -> float:
+    """Return the normal score of a sum of `count` squared ones (Wilson and Hilferty, 1931)."""
+    variance = 2.0 / (9.0 * count)
+    return (math.pow(squares / count, 1 / 3) - 1.0 + variance) / math.sqrt(variance)
 
 
 @subkernel
@@ -157,25 +163,40 @@ def trust(student: Student, count: float) -> None:
 
 
 @subkernel
-def trust_average(student: Student, count: float, is_white: bool, is_aggregated: bool) -> None:
-    """Let the central limit theorem speak for a young, standardised average of `count` residuals.
-
-    Its own past holds few independent values. But if the residuals are white noise, and it has
-    been as calm as their average should be, each of them says that it is Gaussian.
-    """
-    above, below = student.sides[ABOVE], student.sides[BELOW]
-    is_noise = is_white and max(above.scale, below.scale) < _CALM
-    if is_aggregated and count < _FEW:
-        trust(student, _AGGREGATE_SHAPE)
-    elif is_noise and _FEW < count < _YOUNG and 0.5 * count * above.doubt > 1.0:
-        trust(student, 0.5 * count)  # a side has half of them
-
-
-@subkernel
 def score(student: Student, value: float, least: float) -> float:
     """Return the normal score of `value`, with a scale of at least `least`."""
     side = student.sides[int(value < student.centre)]
     return normal_score(side, (value - student.centre) / max(side.scale, least))
+
+
+@subkernel
+def score_as_noise(average: Student, value: float, count: float) -> float:
+    """Return the normal score of a standardised average of `count` white residuals, or else 0.
+
+    A young one's own past holds few independent values. But if it has been as calm as an average
+    of noise, the central limit theorem gives its shape, and only the residuals' scale is in doubt.
+    """
+    scale, freedom = _as_noise(average, count)
+    t = (value - average.centre) / scale
+    return math.sqrt((freedom - 0.5) * math.log(1.0 + t * t / freedom)) if freedom else 0.0
+
+
+@subkernel
+def reaches(student: Student, least: float, z: float, count: float) -> tuple[float, float]:
+    """Return how far below and above the centre `score`, or `score_as_noise`, first comes to z."""
+    above, below, most = student.sides[ABOVE], student.sides[BELOW], math.inf
+    scale, freedom = _as_noise(student, count)
+    if freedom:
+        most = scale * math.sqrt(freedom * math.expm1(z * z / (freedom - 0.5)))
+    low = max(below.scale, least) * quantile(below, z)
+    return min(low, most), min(max(above.scale, least) * quantile(above, z), most)
+
+
+@subkernel
+def _as_noise(average: Student, count: float) -> tuple[float, float]:
+    """Return its scale, and as `heaviness` would for one side its degrees of freedom, or 0."""
+    scale = max(average.sides[ABOVE].scale, average.sides[BELOW].scale, 1.0)
+    return scale, 0.25 * count * (_FEW < count < _YOUNG and scale < _CALM)
 
 
 @subkernel

@@ -1,6 +1,7 @@
 // What one chart draws: a field's values and ranges, its alerts, and what is expected next.
 
 const [ANOMALOUS, ALERT, LOWEST, HIGHEST] = [1, 2, 3, 4];
+const PAUSE = 10;
 
 // Plotly reads labels as a subset of HTML.
 const asLabel = (text) =>
@@ -24,6 +25,14 @@ function rowsOf({ x, state }) {
     (i) => i > lastThinned && (state[i] !== ALERT || x[i] > thinnedUntil),
   );
   return { events, stretches, unbroken, thinnedUntil };
+}
+
+// Returns the rows after which there is a pause: far longer than the usual gap between them.
+function pausesOf(x, rows) {
+  const gaps = rows.slice(1).map((i, n) => x[i] - x[rows[n]]);
+  const sorted = gaps.filter(Boolean).sort((a, b) => a - b);
+  const longest = PAUSE * sorted[sorted.length >> 1];
+  return new Set(rows.filter((_, n) => gaps[n] > longest));
 }
 
 function band(x, low, high, fillcolor, width = 0) {
@@ -69,6 +78,16 @@ function fieldTraces(panel, { history, alerts, unit }, rows, colours, isSparse) 
   const alerted = marked(ALERT);
   const drawn = rows.unbroken.filter((i) => value[i] !== null);
   const ranged = isSparse ? [] : drawn.filter(hasRange);
+  // Nothing is drawn across a pause: the line breaks, and the band shrinks to no height.
+  const pauses = pausesOf(x, drawn);
+  const line = drawn.flatMap((i) => (pauses.has(i) ? [i, null] : [i]));
+  const along = (read) => line.map((i) => (i === null ? null : read(i)));
+  const isAlone = (n) => (line[n - 1] ?? null) === null && (line[n + 1] ?? null) === null;
+  const hasLonePoints = line.some((_, n) => isAlone(n));
+  const edges = ranged.flatMap((i, n) => {
+    const closed = pauses.has(i) && n + 1 < ranged.length ? [i, ranged[n + 1]] : [];
+    return [[x[i], low[i], high[i]], ...closed.map((k) => [x[k], low[k], low[k]])];
+  });
   // An alert may rest on another expectation than the band's, such as the time of day's.
   const missed = alerted.flatMap((i) => {
     const part = partOf(panel, alertAt(i));
@@ -79,7 +98,7 @@ function fieldTraces(panel, { history, alerts, unit }, rows, colours, isSparse) 
   return [
     ...(low && !isSparse ? blocks(x, rows.stretches, low, high, colours.band) : []),
     ...(isSparse ? [] : blocks(x, rows.stretches, value, value, colours.thinned, 1)),
-    ...band(pick(ranged, x), pick(ranged, low), pick(ranged, high), colours.band),
+    ...band(...[0, 1, 2].map((part) => edges.map((edge) => edge[part])), colours.band),
     {
       x: missed.map(([at]) => at),
       y: missed.map(([, y]) => y),
@@ -89,11 +108,15 @@ function fieldTraces(panel, { history, alerts, unit }, rows, colours, isSparse) 
       hoverinfo: "skip",
     },
     {
-      ...explained(drawn),
+      x: along((i) => x[i]),
+      y: along((i) => value[i]),
+      text: along(remark),
+      customdata: along((i) => alertAt(i)?.incident ?? ""),
+      hoverinfo: "text",
       name: "value",
-      mode: isSparse ? "markers" : drawn.length > 40 ? "lines" : "lines+markers",
+      mode: isSparse ? "markers" : drawn.length > 40 && !hasLonePoints ? "lines" : "lines+markers",
       line: { width: 1.1, color: colour },
-      marker: { size: 4, color: colour },
+      marker: { size: isSparse || drawn.length <= 40 ? 4 : 2, color: colour },
     },
     { ...points(marked(ANOMALOUS)), mode: "markers", marker: { size: 5, color: colours.warn } },
     {

@@ -1,9 +1,11 @@
 // The headline. It gives an all-clear only if everything was judged, and lately.
 
 const SECONDS_TO_MISS_WORKERS = 5;
+const FEW = 0.1;
 const UNJUDGED = {
   "warming up": ["is still warming up", "are still warming up"],
   muted: ["is muted", "are muted"],
+  "no values": ["had no value in its latest event", "had no value in their latest events"],
   unjudged: ["could not be given a model", "could not be given a model"],
   "nothing to judge": ["has", "have"].map(
     (has) => `${has} only fields that are ignored or never vary`,
@@ -27,6 +29,15 @@ function staleness(view) {
   return null;
 }
 
+// Results that lack something. Many stand in the way of an all-clear, and a few are worth a note.
+const lacking = (view, areMany) =>
+  [
+    [view.empty, "had no value to judge."],
+    [view.untimed, "had no time, and so took the place of the one before."],
+  ]
+    .filter(([count]) => count && count > FEW * view.events === areMany)
+    .map(([count, words]) => `${counted(count, "result")} ${words}`);
+
 // What stands in the way of an all-clear.
 function gapsOf(view) {
   const entities = counted(entityCount(view), "entity", "entities");
@@ -40,6 +51,7 @@ function gapsOf(view) {
     ...view.gaps,
     view.unreadable && `${counted(view.unreadable, "record")} could not be read.`,
     ...unjudged,
+    ...lacking(view, true),
     view.mutes && `${counted(view.mutes, "mute is", "mutes are")} in force.`,
     view.evicted && `${counted(view.evicted, "idle entity", "idle entities")} left to make room.`,
     view.dropped && `The oldest ${counted(view.dropped, "incident")} left to make room.`,
@@ -99,7 +111,7 @@ function showStatus(view) {
     setStatus(...calmVerdict(view));
   }
   const unnamed = "These results name no incidents, so each alert is listed by itself.";
-  const notes = [...view.notes, ...(view.unnamed_alerts ? [unnamed] : [])];
+  const notes = [...view.notes, ...lacking(view, false), ...(view.unnamed_alerts ? [unnamed] : [])];
   setText("gaps", isolated(gapsOf(view).join(" ")));
   setText("note", isolated(notes.join(" ")));
   document.title = `${view.live && view.urgent ? `(${view.urgent}) ` : ""}${view.title} · streamgen`;

@@ -1,6 +1,6 @@
 // The totals, the ranking of entities and the check of calibration.
 
-const TONES = { alert: "bad", silent: "bad", normal: "good" };
+const TONES = { alert: "bad", silent: "bad", "was silent": "warn", normal: "good" };
 
 function tile(label, value, remark, extra = null) {
   return element(
