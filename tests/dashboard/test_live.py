@@ -78,7 +78,9 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
         expect(why).to_contain_text("flow 50, expected")
         page.wait_for_function("start => chart.layout.xaxis.range[0] === start", arg=place(50))
         assert 50 in drawn(page, "value")
-        assert len(drawn(page, "value")) == 150 + 60 + 52  # before it, up to the silence, and after
+        values = drawn(page, "value")
+        assert values.index(None) == 150 + 60  # before it, and up to the silence
+        assert len(values) == 150 + 60 + 1 + 52
 
 
 def test_accept_mute_and_the_stored_models_forecast(page, pipeline):

@@ -1,5 +1,7 @@
 """Which one value of a category accounts for most of a measure's departure."""
 
+from scipy import special
+
 from streamgen.pipeline.windows.summary import Parts, add_part, prune_parts
 
 _MOST, _CHANCE = 2.0 / 3.0, 0.01
@@ -34,11 +36,16 @@ def mostly_for(field: str, term: str, expected: float, parts: Parts, usual: Part
             part, usually = excess(label) / whole, usual_share(label, "")
             if term == field:  # a slow route has more of the latency than of the events
                 usually = max(usually, usual_share(label, term))
-            # A few errors may all fall on the commonest route by chance.
-            is_chance = term != field and usually ** abs(whole) > _CHANCE
+            is_chance = term != field and _chance_of(part, abs(whole), usually) > _CHANCE
             if part >= max(_MOST, (1.0 + usually) / 2.0) and usually < 0.9 and not is_chance:
                 leads[label] = min(part, 1.0) - usually
     return max(leads, key=leads.__getitem__, default=None)
+
+
+def _chance_of(part: float, events: float, usually: float) -> float:
+    """Return the binomial chance that such a part of a few errors, say, falls on one route."""
+    own = min(max(part, 0.0), 1.0) * events
+    return float(special.betainc(own, events - own + 1.0, usually))
 
 
 def learn_parts(usual: Parts, parts: Parts, age: int) -> None:
