@@ -29,7 +29,9 @@ _LEAST_MEMORY = 50.0  # independent values, which give a scale to within 10%
 _EXCESS, _EXCESS_SLOPE = 0.0795, 0.43
 # Of an average: the residuals that it takes to look like noise, and to have a past of its own.
 _FEW, _YOUNG = 32.0, 640.0
-_CALM = 1.25  # times the scale of an average of noise: about what chance adds to a young one
+# Its scale, over that of an average of noise: a young one is a tenth off, and seldom a quarter.
+_LEAST, _CALM = 1.1, 1.25
+_CENTRAL = 6.0  # the normal score beyond which the central limit theorem says nothing
 
 
 class Side(Struct):
@@ -97,7 +99,14 @@ def heaviness(side: Side) -> float:
 def normal_score(side: Side, t: float) -> float:
     """Return the normal score of a value that lies `t` scales from the centre."""
     shape, size = heaviness(side), min(abs(t), HUGE)
-    return math.copysign(math.sqrt((1.0 / shape - 0.5) * math.log(1.0 + size * size * shape)), t)
+    x = size * size * shape
+    if not x < 0.5:
+        return math.copysign(math.sqrt((1.0 / shape - 0.5) * math.log(1.0 + x)), t)
+    # Most values are spared a call: ln(1 + x) = 2 artanh(x / (2 + x)), to nine digits.
+    inverse = 1.0 / (2.0 + x)
+    u = (x * inverse) ** 2
+    series = 1.0 + u * (1 / 3) + u * u * (1 / 5 + u * (1 / 7) + u * u * (1 / 9 + u * (1 / 11)))
+    return t * math.sqrt((2.0 - shape) * inverse * series)
 
 
 @subkernel
@@ -178,7 +187,8 @@ def score_as_noise(average: Student, value: float, count: float) -> float:
     """
     scale, freedom = _as_noise(average, count)
     t = (value - average.centre) / scale
-    return math.sqrt((freedom - 0.5) * math.log(1.0 + t * t / freedom)) if freedom else 0.0
+    z = math.sqrt((freedom - 0.5) * math.log(1.0 + t * t / freedom)) if freedom else 0.0
+    return min(z, _CENTRAL)
 
 
 @subkernel
@@ -195,7 +205,7 @@ def reaches(student: Student, least: float, z: float, count: float) -> tuple[flo
 @subkernel
 def _as_noise(average: Student, count: float) -> tuple[float, float]:
     """Return its scale, and as `heaviness` would for one side its degrees of freedom, or 0."""
-    scale = max(average.sides[ABOVE].scale, average.sides[BELOW].scale, 1.0)
+    scale = max(average.sides[ABOVE].scale, average.sides[BELOW].scale, _LEAST)
     return scale, 0.25 * count * (_FEW < count < _YOUNG and scale < _CALM)
 
 

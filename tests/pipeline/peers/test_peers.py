@@ -58,15 +58,11 @@ def test_young_entities_are_calibrated_and_their_likelihood_is_near_the_truth(sp
 @pytest.mark.parametrize("factor", [3, 0.4])
 def test_an_entity_unlike_its_peers_alerts_once_with_their_range(seed, factor):
     run = Run(fleet(450, lambda host, _: factor if host == 7 else 1, seed=seed), events=PEERS)
-    (alert,) = (alert for alert in run.alerts if alert["key"] == "h7")
+    (alert,) = run.alerts
     (reason,) = alert["explanation"]
-    assert reason["aspect"] == "peers"
+    assert (alert["key"], reason["aspect"]) == ("h7", "peers")
     assert 25 < reason["low"] < 50 < reason["high"] < 100
-    own = [change["status"] for change in run.changes if change["key"] == "h7"]
-    assert own == ["opened", "accepted"]
-    # The others have six days between them, in which one may alert by chance.
-    others = [alert["explanation"][0]["aspect"] for alert in run.alerts if alert["key"] != "h7"]
-    assert others in ([], ["level"])
+    assert [change["status"] for change in run.changes] == ["opened", "accepted"]
 
 
 def test_peers_may_differ_and_each_ones_own_fault_is_found():
