@@ -37,6 +37,7 @@ from streamgen.robust.kernels.cycles import (
     rebase,
 )
 from streamgen.robust.kernels.neighbours import EXAMPLES, choose_example
+from streamgen.robust.kernels.profiles import finds_spread
 from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain, trust
 from streamgen.robust.kernels.tail import calibrated, learn_tail
 
@@ -179,6 +180,9 @@ def _learn_number(
             if noise < regime.step_sides[ABOVE].scale:  # the mean of a slot's errors cancels
                 evidence.take_for_noise(subject.pasts[evidence.SHORT])
             return
+        if finds_spread(state.cycles[j].profiles):  # what lay far out was the noisy hours' noise
+            states.forget_candidates(predictor.states)
+            states.forget_candidates(predictor.jumps)
         _learn_trends(number, own, subject, findings, tick)
     evidence.learn_pasts(
         subject, findings, weight, _PAST_MEMORY * scale_memory(tick), caution(tick)

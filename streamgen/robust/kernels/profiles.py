@@ -233,7 +233,7 @@ def learn_slot(
             worth *= max(PERIODS[k % CYCLES] / DAY, 1.0) if is_gross else 1.0
             hit = worth if ORDINARY * distance < offer else -_MISS * (worth if is_gross else 1.0)
             profile.hits = clip(profile.hits + hit, 0.0, 2.0 * _HITS)
-        profile.is_foreteller &= profile.hits > 0.0
+        profile.is_foreteller &= profile.hits > 0.0 or k >= CYCLES
         sign = (miss > limit) - (miss < -limit)
         streak = sign + (profiles.streaks[at] if profiles.streaks[at] * sign > 0 else 0)
         if abs(streak) >= _CONFIRMATIONS:
@@ -268,6 +268,16 @@ def takes_over(profile: Profile) -> bool:
     profile.is_foreteller = True
     profile.evidence[1] = max(profile.evidence[1], WINSOR * PROOF)
     return True
+
+
+@subkernel
+def finds_spread(profiles: Profiles) -> bool:
+    """Say, once for each cycle, that it has shown beyond doubt when the errors are large."""
+    for k in range(CYCLES, 2 * CYCLES):
+        if profiles.each[k].evidence[1] > PROOF * PROOF and not profiles.each[k].is_foreteller:
+            profiles.each[k].is_foreteller = True
+            return True
+    return False
 
 
 @seldom

@@ -189,6 +189,12 @@ def _establish(states: States, state: State, is_established: bool) -> None:
     state.is_established = is_established
 
 
+@seldom
+def forget_candidates(states: States) -> None:
+    for k in range(STATES):
+        states.each[k].visits *= states.each[k].is_established
+
+
 @subkernel
 def forget(states: States) -> None:
     _fade(states, 0.0)
