@@ -198,9 +198,11 @@ class Detector(base.AnomalyDetector, Storable):
         column for each field of `Result`. A bad time is refused before any row is learned.
         """
         table = FrameRun(X, self.time, self._clock)
+        while self._events < SEEDS and table.done < len(table):
+            self._load(*table.next_event())
+            table.add(self._review(learn=True, may_rest=table.done + 1 == len(table)))
         while table.done < len(table):
-            if self._events >= SEEDS:
-                self._events += table.learn_ordinary(self._model)
+            self._events += table.learn_ordinary(self._model)
             if table.done < len(table):
                 table.add(self.score_learn_one(*table.next_event()))
         return table.results()
@@ -265,7 +267,7 @@ class Detector(base.AnomalyDetector, Storable):
         else:
             self._model.load(x, t, self._clock.offset_at(t, offset))
 
-    def _review(self, learn: bool, explained: bool = True) -> Result:
+    def _review(self, learn: bool, explained: bool = True, may_rest: bool = True) -> Result:
         """Judge the loaded event in full: who is to blame, if that matters, and if it pages."""
         model = self._model
         model.judge()
@@ -285,7 +287,7 @@ class Detector(base.AnomalyDetector, Storable):
             model.learn()
             self._events += 1
         model.ranges[: len(ranges)] = ranges
-        if learn and self._events < SEEDS:
+        if learn and may_rest and self._events < SEEDS:
             model.rest()
         return result
 

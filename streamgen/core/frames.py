@@ -144,8 +144,10 @@ def _read_array(column: NDArray[Any]) -> NDArray[Any]:
 def _read_series(series: Any) -> NDArray[Any]:
     import narwhals
 
-    if series.dtype.is_numeric():
-        return np.asarray(series.cast(narwhals.Float64).to_numpy(), np.float64)
+    if (kind := series.dtype).is_numeric():
+        # numpy casts several times as fast, but knows no decimals or 128-bit integers.
+        is_plain = kind.is_float() or kind in (narwhals.Int32, narwhals.Int64)
+        return np.asarray((series if is_plain else series.cast(narwhals.Float64)).to_numpy(), float)
     return np.fromiter(series.to_list(), object, len(series))
 
 

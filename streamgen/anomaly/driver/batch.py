@@ -24,7 +24,7 @@ class FrameRun:
 
     def __init__(self, X: Any, time: Hashable | None, clock: WallClock) -> None:
         self._frame, self._columns, self._size = X, read_columns(X), len(X)
-        self._times = np.tile([math.nan, 0.0], (self._size, 1))
+        self._times = np.broadcast_to([math.nan, 0.0], (self._size, FIRST_FIELD))
         if time is not None:
             if time not in self._columns:
                 raise BadInput(f"the frame has no column {time!r} to take times from")
