@@ -14,6 +14,8 @@ from benchmarks.timing import Comparison
 
 KEYS, FIELDS = 100, 6
 EVENTS, PAIRS = 40_000, 21
+# Processor time comes in ticks of 10 ms, so the cheaper work needs more events.
+WINDOWED_EVENTS = 200_000
 ROWS = [
     ("kafka-python", None, "copy_loop", "a bare transactional JSON copy loop"),
     ("confluent", None, "quix_trees", "Quix Streams with HalfSpaceTrees"),
@@ -41,7 +43,8 @@ def compare(deploy, client, window, module):
         peer_process(theirs, module) as peer,
     ):
         sides = [(ours, ours.start().process), (theirs, peer)]
-        runs = [(*side, events(KEYS, FIELDS), EVENTS) for side in sides]
+        count = WINDOWED_EVENTS if window else EVENTS
+        runs = [(*side, events(KEYS, FIELDS), count) for side in sides]
         # The first pair holds the start-up and the models' warm-up.
         times = [[seconds_an_event(*run) for run in runs] for _ in range(1 + PAIRS)][1:]
     medians = map(statistics.median, zip(*times, strict=True))

@@ -83,7 +83,8 @@ class DetectorKind:
         model = load_model(data)
         if not isinstance(model, Detector):
             raise SnapshotError(f"expected a detector's snapshot, not a {type(model).__name__}")
-        model.mutate(self._thresholds)
+        if any(getattr(model, name) != wanted for name, wanted in self._thresholds.items()):
+            model.mutate(self._thresholds)  # which is slow, for a restore of many keys
         return model
 
     def shape(self) -> dict[str, Any]:
