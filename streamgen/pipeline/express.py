@@ -4,7 +4,7 @@ It gives the results that the road does. An event that is anything else ends a r
 transport gives it to the road before asking for the next run.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -56,24 +56,27 @@ class Express:
         entries, windows, form = road.table.entries, road.windows, road.windows.format_of(names)
         pack, most_held = form.pack, form.block_rows - 1
         number, last_time, end, closing = 0, None, start, None
-        latest: dict[tuple[Any, int], int] = {}
-        while end < len(keys) and not closing:
-            key, time = keys[end], moments[end][0]
+        latest: defaultdict[int, dict[Any, int]] = defaultdict(dict)
+        for at in range(start, len(keys)):
+            key, time = keys[at], moments[at][0]
             if time != last_time:
                 number, last_time = windows.grid.number(time), time
+                latest_in_window = latest[number]
             entry = entries.get(key)
             window = entry and entry.model.open.get(number)
             # The row that fills a block is left to the road, which folds it.
             if not (window and window.format is form and window.held < most_held):
                 break
-            window.rows += pack(*values[end])
+            window.rows += pack(*values[at])
             window.held += 1
-            latest[key, number], end = end, end + 1
-            closing = clock.hear(time, key) if clock else None
-        if latest:
-            for (key, number), at in latest.items():
+            latest_in_window[key], end = at, at + 1
+            if clock and (closing := clock.hear(time, key)):
+                break
+        for number, ats in latest.items():
+            for key, at in ats.items():
                 note = self._source(at), moments[at][1], None, None
                 entries[key].model.open[number].latest = note
+        if end > start:
             self._touch(start, end)
         return end, closing
 

@@ -16,7 +16,6 @@ from streamgen.kafka.clients.guards import (
 )
 from streamgen.kafka.clients.interface import (
     Assignment,
-    Headers,
     Partition,
     Record,
     Refused,
@@ -71,8 +70,11 @@ class Reader:
             if message.partition() != number or message.topic() != topic:
                 topic, number = message.topic(), message.partition()
                 add = polled.setdefault(Partition(topic, number), []).append
-            timestamp = message.timestamp()[1]
-            add((message.offset(), message.key(), message.value(), timestamp, _headers(message)))
+            try:
+                headers = message.headers()
+            except (UnicodeError, SystemError):  # a name that is not UTF-8 must not stop the stream
+                headers = None
+            add((message.offset(), message.key(), message.value(), message.timestamp()[1], headers))
         for partition, records in polled.items():
             positions[partition] = max(positions[partition], records[-1][0] + 1)
         return polled
@@ -82,14 +84,6 @@ class Reader:
 
     def close(self) -> None:
         close_quietly(self._consumer.close)
-
-
-def _headers(message: Any) -> Headers:
-    try:
-        headers: Headers = message.headers()
-    except (UnicodeError, SystemError):  # a name that is not UTF-8 must not stop the stream
-        return None
-    return headers
 
 
 class Member(Reader):
