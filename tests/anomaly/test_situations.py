@@ -296,3 +296,15 @@ def test_an_incident_is_found_at_any_rate_of_sampling(rng, step):
     count = pages(values, times)
     assert count(4 * DAY, start) <= 1
     assert count(start, start + HOUR) == count(start) == 1
+
+
+@pytest.mark.parametrize("skew", [0.3, 0.7])
+def test_skewed_noise_sets_records_unremarked_and_a_gross_value_still_pages(rng, skew):
+    times, false_alerts = span(WEEK, MINUTE), 0
+    for _ in range(8):
+        values = rng.lognormal(3, skew, len(times))
+        values[-1] = np.exp(3 + 8 * skew)
+        alerts = series(values, times).alert
+        false_alerts += alerts[500:-1].sum()
+        assert alerts.iloc[-1]
+    assert false_alerts <= 6  # about two are usual, of some forty records

@@ -12,6 +12,7 @@ from streamgen.anomaly.engine.predictors.fields import unit_of
 from streamgen.anomaly.engine.predictors.predict import (
     DEPTH,
     IN_LOGS,
+    WHITE,
     Regime,
     Residual,
     persistence,
@@ -104,7 +105,7 @@ def _describe_number(
         elif test == evidence.LONG or test == evidence.LASTING_RELATION:
             unit /= trends.sigmas(long)
         past, least = subject.pasts[test], findings.measures[test].least
-        is_noise = test == evidence.SHORT and persistence(regime) < trends.WHITE
+        is_noise = test == evidence.SHORT and persistence(regime) < WHITE
         below, above = reaches(past, least, ORDINARY_Z, field.count * is_noise)
         span.expected = centre + unit * past.centre
         span.low, span.high = span.expected - unit * below, span.expected + unit * above

@@ -16,6 +16,8 @@ from streamgen.anomaly.engine.predictors.fit import habit_memory, stride, thinni
 from streamgen.anomaly.engine.predictors.predict import (
     SEEDS,
     USUAL_Z,
+    WHITE,
+    is_plain_noise,
     least_scale,
     persistence,
     predict,
@@ -25,7 +27,7 @@ from streamgen.core.kernels import Floats, stage, subkernel
 from streamgen.robust.kernels import joint, neighbours, student
 from streamgen.robust.kernels.clock import Tick, read_clock
 from streamgen.robust.kernels.cycles import read_cycles
-from streamgen.robust.kernels.states import MAIN, blend, share
+from streamgen.robust.kernels.states import MAIN, blend, log_multiply, share
 from streamgen.robust.kernels.student import HUGE, WINSOR, chi_score, clip, score_as_noise
 from streamgen.robust.kernels.tail import calibrated
 
@@ -93,7 +95,8 @@ def _judge_history(
 ) -> None:
     predictor, out, value = number.predictor, own.prediction, own.signal.size
     regime, old, new = predictor.regimes[0], number.averages, own.averages
-    beyond = extreme_surprise(number.field, value, habit_memory(tick))
+    margin = 2.0 if is_plain_noise(predictor) else 1.0  # whose tail keeps setting small records
+    beyond = extreme_surprise(number.field, value, habit_memory(tick), margin)
     if not (math.isnan(beyond) or out.is_former):
         note(findings, evidence.EXTREME, min(beyond, _FORESEEN * out.surprise))
     short = trends.short_span(tick, number.field.count)
@@ -101,7 +104,7 @@ def _judge_history(
     # Averages gain by the residual's full size, which a normal score compresses.
     size = out.baseline.t if out.z == out.baseline.z else out.z
     trends.test_averages(subject, findings, old, new, size, short, long, stride(regime))
-    if persistence(regime) < trends.WHITE:
+    if persistence(regime) < WHITE:
         made = findings.measures[evidence.SHORT]
         z = score_as_noise(subject.pasts[evidence.SHORT], made.statistic, number.field.count)
         if z > abs(made.z):
@@ -161,7 +164,7 @@ def _judge_together(state: s.State, is_series: bool) -> float:
             log_others -= math.log(own.signal.unit) if own.signal.unit != 1.0 else 0.0
             if is_member:
                 log_members += own.prediction.log_density
-                log_units, units = _multiply(log_units, units, model[joint.UNIT, j])
+                log_units, units = log_multiply(log_units, units, model[joint.UNIT, j])
             else:
                 log_others += own.prediction.log_density
             if len(state.contexts) and j < model.shape[1]:
@@ -216,7 +219,7 @@ def _test_event(state: s.State, is_series: bool) -> None:
         else:
             # As in a product of Student-t densities, no single field can outweigh the rest.
             z = clip((own.signal.size - number.field.centre) / unit, -1e50, 1e50)
-            log_tails, tails = _multiply(log_tails, tails, 1.0 + z * z / joint.FREEDOM)
+            log_tails, tails = log_multiply(log_tails, tails, 1.0 + z * z / joint.FREEDOM)
             neighbours.add_field(state.neighbours[0], state.examples[j], own.signal.size, unit)
         own_findings.part += min(z * z, neighbours.FARTHEST_PART)
         habits += (
@@ -265,13 +268,6 @@ def _test_relation(
         trends.advance(number.averages.relation, own.averages.relation, z, span)
         statistic = own.averages.relation.mean * trends.sigmas(span)
         measure(subject, findings, evidence.LASTING_RELATION, statistic, 1.0, span)
-
-
-@subkernel
-def _multiply(log_part: float, part: float, factor: float) -> tuple[float, float]:
-    """Multiply exp(log_part) * part by `factor`, taking a logarithm only to avoid overflow."""
-    part *= factor
-    return (log_part, part) if 1.0 / HUGE < part < HUGE else (log_part + math.log(part), 1.0)
 
 
 @subkernel

@@ -23,7 +23,6 @@ _RETURNED = 5.0
 _LEAST_RUN_SCALE = 0.3
 #: A value with this share of the events is never stuck. It is just that all is well.
 USUAL = 0.8
-WHITE = 0.25  # residuals that keep less of the last one are taken to be independent
 _TIMED_VALUES = 8  # have a usual stay of their own; the others share the last
 
 

@@ -10,6 +10,7 @@ from typing import Annotated
 from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.student import (
+    HUGE,
     Side,
     clip,
     gain,
@@ -91,6 +92,13 @@ def mix(
 def log_add(a: float, b: float) -> float:
     """Return ln(eᵃ + eᵇ)."""
     return max(a, b) + math.log(1.0 + math.exp(-abs(a - b)))
+
+
+@subkernel
+def log_multiply(log_part: float, part: float, factor: float) -> tuple[float, float]:
+    """Multiply exp(log_part) * part by `factor`, taking a logarithm only to avoid overflow."""
+    part *= factor
+    return (log_part, part) if 1.0 / HUGE < part < HUGE else (log_part + math.log(part), 1.0)
 
 
 @subkernel

@@ -115,19 +115,15 @@ def unit_of(field: Field) -> float:
 
 
 @subkernel
-def extreme_surprise(field: Field, size: float, memory: float) -> float:
-    """Return the surprise of a signal beyond all recent ones, or else NaN.
+def extreme_surprise(field: Field, size: float, memory: float, margin: float) -> float:
+    """Return the surprise of a signal `margin` times as far out as all recent ones, or else NaN.
 
     One in `memory` is a record. Further out the chance falls fast, as no past value vouches for it.
     """
     deviation = size - field.centre
     extreme = max(field.extremes[int(deviation < 0.0)], _LEAST_EXTREME * unit_of(field))
-    ratio = min(abs(deviation) / extreme, 2.0)
-    return (
-        min(math.log(min(field.count, memory)) * ratio**4, _MOST_EXTREME)
-        if ratio > 1.0
-        else math.nan
-    )
+    ratio, count = min(abs(deviation) / (margin * extreme), 2.0), min(field.count, memory)
+    return min(math.log(count) * ratio**4, _MOST_EXTREME) if ratio > 1.0 else math.nan
 
 
 @subkernel

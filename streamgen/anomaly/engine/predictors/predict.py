@@ -45,6 +45,7 @@ PROOF = 3.0
 SETTLED = 10.0 * PROOF
 #: The end of an outlier can be a surprise to the step forecast, but never a gross one.
 _RETURN = 15.0
+WHITE = 0.25  # residuals that keep less of the last one are taken to be independent
 _LEAST_CARRY = 0.1  # below this, the last residual says nothing of the next
 
 
@@ -252,6 +253,14 @@ def _surprise_in(states: States, k: int, z: float, main_z: float) -> float:
 def persistence(regime: Regime) -> float:
     """Return the share of a lasting residual that the next one keeps."""
     return clip(regime.carry[0] + regime.carry[1], 0.0, 0.999)
+
+
+@subkernel
+def is_plain_noise(predictor: Predictor) -> bool:
+    """Say whether the values are independent and continuous, with ties under 1%."""
+    regime = predictor.regimes[0]
+    is_continuous = bool(predictor.has_fractions) and regime.repeats < 0.01
+    return is_continuous and regime.moments[3] < WHITE * regime.moments[0]
 
 
 @subkernel
