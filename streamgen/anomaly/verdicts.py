@@ -34,6 +34,11 @@ def score(surprise: _Surprise) -> _Surprise:
     return surprise / (surprise + OUTLIER)
 
 
+def p_values(surprises: Floats) -> Floats:
+    """Return those of `result_of`. numpy's vectorised exp can differ from them in the last bit."""
+    return np.fromiter(map(math.exp, (-surprises).data), np.float64, len(surprises))
+
+
 def result_of(surprise: float, log_likelihood: float | None, threshold: float) -> Result:
     """Return a result with no alert and no explanation. A surprise of NaN stands for warm-up."""
     if log_likelihood != log_likelihood:

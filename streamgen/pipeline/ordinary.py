@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from math import exp
 from typing import Any
 
 import numpy as np
 import orjson
 
-from streamgen.anomaly.verdicts import score
+from streamgen.anomaly.verdicts import p_values, score
 from streamgen.core.kernels import Floats
 from streamgen.core.times import format_time
 
@@ -34,9 +33,10 @@ class OrdinaryResults:
     ) -> None:
         self.keys, self.times, self._sources = keys, times, sources
         self._verdicts, self._names, self._ranges = verdicts, names, ranges
-        self._is_warming_up = np.isnan(verdicts[:, 0])
+        surprises, _, thresholds = verdicts.T
+        self._is_warming_up = np.isnan(surprises)
         #: The threshold of each event that was judged.
-        self.thresholds = verdicts[~self._is_warming_up, 2]
+        self.thresholds = thresholds[~self._is_warming_up]
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -49,14 +49,13 @@ class OrdinaryResults:
         """Each result as JSON, with no line break."""
         surprises, log_likelihoods, thresholds = self._verdicts.T
         surprises = np.where(surprises > 0.0, surprises, 0.0)
-        # numpy's own exp may differ in the last digit.
-        p_values = np.fromiter(map(exp, (-surprises).tolist()), np.float64)
+        judgements = log_likelihoods, p_values(surprises), score(surprises), self._is_warming_up
         keys = {key: orjson.dumps(key) for key in set(self.keys)}
         times = {time: format_time(time).encode() for time in set(self.times)}
         columns = (
             map(keys.__getitem__, self.keys),
             map(times.__getitem__, self.times),
-            *map(_cells, (log_likelihoods, p_values, score(surprises), self._is_warming_up)),
+            *map(_cells, judgements),
             map(orjson.dumps, self._sources),
             _cells(thresholds),
             self._encoded_ranges() if self._names else [b""] * len(self),

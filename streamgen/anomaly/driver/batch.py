@@ -14,7 +14,6 @@ from streamgen.anomaly.engine.state import FIRST_FIELD
 from streamgen.anomaly.result import Result
 from streamgen.core.errors import BadInput
 from streamgen.core.frames import frame_like, read_columns
-from streamgen.core.kernels import Floats
 
 _CHUNK = 4_096
 
@@ -67,7 +66,7 @@ class FrameRun:
         surprise[warming_up] = 0.0
         columns: dict[str, Any] = {
             "log_likelihood": log_likelihood,
-            "p_value": _p_values(surprise),
+            "p_value": verdicts.p_values(surprise),
             "score": verdicts.score(surprise),
             "anomalous": np.zeros(self._size, bool),
             "alert": np.zeros(self._size, bool),
@@ -95,8 +94,3 @@ class FrameRun:
         for name in self._columns.keys() & places.keys():
             self._rows[:, places[name]] = self._columns[name][self.done : end]
         self._rows_from, self._rows_of = self.done, len(places)
-
-
-def _p_values(surprise: Floats) -> Floats:
-    # numpy's vectorised exp can differ from math.exp in the last bit.
-    return np.fromiter(map(math.exp, (-surprise).data), np.float64, len(surprise))

@@ -36,15 +36,15 @@ def mostly_for(field: str, term: str, expected: float, parts: Parts, usual: Part
             part, usually = excess(label) / whole, usual_share(label, "")
             if term == field:  # a slow route has more of the latency than of the events
                 usually = max(usually, usual_share(label, term))
-            is_chance = term != field and _chance_of(part, abs(whole), usually) > _CHANCE
-            if part >= max(_MOST, (1.0 + usually) / 2.0) and usually < 0.9 and not is_chance:
+            is_most = part >= max(_MOST, (1.0 + usually) / 2.0) and usually < 0.9
+            if is_most and not (term != field and _chance_of(part, abs(whole), usually) > _CHANCE):
                 leads[label] = min(part, 1.0) - usually
     return max(leads, key=leads.__getitem__, default=None)
 
 
 def _chance_of(part: float, events: float, usually: float) -> float:
     """Return the binomial chance that such a part of a few errors, say, falls on one route."""
-    own = min(max(part, 0.0), 1.0) * events
+    own = min(part, 1.0) * events
     return float(special.betainc(own, events - own + 1.0, usually))
 
 
