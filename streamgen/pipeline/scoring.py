@@ -66,21 +66,21 @@ class Scoring:
         owner_of = {key: owner for owner, key in enumerate(dict.fromkeys(keys))}
         runs = self._runs(batch, owner_of, handling, max(self._ranges, charted))
         while at < len(batch):
-            if runs and (end := runs.learn_ordinary(at)) > at:
+            if runs and (end := runs.end_of_run(at)) > at:
                 for key, count in Counter(keys[at:end]).items():
                     innermost(entries[key].model).count_events(count)
-                growth = 0
+                growth, changed = 0, set[Any]()
                 for row, key in enumerate(keys[at:end], at):
                     yield row, (entry := entries[key]), runs
                     growth += table.touch(key, entry, positions[row])
                 at = end
             else:
                 growth = yield from self._step(batch, at, positions[at], handling, charted)
-                at += 1
+                at, changed = at + 1, {keys[at]}
             if growth > 0 and handling.may_evict:
                 table.shed(growth, positions[at - 1])
-            for key in {keys[at - 1], *table.departed} & owner_of.keys() if runs else ():
-                runs.replace(owner_of[key], self._engine(key), at)  # type: ignore[union-attr]
+            for key in changed.union(table.departed) & owner_of.keys() if runs else ():
+                runs.resume(owner_of[key], self._engine(key), at)  # type: ignore[union-attr]
             if table.departed:
                 self._settle()
 

@@ -148,13 +148,13 @@ ON_CALL = {
 
 @pytest.mark.parametrize("sections", [ON_CALL, {"events": BY_PUMP | {"peers": True}}])
 def test_every_shape_and_setting_goes_through_the_engines_in_runs(sections, monkeypatch):
-    rows, learn = [], Runs.learn_ordinary
+    rows, learn = [], Runs.end_of_run
 
     def counted(runs, start):
         rows.extend(range(start, end := learn(runs, start)))
         return end
 
-    monkeypatch.setattr(Runs, "learn_ordinary", counted)
+    monkeypatch.setattr(Runs, "end_of_run", counted)
     sections = {"events": BY_PUMP} | sections
     batched, single = (Run(mixed(), batch=size, **sections) for size in (1_000, 1))
     assert len(rows) > len(batched.results) / 2

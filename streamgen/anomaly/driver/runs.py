@@ -22,7 +22,8 @@ Block = tuple[Sequence[int], Mapping[Any, Sequence[Any]]]
 class Runs:
     """Row i has the time and offset `moments[i]`, and is for the engine that `owners[i]` has.
 
-    The rows `alone` are never in a run, and nor is one that its engine has no place for.
+    The rows `alone` are never in a run, and nor is one that its engine has no place for. Rows are
+    stored and learned owner by owner, so that an engine is brought into the cache only once.
     """
 
     def __init__(
@@ -34,70 +35,86 @@ class Runs:
         alone: Collection[int],
         ranges: int,
     ) -> None:
-        size, self._owners, self._engines = len(owners), owners, engines
+        size, self._engines = len(owners), engines
+        # The row in each slot of the arrays, each row's slot, and where each owner's slots end.
+        self._row_in = np.argsort(owners, kind="stable")
+        self._slot_of = np.empty(size, np.int64)
+        self._slot_of[self._row_in] = np.arange(size)
+        self._owners = owners[self._row_in]
+        self._ends = np.bincount(owners, minlength=len(engines)).cumsum().tolist()
         self._blocks, self._cells = blocks, dict[int, dict[Hashable, Cells]]()
         self._block_of, self._place = np.full(size, -1), np.zeros(size, np.int64)
         for number, (rows, _) in enumerate(blocks):
-            at = np.asarray(rows)
+            at = self._slot_of[rows] if len(rows) < size else self._slot_of
             self._block_of[at], self._place[at] = number, np.arange(len(rows))
-        self._block_of[list(alone)] = -1
+        self._block_of[self._slot_of[list(alone)]] = -1
         self._texts: dict[Hashable, NDArray[np.object_]] = {}
-        self._rows, self._addresses = moments, np.zeros(size, np.int64)
+        self._rows, self._addresses = moments[self._row_in], np.zeros(size, np.int64)
         # The distinct layouts, and for each owner the number of its own and its engine's address.
         self._layouts: dict[Columns, int] = {}
         #: The numeric fields of each layout.
         self.names: list[Sequence[Hashable]] = []
         self._layout_of, self._address_of = np.array([*map(self._enrol, engines)]).T.copy()
-        self._learned_as = np.zeros(size, np.int64)
+        self._learned_as, self._done = np.zeros(size, np.int64), bytearray(size + 1)
         self._most_ranges, self._out = ranges, np.zeros((size, step.VERDICT))
         self._lay_out(np.arange(size))
+        self._learn(0, size)
 
-    def replace(self, owner: int, engine: Engine | None, start: int) -> None:
-        """Say which engine an owner has from the row `start` on, after any change to it."""
-        layout, address = self._enrol(engine)
-        self._engines[owner] = engine
+    def end_of_run(self, start: int) -> int:
+        """Return the first row from `start` on that has not been judged and learned."""
+        return self._done.index(0, start)
+
+    def resume(self, owner: int, engine: Engine | None, start: int) -> None:
+        """Go on with an owner's rows from `start`, after one taken alone or an eviction."""
+        low, end = self._ends[owner - 1] if owner else 0, self._ends[owner]
+        if self._row_in[end - 1] < start:
+            return
+        first = low + int(self._row_in[low:end].searchsorted(start))
+        (layout, address), self._engines[owner] = self._enrol(engine), engine
         if (layout, address) != (self._layout_of[owner], self._address_of[owner]):
             self._layout_of[owner], self._address_of[owner] = layout, address
-            self._lay_out(start + np.flatnonzero(self._owners[start:] == owner))
-
-    def learn_ordinary(self, start: int) -> int:
-        """Judge and learn the rows from `start`, up to an anomalous one. Return where that ends."""
-        engine = self._engines[self._owners[start]]
-        if engine is None or not self._addresses[start]:
-            return start
-        rest = self._addresses[start:], self._rows[start:], self._out[start:]
-        end: int = start + step.advance(*rest, engine.rule, False, step.LEARN_ORDINARY)
-        self._learned_as[start:end] = self._layout_of[self._owners[start:end]]
-        for name, texts in self._texts.items():
-            pairs = zip(self._owners[start:end].tolist(), texts[start:end].tolist(), strict=True)
-            for owner, text in set(pairs):
-                if text is not None and (own := self._engines[owner]):
-                    own.keep_label(name, text)
-        if (
-            end < len(self._rows)
-            and self._addresses[end]
-            and (own := self._engines[self._owners[end]])
-        ):
-            own.note_judged(self._rows[end])
-        return end
+            np.frombuffer(self._done, np.uint8)[self._row_in[first:end]] = 0
+            self._lay_out(np.arange(first, end))
+        self._learn(first, end)
 
     def judged(self, row: int, limit: int) -> tuple[Evidence, dict[Hashable, list[float]]]:
         """Return a learned row's evidence, and `[value, low, high]` for `limit` numeric fields."""
-        cells = iter(self._out[row].tolist())
+        cells = iter(self._out[slot := self._slot_of.item(row)].tolist())
         surprise, log_likelihood, threshold = islice(cells, step.VERDICT)
-        each = zip(self.names[self._learned_as[row]][:limit], cells, cells, cells, strict=False)
+        each = zip(self.names[self._learned_as[slot]][:limit], cells, cells, cells, strict=False)
         ranges = {name: [value, low, high] for name, value, low, high in each if low == low}
         return Evidence.of(surprise, log_likelihood, threshold), ranges
 
     def verdicts(self, rows: Ints) -> Floats:
         """Return the surprise, log-likelihood and threshold of learned rows."""
-        return self._out[rows, : step.VERDICT]
+        return self._out[self._slot_of[rows], : step.VERDICT]
 
     def ranges(self, rows: Ints, limit: int) -> tuple[Ints, Floats]:
         """Return each learned row's place in `names`, and its ranges. NaN stands for none."""
-        most = min((self._out.shape[1] - step.VERDICT) // 3, limit)
-        cells = self._out[rows, step.VERDICT : step.VERDICT + 3 * most]
-        return self._learned_as[rows], cells.reshape(len(rows), most, 3)
+        most, slots = min((self._out.shape[1] - step.VERDICT) // 3, limit), self._slot_of[rows]
+        cells = self._out[slots, step.VERDICT : step.VERDICT + 3 * most]
+        return self._learned_as[slots], cells.reshape(len(rows), most, 3)
+
+    def _learn(self, at: int, stop: int) -> None:
+        """Learn some slots, each owner's up to one that is anomalous or must be taken alone."""
+        while at < stop:
+            if self._addresses[at] and (engine := self._engines[self._owners[at]]):
+                rest = self._addresses[at:stop], self._rows[at:stop], self._out[at:stop]
+                end = at + step.advance(*rest, engine.rule, False, step.LEARN_ORDINARY)
+                self._note_learned(slice(at, at := end))
+                if at == stop:
+                    return
+                if self._addresses[at] and (engine := self._engines[self._owners[at]]):
+                    engine.note_judged(self._rows[at])
+            at = self._ends[self._owners[at]]
+
+    def _note_learned(self, slots: slice) -> None:
+        np.frombuffer(self._done, np.uint8)[self._row_in[slots]] = 1
+        self._learned_as[slots] = self._layout_of[owners := self._owners[slots]]
+        for name, texts in self._texts.items():
+            for owner, text in set(zip(owners.tolist(), texts[slots].tolist(), strict=True)):
+                if text is not None and (own := self._engines[owner]):
+                    own.keep_label(name, text)
 
     def _enrol(self, engine: Engine | None) -> tuple[int, int]:
         if engine is None:
@@ -146,5 +163,5 @@ class Runs:
             for name, cells in self._cells[block].items():
                 if cells.texts is not None:
                     texts = self._texts.setdefault(name, np.full(len(self._rows), None, object))
-                    texts[np.asarray(rows)] = cells.texts
+                    texts[self._slot_of[rows]] = cells.texts
         return self._cells[block]

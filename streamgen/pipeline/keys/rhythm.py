@@ -62,7 +62,9 @@ class Rhythm:
         if self.gaps == 1 and _YOUNG_GAPS * gap < self.interval:  # the first time may be wrong
             self.gaps, self.interval, self.jitter, self.age = 0, 0.0, 0.0, 0.0
         interval = self.interval
-        if gap > self.longest:
+        if self.longest < gap <= 2.0 * interval:  # every other gap of a regular key
+            self.longest = gap
+        elif gap > self.longest:
             self._hear_long_gap(min(gap, abs(time - before)))  # or one that was too far back
         else:
             self.longest *= 1.0 - min(gap / _HALF_LIFE, 1.0 / _HALF_LIFE_GAPS) * math.log(2.0)

@@ -106,7 +106,8 @@ class SourceClock:
     def hear(self, time: float, key: str | None) -> None:
         self.watermark.hear(time, key)
         count = self.watermark.in_moment
-        if count > _MANY_AT_ONCE and count % _MANY_AT_ONCE and not self._idle:
+        is_needless = time == self.now or (count > _MANY_AT_ONCE and count % _MANY_AT_ONCE)
+        if is_needless and not self._idle:
             return
         self._countdown -= 1
         if self._idle or not self._countdown or count > _MANY_AT_ONCE:
