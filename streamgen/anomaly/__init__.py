@@ -2,7 +2,16 @@
 
 from streamgen.anomaly.calibrator import Calibrator
 from streamgen.anomaly.detector import Detector
+from streamgen.anomaly.importance import Importance
 from streamgen.anomaly.likelihood import LikelihoodScorer
 from streamgen.anomaly.result import Forecast, Reason, Result
 
-__all__ = ["Calibrator", "Detector", "Forecast", "LikelihoodScorer", "Reason", "Result"]
+__all__ = [
+    "Calibrator",
+    "Detector",
+    "Forecast",
+    "Importance",
+    "LikelihoodScorer",
+    "Reason",
+    "Result",
+]

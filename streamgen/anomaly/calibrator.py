@@ -9,11 +9,14 @@ import numpy as np
 from streamgen.anomaly import verdicts
 from streamgen.anomaly.engine import adapt
 from streamgen.anomaly.engine.evidence import Episode
+from streamgen.anomaly.engine.features import earlier_bursts
 from streamgen.anomaly.engine.learn import WARM_UP
+from streamgen.anomaly.engine.predictors.fields import RECORD_MEMORY
+from streamgen.anomaly.engine.trends import SHORT_EVENTS
 from streamgen.anomaly.findings import Evidence, Sign
-from streamgen.anomaly.migration import migrate_calibrator, stored_policy
-from streamgen.anomaly.policy import SECONDS_A_RECORD, Policy, decide
-from streamgen.anomaly.repeats import Departure, Repeats
+from streamgen.anomaly.importance import importance_of_surprise
+from streamgen.anomaly.migration import calibrator_bursts, migrate_calibrator, stored_policy
+from streamgen.anomaly.policy import Policy, decide
 from streamgen.anomaly.result import FALSE_ALARM_RATE, Result
 from streamgen.core import structs
 from streamgen.core.kernels import kernel
@@ -42,7 +45,8 @@ class Calibrator(Storable):
         self.false_alarm_rate = false_alarm_rate
         self._history = np.zeros(1, History.dtype)
         self._events = 0
-        self._repeats = Repeats()
+        #: As the engine's `Bursts`.
+        self._bursts = 0.0, 0.0
         self._policy: Policy | None = None
 
     def judge(
@@ -61,26 +65,29 @@ class Calibrator(Storable):
         if surprise is not None and not math.isnan(surprise):
             nats = _calibrate(self._history, float(surprise), float(event), learn)
         self._events += learn
-        evidence = Evidence.of(nats if event >= WARM_UP else math.nan, log_likelihood, rate)
-        if not evidence.anomalous:
-            return evidence
-        time = event * SECONDS_A_RECORD
-        (repeats,) = self._repeats.count(event, time, time, [Departure((0, 0, 1, 0), nats)], learn)
-        return evidence._replace(signs=(Sign(None, nats, repeats),))
+        bursts = earlier_bursts(*self._bursts, event + 1.0, SHORT_EVENTS, RECORD_MEMORY)
+        if learn and nats > adapt.OUTLIER:
+            self._bursts = bursts, event + 1.0
+        importance = importance_of_surprise(max(nats, 0.0), rate, bursts)
+        nats = nats if event >= WARM_UP else math.nan
+        evidence = Evidence.of(nats, log_likelihood, rate, importance)
+        signs = (Sign(None, nats, importance, 1.0 / (1.0 + bursts)),)
+        return evidence._replace(signs=signs) if evidence.anomalous else evidence
 
     def _state(self) -> dict[str, Any]:
         history = structs.store(self._history, version=1)
-        own = {"history": history, "events": self._events, "pager": self._repeats.dump()}
+        own = {"history": history, "events": self._events, "bursts": self._bursts}
         return own | {"policy": self._policy and asdict(self._policy)}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        if "pager" not in state:
+        if not state.keys() & {"pager", "bursts"}:
             state = migrate_calibrator(state, History.dtype)
         structs.load(state["history"], self._history, version=1)
         if not 0 <= self._history[0]["ranks"]["size"] <= KNOTS:
             raise ValueError("the ranks are inconsistent")
         self._events = int(state["events"])
-        self._repeats.restore(state["pager"])
+        earlier, last = state.get("bursts") or calibrator_bursts(state["pager"])
+        self._bursts = max(float(earlier), 0.0), min(float(last), float(self._events))
         self._policy = stored_policy(state, pace=0.0)
 
 

@@ -13,15 +13,16 @@ from streamgen.anomaly import verdicts
 from streamgen.anomaly.driver.batch import FrameRun
 from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.driver.wall_clock import WallClock
+from streamgen.anomaly.engine.features import FEATURES
 from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.explanation import Review
-from streamgen.anomaly.findings import Evidence, Sign
+from streamgen.anomaly.findings import Evidence
 from streamgen.anomaly.forecasts import forecast_fields
-from streamgen.anomaly.interests import check_direction, check_min_size, is_of_interest
-from streamgen.anomaly.migration import migrate_detector, stored_policy
-from streamgen.anomaly.policy import SECONDS_A_RECORD, Policy, decide, pass_time
-from streamgen.anomaly.repeats import Repeats
-from streamgen.anomaly.result import Forecast, Result
+from streamgen.anomaly.importance import SHIPPED_WEIGHTS, Importance
+from streamgen.anomaly.migration import migrate_bursts, migrate_detector, stored_policy
+from streamgen.anomaly.policy import Policy, decide, pass_time
+from streamgen.anomaly.result import WARNING_FROM, Forecast, Result
+from streamgen.anomaly.rules import Rule, Rules, rules_by_field
 from streamgen.core.durations import FALSE_ALARM_INTERVAL, parse_duration
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.storage.snapshot import Storable
@@ -49,9 +50,12 @@ class Detector(base.AnomalyDetector, Storable):
     direction
         For some fields, the only direction that matters: "up" or "down".
     min_size
-        For some fields, the least distance from the expected value that matters, in their units.
+        For some fields, the least distance from the expected value that matters: in their units, or
+        as a percentage of that value, such as "50%".
     false_alarm_interval
         A series may raise one false alert in this long, on average: seconds, or text such as "30d".
+    importance
+        The model of which events matter. By default its weights are the shipped ones.
 
     One thread at a time may use a detector, even to score.
 
@@ -74,8 +78,9 @@ class Detector(base.AnomalyDetector, Storable):
         false_alarm_rate: float | None = None,
         timezone: str = "UTC",
         direction: Mapping[Any, str] | None = None,
-        min_size: Mapping[Any, float] | None = None,
+        min_size: Mapping[Any, float | str] | None = None,
         false_alarm_interval: float | str | timedelta = FALSE_ALARM_INTERVAL,
+        importance: Importance | None = None,
     ) -> None:
         self.time = time
         self.timezone = timezone
@@ -84,9 +89,10 @@ class Detector(base.AnomalyDetector, Storable):
         self._rate: float | None = None
         self.false_alarm_interval = false_alarm_interval
         self.false_alarm_rate = false_alarm_rate
+        self._min_size: Mapping[Any, float | str] | None = None
         self.direction = direction
         self.min_size = min_size
-        self._repeats = Repeats()
+        self.importance = importance
         self._policy: Policy | None = None
         self._events = self._selection = 0
         self._scored: tuple[object, object] | None = None
@@ -119,17 +125,28 @@ class Detector(base.AnomalyDetector, Storable):
 
     @direction.setter
     def direction(self, direction: Mapping[Any, str] | None) -> None:
-        check_direction(direction)
+        self._rules = rules_by_field(direction, self._min_size) or None
         self._direction = direction
 
     @property
-    def min_size(self) -> Mapping[Any, float] | None:
+    def min_size(self) -> Mapping[Any, float | str] | None:
         return self._min_size
 
     @min_size.setter
-    def min_size(self, min_size: Mapping[Any, float] | None) -> None:
-        check_min_size(min_size)
+    def min_size(self, min_size: Mapping[Any, float | str] | None) -> None:
+        self._rules = rules_by_field(self._direction, min_size) or None
         self._min_size = min_size
+
+    @property
+    def importance(self) -> Importance | None:
+        return self._importance
+
+    @importance.setter
+    def importance(self, importance: Importance | None) -> None:
+        if not isinstance(importance, Importance | None):
+            raise ConfigError(f"importance must be an anomaly.Importance, not {importance!r:.60}")
+        self._importance = importance
+        self._model.weights = SHIPPED_WEIGHTS if importance is None else importance.mean
 
     @property
     def nbytes(self) -> int:
@@ -140,11 +157,11 @@ class Detector(base.AnomalyDetector, Storable):
     @property
     def pace(self) -> float:
         """The usual seconds between a series' events, or 0."""
-        return float(self._model.array("key")["clock"]["pace"][0])
+        return self._model.pace
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"false_alarm_rate", "false_alarm_interval", "direction", "min_size"}
+        return {"false_alarm_rate", "false_alarm_interval", "direction", "min_size", "importance"}
 
     def expect_aggregates(self) -> None:
         """Say that each event sums up many, as a window does, before the first is learned.
@@ -169,7 +186,7 @@ class Detector(base.AnomalyDetector, Storable):
         model = self._model
         self._load(x)
         model.judge()
-        if self._direction or self._min_size:
+        if self._rules:
             return self._assess(learn=False).score
         if model.is_plain:  # just numbers, which `learn_one` need not read again
             self._scored = x, {**x}
@@ -182,6 +199,15 @@ class Detector(base.AnomalyDetector, Storable):
         """Return the whole judgement of `x`, without learning it. See `score_learn_one` for `t`."""
         self._load(x, t, offset)
         return self._decide(self._assess(learn=False), x, learn=False)
+
+    def features_one(
+        self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0
+    ) -> dict[str, float]:
+        """Return the features of `x` as `Importance` takes them, without learning it."""
+        self._load(x, t, offset)
+        is_judged = not self._assess(learn=False).warming_up
+        features = self._model.array("notes")["features"][0] * is_judged
+        return dict(zip(FEATURES[1:], features[1:].tolist(), strict=True))
 
     def learn_one(self, x: Mapping[Any, Any]) -> None:
         """Learn `x`. After `score_one` on the same event, it is not judged again."""
@@ -206,14 +232,22 @@ class Detector(base.AnomalyDetector, Storable):
         return self._decide(self.assess(x, t, offset), x)
 
     def assess(
-        self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0, learn: bool = True
+        self,
+        x: Mapping[Any, Any],
+        t: float | None = None,
+        offset: float = 0.0,
+        learn: bool = True,
+        rules: Rules | None = None,
     ) -> Evidence:
-        """Judge `x` and learn it, for a pipeline, which adds evidence of its own before a page."""
+        """Judge `x` and learn it, for a pipeline, which adds evidence of its own before a page.
+
+        `rules` stand in for `direction` and `min_size`.
+        """
         self._load(x, t, offset)
         if learn and self._events >= SEEDS and self._model.learn_ordinary():
             self._events += 1
             return Evidence.of(*self._model.verdict)
-        return self._assess(learn)
+        return self._assess(learn, rules=rules)
 
     def score_learn_many(self, X: Any) -> Any:
         """Judge and then learn each row in order, exactly as one event at a time.
@@ -295,7 +329,7 @@ class Detector(base.AnomalyDetector, Storable):
             self._model.load(x, t, self._clock.offset_at(t, offset))
 
     def _decide(self, evidence: Evidence, x: Mapping[Any, Any], learn: bool = True) -> Result:
-        if self._policy is None and not evidence.anomalous:
+        if self._policy is None and not evidence.departs:
             return evidence.result()
         model = self._model
         time, values = float(model.row[0, 0]), x if model.is_plain else model.values
@@ -304,22 +338,30 @@ class Detector(base.AnomalyDetector, Storable):
         )
         return result
 
-    def _assess(self, learn: bool, may_rest: bool = True) -> Evidence:
+    def _assess(self, learn: bool, may_rest: bool = True, rules: Rules | None = None) -> Evidence:
         """Judge the loaded event in full: who is to blame, and whether that matters."""
         model = self._model
         model.judge()
-        (surprise, log_likelihood, threshold), ranges = model.verdict, model.ranges.copy()
-        evidence = Evidence.of(surprise, log_likelihood, threshold)
-        muted: set[int] = set()
-        while evidence.anomalous:
+        log_likelihood, ranges, muted = model.verdict[1], model.ranges.copy(), set[int]()
+        while True:
+            surprise, _, threshold, importance = model.verdict
+            evidence = Evidence.of(surprise, log_likelihood, threshold, importance)
+            if evidence.warming_up or not (
+                evidence.anomalous or importance >= WARNING_FROM or model.has_outage
+            ):
+                break
             review = Review(model, surprise, -math.log(threshold))
-            if dull := {place for place in review.shares if not self._matters(review, place)}:
+            if dull := {
+                place for place in review.shares if not self._matters(review, place, rules)
+            }:
                 model.judge(muted := muted | dull)
-                evidence = Evidence.of(surprise := model.verdict[0], log_likelihood, threshold)
                 continue
-            reasons = tuple(asdict(review.reason(place)) for place in review.shares)
-            signs = self._signs(review, learn)
-            evidence = evidence._replace(reasons=reasons, signs=signs, pace=self.pace)
+            reasons = tuple(review.reason(place).record() for place in review.shares)
+            signs = review.signs(importance)
+            importance = max([importance, *(sign.importance for sign in signs)])
+            evidence = evidence._replace(
+                importance=importance, reasons=reasons, signs=signs, pace=self.pace
+            )
             break
         if learn:
             model.learn()
@@ -329,21 +371,14 @@ class Detector(base.AnomalyDetector, Storable):
             model.rest()
         return evidence
 
-    def _matters(self, review: Review, place: int) -> bool:
-        size = review.signed_size(place) if self._direction or self._min_size else None
-        if size is None:
+    def _matters(self, review: Review, place: int, rules: Rules | None) -> bool:
+        if not (rules or self._rules) or (distance := review.distance(place)) is None:
             return True
         name = self._model.columns.numbers[place]
-        return is_of_interest(name, size, self._direction, self._min_size)
-
-    def _signs(self, review: Review, learn: bool) -> tuple[Sign, ...]:
-        time, age = self._model.time_and_age(self._events * SECONDS_A_RECORD)
-        found = review.departures()
-        repeats = self._repeats.count(self._events, time, age, [own[2] for own in found], learn)
-        return tuple(Sign(*own[:2], count) for own, count in zip(found, repeats, strict=True))
+        return (rules(name) if rules else (self._rules or {}).get(name, Rule())).admits(*distance)
 
     def _state(self) -> dict[str, Any]:
-        own = {"version": _VERSION, "events": self._events, "pager": self._repeats.dump()}
+        own = {"version": _VERSION, "events": self._events}
         own |= {"policy": self._policy and asdict(self._policy), "selection": self._selection}
         return own | self._model.dump()
 
@@ -353,7 +388,8 @@ class Detector(base.AnomalyDetector, Storable):
         elif state["version"] not in (2, _VERSION):
             raise SnapshotError("the detector was stored by a newer streamgen: upgrade")
         self._model.restore(state)
-        self._repeats.restore(state["pager"])
+        if "pager" in state:
+            migrate_bursts(state["pager"], self._model)
         self._policy = stored_policy(state, self.pace)
         self._events, self._selection = int(state["events"]), int(state.get("selection", 0))
         if self._events < SEEDS:

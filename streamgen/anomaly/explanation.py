@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,14 +10,18 @@ import numpy as np
 
 from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.engine import evidence as e
-from streamgen.anomaly.repeats import Departure
+from streamgen.anomaly.engine.describe import ORDINARY_Z
+from streamgen.anomaly.findings import Sign
 from streamgen.anomaly.result import Reason
+from streamgen.core.durations import DAY
 from streamgen.robust.kernels.joint import UNIT
 from streamgen.robust.kernels.neighbours import FARTHEST_PART
 
 _MOST_REASONS = 5
 _LEAST_SHARE = 0.05
-_BYSTANDER = 0.5  # of the threshold's surprise
+_BYSTANDER = 0.5  # of the threshold's surprise, or of the weight of the field most to blame
+#: A figure that the ordinary range holds is set against the range of 99 values in 100.
+_USUAL_Z = 2.576
 # When several tests fire, the one that is plainest to a reader explains the field.
 _PLAINEST_FIRST = (
     e.REPEATS, e.STAY, e.LEVEL, e.EXTREME, e.CONTEXT, e.RELATION, e.RARITY, e.PAIRING, e.CHANGE,
@@ -25,6 +29,7 @@ _PLAINEST_FIRST = (
 )  # fmt: skip
 _RELATIONS = {e.RELATION, e.LASTING_RELATION}
 _WITHOUT_SIZE = (e.REPEATS, e.STAY, e.FREQUENCY, e.MISSING)
+_WITHOUT_RANGE = (*_WITHOUT_SIZE, e.SPREAD)
 
 
 def apportion(weights: Mapping[int, float], drop_slight: bool) -> dict[int, float]:
@@ -47,23 +52,34 @@ class Found(NamedTuple):
     test: int
     surprise: float
     part: float
-    size: float
+    nats: float
+    gravity: float
+    novelty: float
+    jump: float
+    is_outage: bool
+    is_blip: bool
+    figure: float
+    span: float
     range: tuple[float, float, float]
-    regime: float
     is_untimely: bool
+
+    @property
+    def is_shown(self) -> bool:
+        """A reader can see what is wrong from its figure and its range."""
+        return self.test in _WITHOUT_RANGE or not self.range[1] <= self.figure <= self.range[2]
 
 
 class Review:
-    """What the tests found in the anomalous event that a model has just judged.
+    """What the tests found in an event that a model has just judged, and that is not ordinary.
 
-    Fields go by their place: the numbers, and then the categories.
+    Fields go by their place: the numbers, and then the categories. `threshold` is in nats.
     """
 
     def __init__(self, model: Engine, surprise: float, threshold: float) -> None:
         self._model, self._threshold = model, threshold
         self._numbers = model.columns.layout.numbers
         self._found: dict[int, list[Found]] = defaultdict(list)
-        for found in map(Found._make, model.findings(threshold)):
+        for found in map(Found._make, model.findings(threshold, ORDINARY_Z)):
             self._found[found.place].append(found)
         whole = self._found.pop(model.columns.layout.subjects - 1, [])
         self._whole = [found for found in whole if found.surprise >= threshold]
@@ -71,82 +87,102 @@ class Review:
         #: Each blamed field's share, largest first.
         self.shares = self._blame()
 
-    def departures(self) -> list[tuple[Hashable, float, Departure]]:
-        """Return the ways in which the event is anomalous, each with its field and its surprise."""
-        departures, name_at = [], self._model.columns.name_at
-        for place in self.shares:
-            subject = place if place < self._numbers else self._numbers - 1 - place
-            for found in self._found[place]:
-                side = math.copysign(1.0, found.size)
-                if found.test == e.RARITY:
-                    side = self._model.value_at(place)
-                if found.surprise >= self._threshold and found.size:
-                    departure = Departure(
-                        (subject, found.test, side, found.regime), abs(found.size)
-                    )
-                    departures.append(
-                        (name_at(place), min(found.surprise, self._surprise), departure)
-                    )
-        # The whole event's tests speak in the name of the field that has most part in them.
-        for found in self._whole if self.shares and not departures else ():
-            place = next(iter(self.shares))
-            departure = Departure((place, found.test, 1.0, 0.0), found.size)
-            departures.append((name_at(place), self._surprise, departure))
-        return sorted(departures, key=lambda each: -each[1])
+    def signs(self, importance: float) -> tuple[Sign, ...]:
+        """Return the fields that depart by themselves, and the one that is most to blame."""
+        signs, most = list[Sign](), max(self.shares.values(), default=0.0)
+        for place, share in self.shares.items():
+            found, name = self._telling(place), self._model.columns.name_at(place)
+            if found.is_outage:
+                signs.append(Sign(name, found.nats, 1.0, outage=found.range[0]))
+            elif found.nats >= self._threshold or found.jump or not signs:
+                # The whole event's tests speak in the name of the field with most part in them.
+                is_spokesman = self._whole and not signs and found.nats < self._threshold
+                nats = self._surprise * found.gravity if is_spokesman else found.nats
+                novelty = self._whole[0].novelty if is_spokesman else found.novelty
+                own = importance * (share >= _BYSTANDER * most)
+                is_blip = found.is_blip and found.test not in _WITHOUT_SIZE
+                signs.append(Sign(name, nats, own, novelty, is_blip=is_blip))
+        return tuple(signs)
 
-    def signed_size(self, place: int) -> float | None:
-        """Return how far above what was expected a field is, or None if its fault has no size."""
+    def distance(self, place: int) -> tuple[float, float] | None:
+        """Return how far above what was expected a field is, and that; or None for a pattern."""
         found = self._telling(place)
         if place >= self._numbers or found.test in _WITHOUT_SIZE:
             return None
-        if found.test == e.SPREAD:
-            return self._model.value_at(place) - found.range[0]
-        return found.size
+        unit = float(self._model.array("number_notes")[place]["signal"]["unit"])
+        return unit * (found.figure - found.range[0]), unit * found.range[0]
 
     def reason(self, place: int) -> Reason:
-        found, share = self._telling(place), self.shares[place]
+        found, share, model = self._telling(place), self.shares[place], self._model
         if found.test == e.MISSING:
-            return Reason(self._model.columns.name_at(place), None, None, share, aspect="missing")
+            return Reason(model.columns.name_at(place), None, None, share, aspect="missing")
         if place >= self._numbers:
             return self._category_reason(place - self._numbers, found, share)
-        name, value = self._model.columns.numbers[place], self._model.value_at(place)
-        expected, low, high = found.range
-        aspect = "time of day" if found.is_untimely else e.TABLE[found.test].aspect
+        pace, aspect = model.pace, e.TABLE[found.test].aspect
+        if found.is_untimely:
+            aspect = "time of day" if pace < DAY / 2.0 else "date"
+        ends: dict[str, Any] = dict(zip(("expected", "low", "high"), found.range, strict=True))
         is_isolated = any(whole.test == e.ISOLATION for whole in self._whole)
-        if is_isolated and found.surprise < self._threshold and low <= value <= high:
-            return Reason(name, value, self._nearest_example(place), share, aspect="relation")
-        return Reason(name, value, expected, share, low, high, aspect)
+        if is_isolated and found.surprise < self._threshold and not found.is_shown:
+            ends, aspect = {"expected": self._nearest_example(place)}, "relation"
+        elif not found.is_shown:
+            ends = self._narrower(found)
+        if found.span:
+            ends["average"] = found.figure
+        size, base, unit = model.array("number_notes")[place]["signal"].item()
+        own: dict[str, Any] = {name: base + unit * end for name, end in ends.items()}
+        if model.array("numbers")[place]["field"]["is_total"]:
+            own["rate"] = {"value": size, **ends, "per": "second" if pace else "event"}
+        if found.span and pace:
+            own["seconds"] = found.span * pace
+        name, value = model.columns.numbers[place], model.value_at(place)
+        return Reason(name, value, share=share, aspect=aspect, **own)
+
+    def _narrower(self, found: Found) -> dict[str, Any]:
+        """Return a range that the figure lies outside of, or else only what was expected."""
+        rows = map(Found._make, self._model.findings(self._threshold, _USUAL_Z))
+        own = next(own for own in rows if (own.place, own.test) == (found.place, found.test))
+        names = ("expected", "low", "high") if own.is_shown else ("expected",)
+        return dict(zip(names, own.range, strict=False))
 
     def _blame(self) -> dict[int, float]:
-        """Weigh each field by its own surprise and its part in the whole event's, both in nats."""
-        weights = {
-            place: max(found.surprise for found in rows) + rows[0].part / 4.0
-            for place, rows in self._found.items()
-        }
+        """Weigh each field by its surprise, its part in the whole event's and its jump, in nats."""
+        weights = {place: self._weight(rows) for place, rows in self._found.items()}
         fired = {
             place: {found.test for found in rows if found.surprise >= self._threshold}
             for place, rows in self._found.items()
         }
-        # Of many fields some always lie a little way out. Beside one that is anomalous by itself,
-        # those are bystanders.
-        if any(fired.values()):
-            least = _BYSTANDER * self._threshold
+        # Of many fields some always lie a little way out. Beside one that departs by itself, those
+        # are bystanders.
+        if any(fired.values()) or not self._whole:
+            least = _BYSTANDER * min(self._threshold, max(weights.values(), default=0.0))
             weights = {place: weight for place, weight in weights.items() if weight > least}
         # A wild field breaks its relations from both sides, and its partners are not at fault.
         if any({e.LEVEL, e.RELATION} <= tests for tests in fired.values()):
             weights = {
                 at: own for at, own in weights.items() if not self._is_partner(at, fired[at])
             }
+        outages = [place for place, rows in self._found.items() if rows[0].is_outage]
+        weights |= dict.fromkeys(outages, 2.0 * max(self._threshold, 0.0, *weights.values()))
         return apportion(weights, drop_slight=True)
+
+    def _weight(self, rows: list[Found]) -> float:
+        first, surprise = rows[0], max(found.surprise for found in rows)
+        if first.gravity < 1.0:
+            return max(first.nats, 1e-9) + self._threshold * first.jump
+        return surprise + first.part / 4.0 + self._threshold * first.jump
 
     def _is_partner(self, place: int, fired: set[int]) -> bool:
         return self._telling(place).test in _RELATIONS and fired <= _RELATIONS
 
     def _telling(self, place: int) -> Found:
+        """Return the plainest test that fired, or else that shows a jump, or else the strongest."""
         rows = self._found[place]
         fired = [found for found in rows if found.surprise >= self._threshold]
+        if rows[0].is_outage or (rows[0].jump and not fired):
+            fired = [found for found in rows if found.test in (e.LEVEL, e.CHANGE)]
         if fired:
-            return min(fired, key=lambda found: _PLAINEST_FIRST.index(found.test))
+            return min(fired, key=lambda own: (not own.is_shown, _PLAINEST_FIRST.index(own.test)))
         return max(rows, key=lambda found: found.surprise)
 
     def _nearest_example(self, j: int) -> float:
@@ -158,7 +194,7 @@ class Review:
         signal = model.array("number_notes")[j]["signal"]
         own = np.minimum(abs(examples[j] - signal["size"]) / unit, FARTHEST_PART**0.5) ** 2
         nearest = examples[j, np.argmin(model.array("neighbours")[0]["distances"] - own)]
-        return float(signal["base"] + signal["unit"] * nearest)
+        return float(nearest)
 
     def _category_reason(self, c: int, found: Found, share: float) -> Reason:
         model, name = self._model, self._model.columns.categories[c]

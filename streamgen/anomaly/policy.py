@@ -8,12 +8,14 @@ import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
-from streamgen.anomaly.findings import NEAR_NOTHING, Evidence, is_outage
-from streamgen.anomaly.result import Result
+from streamgen.anomaly.engine.departures import NEAR_NOTHING
+from streamgen.anomaly.findings import CRITICAL, NONE, WARNING, Evidence, is_outage
+from streamgen.anomaly.result import CRITICAL_FROM, WARNING_FROM, Result
+from streamgen.anomaly.rules import Rules
 from streamgen.core.durations import DAY, HOUR, MINUTE
-from streamgen.core.values import read_value
+from streamgen.core.values import figure_of, read_value
 
 #: Records have no time, so each counts as this many seconds.
 SECONDS_A_RECORD = 100.0
@@ -22,15 +24,19 @@ _FEW_EVENTS, _LONG_QUIET = 6, 30.0 * MINUTE
 _MANY_EVENTS, _SHORT_QUIET = 60, MINUTE
 #: A fault that comes back within this long is a relapse, whose incident needs as long to end.
 _RELAPSE_SECONDS = 2.0 * HOUR
+#: So many fields that depart together are gross, even if none is anomalous.
+_MANY_FIELDS = 3
+#: A field that has had the like once before is half as novel.
+_NOVEL = 0.5
 #: An event is much worse than one that paged if it is this many times as surprising.
 _WORSE = 2.0
-# A sign that is half as surprising again as the threshold is gross, and may repeat a few times.
-_GROSS, _GROSS_PAGES = 1.5, 3
 #: The first ordinary values show whether the field went back, before a cycle can have moved it.
 _VALUES_AFTER = 3
 #: A time that is over so many usual gaps from the last is believed only once another follows it.
 _FAR_GAPS = 8.0
 _ORDINARY = Evidence(None, 1.0, 0.0, False, False, 0.0)
+#: A silence is a departure of the number of events.
+_COUNT = "count"
 
 
 class Status(StrEnum):
@@ -43,8 +49,34 @@ class Status(StrEnum):
     GONE = "gone"
 
 
-#: The changes that page. An event has `alert` exactly when it brings one about.
-ALERTS = frozenset({Status.OPENED, Status.WORSENED})
+#: The changes after which an incident is open.
+OPENINGS = frozenset({Status.OPENED, Status.WORSENED})
+
+
+class Verdict(NamedTuple):
+    """The change that an event makes to its key's incident, and the event's own severity."""
+
+    status: Status | None = None
+    severity: int = NONE
+
+    @property
+    def alert(self) -> bool:
+        return self.severity == CRITICAL and self.status in OPENINGS
+
+
+def grades(evidence: Evidence) -> dict[Hashable, int]:
+    """Return the severity of each field that departs, before any rule of the user's."""
+    if evidence.is_excused:
+        return {}
+    own, signs = dict[Hashable, int](), evidence.signs
+    is_rare = evidence.p_value < evidence.threshold
+    is_gross = sum(sign.importance >= CRITICAL_FROM for sign in signs) >= _MANY_FIELDS
+    for name, _, importance, novelty, outage, is_blip in signs:
+        enough = WARNING_FROM if novelty > _NOVEL else CRITICAL_FROM
+        is_critical = outage or ((is_rare or is_gross) and importance >= enough and not is_blip)
+        own[name] = CRITICAL if is_critical else WARNING if importance >= WARNING_FROM else NONE
+    own |= {name: CRITICAL for name, _ in evidence.breaches}
+    return own | {_COUNT: CRITICAL} if evidence.is_silent else own
 
 
 def is_past_relapse(ordinary_events: float, seconds: float) -> bool:
@@ -54,29 +86,32 @@ def is_past_relapse(ordinary_events: float, seconds: float) -> bool:
 
 @dataclass(slots=True)
 class Policy:
-    """Follows one key's run of anomalous events. A run that has paged is an incident.
+    """Follows one key's incident, from its first event that has a severity.
 
     Times are None for records. No member is changed in place, so a shallow copy is a trial.
     """
 
-    is_open: bool = False
-    #: The time of the run's first anomalous event, and of the first ordinary one since its last.
+    #: The highest that the open incident has had, or `NONE` if there is none.
+    severity: int = NONE
+    #: The time of the run's first departing event, and of the first ordinary one since its last.
     start: float | None = None
     end: float | None = None
-    # The run's anomalous events, and the ordinary ones since the last of those.
+    # The run's departing events, and the ordinary ones since the last of those.
     length: int = 0
     quiet: int = 0
-    #: An incident has only just ended, so another anomalous event is a relapse.
+    #: A critical incident has only just ended, so another is a relapse.
     follows_incident: bool = False
-    #: The surprise at which the run last paged, or 0, and the fields that it has blamed since.
-    paged: float = 0.0
+    #: The surprise that only a much worse one passes, or 0; and the fields that have been blamed.
+    bar: float = 0.0
     subjects: tuple[Hashable, ...] = ()
     #: The highest level of breach that each field with a limit has paged for.
     breaches: dict[str, int] = field(default_factory=dict)
     #: While the incident is an outage: the field, the most that is near nothing, and since when.
     outage: tuple[Hashable, float, float | None] | None = None
-    #: The same of a fall that has not paged, as the key has had its like.
-    fall: tuple[Hashable, float, float | None] | None = None
+    #: The incident has paged for one, so a field that flickers near nothing does not page again.
+    has_had_outage: bool = False
+    #: For each field that a rule makes wait: since when it departs, and its highest severity.
+    pending: dict[Hashable, tuple[float | None, int]] = field(default_factory=dict)
     #: The latest reason that names a value out of its range, that field's mean departure, and its
     #: first values once the events were ordinary again.
     lead: Mapping[str, Any] | None = None
@@ -88,15 +123,20 @@ class Policy:
     pace: float = 0.0
 
     @property
+    def is_open(self) -> bool:
+        return self.severity != NONE
+
+    @property
     def is_idle(self) -> bool:
         """It has nothing to remember, and need not hear of ordinary events."""
-        return not (self.is_open or self.length or self.follows_incident or self.breaches)
+        is_busy = self.severity or self.length or self.follows_incident
+        return not (is_busy or self.breaches or self.pending)
 
     @property
     def reads_values(self) -> bool:
         """An ordinary event's fields matter to it, and not only its time."""
         wants_more = self.lead is not None and len(self.after) < _VALUES_AFTER
-        return bool(self.outage or self.fall or self.breaches or wants_more)
+        return bool(self.outage or self.breaches or wants_more)
 
     @property
     def patience(self) -> float:
@@ -109,40 +149,50 @@ class Policy:
         time: float | None,
         values: Mapping[Any, Any],
         is_muted: bool = False,
-    ) -> Status | None:
-        """Take in the key's next event, whose fields are `values`. Return the change it makes."""
+        rules: Rules | None = None,
+    ) -> Verdict:
+        """Take in the key's next event, whose fields are `values`."""
         time = self._believe(time, evidence.pace)
         if self.outage and _is_back(self.outage, values):
             self.outage = None
-        if self.fall and _is_back(self.fall, values):
-            self.fall = None
-        if evidence.anomalous and not evidence.is_excused:
-            return self._worsen(evidence, time, is_muted)
-        if self.is_idle:
-            return None
+        own, since = grades(evidence), time
+        if rules or self.pending:
+            own, since = self._apply(rules, {} if is_muted else own, time, evidence.is_silent)
+        if not is_muted and any(own.values()):
+            return self._worsen(evidence, own, time, since)
+        if not (self.length or self.follows_incident or self.breaches):
+            return Verdict()
         if self.outage and _between(self.outage[2], time, self.length) > self.patience:
-            return self.finish(Status.GONE, time)
-        # The model may have learned an outage, and an operator may have accepted what goes on.
-        is_accepted = evidence.anomalous and self.paged and not self.is_open
-        if self.outage or is_accepted or (evidence.is_held and self.is_open):
+            return Verdict(self.finish(Status.GONE, time))
+        # A fault matters less as it goes on, and the model may even learn an outage. An operator
+        # may have accepted it, too.
+        goes_on = (
+            evidence.anomalous
+            and self.length
+            and (
+                not self.is_open if evidence.is_excused else is_muted or own.keys() & self.subjects
+            )
+        )
+        if goes_on or self.outage or (evidence.is_held and self.is_open):
             self._extend()
-            return None
+            self._follow_lead(evidence)
+            return Verdict()
         if any(is_muted or read_value(values.get(name)) is None for name in self.breaches):
-            return None  # nothing says that it is back within its limits
-        return self._calm(time, values)
+            return Verdict()  # nothing says that it is back within its limits
+        return Verdict(self._calm(time, values))
 
     def accept(self) -> Status | None:
-        """End the incident at an operator's word. While its fault lasts, only worse pages."""
-        was_open, self.is_open, self.follows_incident = self.is_open, False, False
+        """End the incident at an operator's word. While its fault lasts, only worse opens one."""
+        was_open, self.severity, self.follows_incident = self.is_open, NONE, False
         self.end = self.heard if self.end is None else self.end
         return Status.ACCEPTED if was_open else None
 
     def finish(self, status: Status, time: float | None) -> Status | None:
         """End the run. Return `status` if it was an incident."""
         was_open, self.end = self.is_open, time if self.end is None else self.end
-        self.is_open = self.follows_incident = False
-        self.length, self.paged, self.subjects, self.breaches = 0, 0.0, (), {}
-        self.outage = self.fall = self.lead = None
+        self.severity, self.follows_incident = NONE, False
+        self.length, self.bar, self.subjects, self.breaches = 0, 0.0, (), {}
+        self.outage, self.lead, self.has_had_outage = None, None, False
         return status if was_open else None
 
     def _believe(self, time: float | None, pace: float) -> float | None:
@@ -160,59 +210,78 @@ class Policy:
         self.heard = time
         return time
 
-    def _worsen(self, evidence: Evidence, time: float | None, is_muted: bool) -> Status | None:
+    def _apply(
+        self, rules: Rules | None, own: dict[Hashable, int], time: float | None, is_silent: bool
+    ) -> tuple[dict[Hashable, int], float | None]:
+        """Return the grades that the rules allow, and when the first of those fields departed."""
+        allowed, waiting, self.pending, start = dict[Hashable, int](), self.pending, {}, time
+        for name, grade in own.items() if rules else ():
+            _, _, lasts, ceiling = rules(name)  # type: ignore[misc]
+            since, highest = waiting.get(name, (time, NONE))
+            grade = min(max(grade, highest), ceiling)
+            is_told = name in self.subjects or name in self.breaches
+            if not (is_silent or is_told) and _between(since, time, 0) < lasts:
+                if grade:
+                    self.pending[name] = since, grade
+                grade = NONE
+            allowed[name], start = grade, since if grade and highest else start
+        return allowed, start
+
+    def _worsen(
+        self, evidence: Evidence, own: dict[Hashable, int], time: float | None, since: float | None
+    ) -> Verdict:
+        severity = max(own.values())
         if not self.length:
-            self.start = time
+            self.start = since
         self._extend()
         self._follow_lead(evidence)
-        if is_muted:
-            return None
-        drop = next(filter(is_outage, evidence.reasons[:1]), None)
-        is_new_outage = self.outage is None and (drop is not None or evidence.is_silent)
-        if is_new_outage and (self.fall is None or evidence.is_silent):
-            name, expected = (drop["field"], drop["expected"]) if drop else ("count", None)
-            self.fall = name, NEAR_NOTHING * (expected or 0.0), time
-        has_lasted = self.fall and _between(self.fall[2], time, self.length) > _RELAPSE_SECONDS
-        pages = (
-            (self.follows_incident and not self.is_open)
-            or (is_new_outage and evidence.is_silent)
-            or bool(has_lasted)
-            or any(level > self.breaches.get(name, 0) for name, level in evidence.breaches)
-            or self._is_news(evidence, 0.0 if is_new_outage and not self.is_open else self.paged)
-        )
-        if pages and self.paged and not self.is_open:  # it is worse than what was accepted
-            self.start = time
-        self._raise_bar(evidence, pages)
-        if self.fall and (pages or self.is_open):
-            self.outage, self.fall = self.fall, None
-        if not pages:
-            return None
+        if severity < self.severity:
+            return Verdict(None, severity)
+        is_news = self._note_outage(evidence, own, time) | self._note_breaches(evidence, own)
+        is_news |= self._note_signs(evidence, own, is_news or severity > self.severity > NONE)
         if self.is_open:
-            return Status.WORSENED
-        self.is_open = True
-        return Status.OPENED
+            is_worse = severity == CRITICAL and (is_news or self.severity < CRITICAL)
+            self.severity = severity
+            return Verdict(Status.WORSENED if is_worse else None, severity)
+        if not is_news:  # it is what an operator has accepted
+            return Verdict()
+        self.severity, self.start = severity, since
+        return Verdict(Status.OPENED, severity)
 
-    def _is_news(self, evidence: Evidence, bar: float) -> bool:
-        """Say whether a sign is much worse than what has paged, or of another field; and rare."""
-        threshold = -math.log(evidence.threshold)
-        worst = max(evidence.signs, key=lambda sign: sign.surprise, default=None)
-        for name, surprise, repeats in evidence.signs:
-            stands_out = (worst and name == worst.field) or surprise > _WORSE * threshold
-            allowed = _GROSS_PAGES if surprise > _GROSS * threshold else 1
-            is_untold = surprise > _WORSE * bar or (stands_out and name not in self.subjects)
-            if is_untold and repeats < allowed - 0.5:
-                return True
-        return False
+    def _note_outage(
+        self, evidence: Evidence, own: dict[Hashable, int], time: float | None
+    ) -> bool:
+        """Follow an outage that begins, and say whether it is news by itself."""
+        falls = [(sign.field, sign.outage) for sign in evidence.signs if sign.outage]
+        if evidence.is_silent:
+            falls = [(_COUNT, 0.0)]
+        is_news = evidence.is_silent or not self.is_open or bool(falls and not self.has_had_outage)
+        falls += [(r["field"], r["expected"]) for r in evidence.reasons[:1] if is_outage(r)]
+        if self.outage or not (falls := [fall for fall in falls if own.get(fall[0])]):
+            return False
+        self.outage = falls[0][0], NEAR_NOTHING * falls[0][1], time
+        self.has_had_outage |= max(own.values()) == CRITICAL
+        return is_news
 
-    def _raise_bar(self, evidence: Evidence, has_paged: bool) -> None:
-        """The bar follows an incident that grows slowly, so that only a leap pages again."""
-        worst = max((sign.surprise for sign in evidence.signs), default=0.0)
-        if has_paged or self.paged:
-            self.paged = max(self.paged, worst if has_paged else worst / math.sqrt(_WORSE))
-            blamed = (sign.field for sign in evidence.signs)
-            self.subjects = tuple(dict.fromkeys((*self.subjects, *blamed)))
-        raised = {n: level for n, level in evidence.breaches if level > self.breaches.get(n, 0)}
+    def _note_breaches(self, evidence: Evidence, own: dict[Hashable, int]) -> bool:
+        each = ((name, level) for name, level in evidence.breaches if own[name])
+        raised = {name: level for name, level in each if level > self.breaches.get(name, 0)}
         self.breaches = self.breaches | raised
+        return bool(raised)
+
+    def _note_signs(self, evidence: Evidence, own: dict[Hashable, int], is_told: bool) -> bool:
+        """Say whether a sign is much worse than the bar, or the first is of another field.
+
+        The bar follows an incident that grows slowly, so that only a leap pages again.
+        """
+        threshold, severity = -math.log(evidence.threshold), max(own.values())
+        signs = [sign for sign in evidence.signs if own[sign.field] == severity]
+        worst = max([threshold, *(sign.surprise for sign in signs)])
+        is_news = bool(signs) and (worst > _WORSE * self.bar or signs[0].field not in self.subjects)
+        self.bar = max(self.bar, worst if is_news or is_told else worst / math.sqrt(_WORSE))
+        blamed = (sign.field for sign in evidence.signs if own[sign.field] or not sign.importance)
+        self.subjects = tuple(dict.fromkeys((*self.subjects, *blamed)))
+        return is_news
 
     def _extend(self) -> None:
         self.length, self.quiet, self.end, self.after = self.length + 1, 0, None, ()
@@ -222,7 +291,7 @@ class Policy:
             return
         if not isinstance(lead["value"], str | None):
             is_same = self.lead is not None and self.lead["field"] == lead["field"]
-            gap = lead["value"] - lead["expected"]
+            gap = figure_of(lead) - lead["expected"]
             self.departure += (gap - self.departure) / (self.length if is_same else 1)
         self.lead = lead
 
@@ -242,7 +311,8 @@ class Policy:
         ):
             return None
         is_normal = self._has_become_normal()
-        may_return = self.is_open and not (is_normal or self.breaches or seconds > _RELAPSE_SECONDS)
+        is_settled = is_normal or self.breaches or seconds > _RELAPSE_SECONDS
+        may_return = self.severity == CRITICAL and not is_settled
         status = self.finish(Status.ACCEPTED if is_normal else Status.RESOLVED, time)
         self.follows_incident = may_return
         return status
@@ -268,10 +338,11 @@ def decide(
     learn: bool,
 ) -> tuple[Policy | None, Result]:
     """Return a model's result, and its policy for the next event. None stands for an idle one."""
-    if not (evidence.anomalous or (policy and learn)):
+    if not (evidence.departs or (policy and learn)):
         return policy, evidence.result()
     trial = Policy() if policy is None else policy if learn else copy.copy(policy)
-    result = evidence.result(alert=trial.review(evidence, time, values) in ALERTS)
+    verdict = trial.review(evidence, time, values)
+    result = evidence.result(verdict.severity, verdict.alert)
     return (policy if not learn else None if trial.is_idle else trial), result
 
 
@@ -294,7 +365,7 @@ def _is_back(outage: tuple[Hashable, float, float | None], values: Mapping[Any, 
 
 
 def _is_out_of_range(reason: Mapping[str, Any]) -> bool:
-    value, low, high = reason["value"], reason.get("low"), reason.get("high")
+    value, low, high = figure_of(reason), reason.get("low"), reason.get("high")
     if isinstance(value, str | None):
         return True
     if not isinstance(reason.get("expected"), int | float):

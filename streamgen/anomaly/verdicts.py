@@ -8,12 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from streamgen.anomaly.engine.adapt import OUTLIER
-from streamgen.anomaly.result import FALSE_ALARM_RATE
 from streamgen.core.errors import ConfigError
 from streamgen.core.kernels import Floats
 
-#: However slow a series is, a p-value above this is never anomalous by its interval.
-LOOSEST_RATE = 1e-3
 _Surprise = TypeVar("_Surprise", float, Floats)
 
 
@@ -26,7 +23,7 @@ def check_rate(rate: object) -> float:
 @functools.lru_cache(maxsize=16)
 def threshold_rule(rate: float | None, interval: float) -> Floats:
     """Return the settings as the engine takes them. All keys share the array."""
-    return np.array([rate or 0.0, interval, LOOSEST_RATE, FALSE_ALARM_RATE])
+    return np.array([rate or 0.0, interval])
 
 
 def score(surprise: _Surprise) -> _Surprise:

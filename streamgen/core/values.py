@@ -120,3 +120,8 @@ def _flatten_into(flat: dict[Any, Any], node: Any, prefix: str, depth: int) -> N
             raise BadInput(f"the event has more than {MAX_FIELDS:,} fields")
         else:
             flat[name] = value
+
+
+def figure_of(reason: Mapping[str, Any]) -> Any:
+    """Return what a reason's `expected` and range are of: the value, or its recent average."""
+    return reason.get("average", reason.get("value"))

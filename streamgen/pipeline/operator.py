@@ -203,7 +203,7 @@ class Operator:
                 output.charted[len(rows)] = alone[1].pop("charted", {})
             is_muted = row in muted
             judged = review.among_peers(observed(row), alone, is_muted) if observed else alone
-            if not (is_of_note or judged[0].anomalous):  # the policy has nothing to decide
+            if not (is_of_note or judged[0].departs):  # the policy has nothing to decide
                 return row if is_in_run and judged == alone else own.record(row, judged, is_muted)
             context = Context(sources[row], is_muted, entry.seen, origins[row])
             judged, verdict = review.decide(batch.event(row), entry.model, judged, context)

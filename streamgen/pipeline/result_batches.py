@@ -87,10 +87,17 @@ class BatchResults:
         def own(column: Sequence[Any]) -> Sequence[Any]:
             return column if len(rows) == len(column) else list(map(column.__getitem__, rows))
 
-        surprises, log_likelihoods, thresholds = self.runs.verdicts(np.array(rows)).T
+        surprises, log_likelihoods, thresholds, importances = self.runs.verdicts(np.array(rows)).T
         is_warming_up, surprises = np.isnan(surprises), np.where(surprises > 0.0, surprises, 0.0)
         p_values = np.fromiter(map(math.exp, (-surprises).tolist()), np.float64, len(rows))
-        numbers = log_likelihoods, p_values, score(surprises), is_warming_up, thresholds
+        numbers = (
+            log_likelihoods,
+            p_values,
+            score(surprises),
+            is_warming_up,
+            thresholds,
+            importances,
+        )
         columns = list(map(_numbers, numbers))
         further: dict[str, Any] = {}
         if self._ranges:
@@ -103,7 +110,7 @@ class BatchResults:
             _column(map(cache(encode_result), own(self.keys))),
             _column(map(cache(lambda time: encode_result(self._stamp(time))), own(self._times))),
             _column(sources[1:-1].replace(b"},{", b"}\n{").split(b"\n")),
-            Evidence._make([*columns[:3], False, *columns[3:], *Evidence._field_defaults.values()]),
+            Evidence(*columns[:3], False, *columns[3:]),
             further,
         )
 
@@ -114,7 +121,7 @@ class Results:
     batch: BatchResults
 
     def __init__(self, items: Iterable[dict[str, Any]] = ()) -> None:
-        #: A result, or the row in `batch` of one that is neither anomalous nor in an incident.
+        #: A result, or the row in `batch` of one that is ordinary, and in no incident.
         self.items: list[Any] = list(items)
 
     def __len__(self) -> int:
@@ -134,7 +141,7 @@ class Results:
         """Return the threshold of each of the others, or NaN if it is warming up."""
         if not (rows := self._rows):
             return np.empty(0)
-        surprises, _, thresholds = self.batch.runs.verdicts(np.array(rows)).T
+        surprises, _, thresholds, _ = self.batch.runs.verdicts(np.array(rows)).T
         return np.where(np.isnan(surprises), np.nan, thresholds)
 
     def keys(self) -> list[str | None]:

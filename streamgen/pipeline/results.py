@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import orjson
 from pydantic_core import to_json
 
-from streamgen.anomaly.findings import Evidence
+from streamgen.anomaly.findings import NONE, SEVERITIES, Evidence
 
 #: What a model says of an event: its evidence, and any further fields of the result.
 Judged: TypeAlias = tuple[Evidence, dict[str, Any]]
@@ -20,6 +20,7 @@ def result_record(
     muted: bool = False,
     alert: bool = False,
     incident: str | None = None,
+    severity: int = NONE,
 ) -> dict[str, Any]:
     return {
         "key": key,
@@ -35,6 +36,8 @@ def result_record(
         "threshold": evidence.threshold,
         "incident": incident,
         "muted": muted,
+        "importance": evidence.importance,
+        "severity": SEVERITIES[severity],
         **further,
     }
 

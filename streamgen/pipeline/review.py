@@ -14,6 +14,7 @@ from streamgen.pipeline.keys.silence import Silence
 from streamgen.pipeline.models.kinds import innermost
 from streamgen.pipeline.peers.observations import Observation, observe
 from streamgen.pipeline.results import Judged, result_record
+from streamgen.pipeline.rulebook import Rulebook
 from streamgen.pipeline.state import State
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Review:
     def __init__(self, config: PipelineConfig, state: State) -> None:
         self._state, self._tracker, self._has_windows = state, state.tracker, bool(config.window)
         self.limits = Limits(config.model.limits, state.side)
+        self._rules = Rulebook(config).of
         self.fleet: Fleet | None = None
         if config.events.peers:  # late, as it imports SciPy
             from streamgen.pipeline.peers import fleet
@@ -41,17 +43,19 @@ class Review:
 
     def decide(
         self, event: Event, model: Any, judged: Judged, context: Context
-    ) -> tuple[Judged, tuple[bool, str | None]]:
-        """Add limits to what `model` and any peers found. Also return `alert` and `incident`."""
+    ) -> tuple[Judged, tuple[bool, str | None, int]]:
+        """Add limits to what `model` and any peers found. Also return what the tracker does."""
         (evidence, further), key, tracker = judged, event.key, self._tracker
-        if evidence.anomalous and not evidence.is_silent:
+        if evidence.departs and not evidence.is_silent:
             evidence = tracker.excuse(key, evidence)
         if self.limits.bounds and not context.is_muted:
             told = own.breaches if (own := tracker.runs.items.get(key)) else {}
             evidence = self.limits.review(evidence, event, innermost(model), told)
-        is_record = self.fleet and event.time is None and evidence.anomalous
+        is_record = self.fleet and event.time is None and evidence.departs
         clock = self.fleet.clock_of(event.peers or "") if self.fleet and is_record else 0.0
-        return (evidence, further), tracker.review(event, evidence, context, clock)
+        return (evidence, further), tracker.review(
+            event, evidence, context, self._rules(key), clock
+        )
 
     def window(self, closed: "Closed", judged: Judged) -> dict[str, Any]:
         """Return the result of a window whose signals its key's model has judged."""
@@ -84,7 +88,7 @@ class Review:
         if self.fleet and self.fleet.has_left(silence.key, self._rhythm_of):
             return False
         peers = self.fleet.group_of(silence.key) if self.fleet else None
-        self._tracker.open_silence(silence, origin, peers, outage)
+        self._tracker.open_silence(silence, origin, peers, outage, self._rules(silence.key))
         return True
 
     def settle(self) -> None:
@@ -111,7 +115,8 @@ def _with_silence(evidence: Evidence, seconds: float) -> Evidence:
     """A quiet key's empty window is ordinary by itself, and a busy key's soon becomes so."""
     reason = {"field": "count", "value": 0, "expected": None, "share": 1.0}
     reason |= {"low": None, "high": None, "aspect": "silence", "seconds": seconds}
-    return evidence._replace(anomalous=True, reasons=(reason,), signs=(), is_silent=True)
+    silent = evidence._replace(anomalous=True, importance=1.0, is_silent=True)
+    return silent._replace(reasons=(reason,), signs=())
 
 
 def _is_a_drop(evidence: Evidence) -> bool:

@@ -4,10 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from streamgen.core.values import figure_of
+
 _ASPECTS = {
     "relation": " given the other fields",
     "change": " (a sudden change)",
     "time of day": " at this time of day",
+    "date": " on this day",
     "peers": " among its peers",
 }
 _CATEGORY_ASPECTS = {
@@ -17,7 +20,14 @@ _CATEGORY_ASPECTS = {
     "frequency": "lately far more frequent",
     "stuck": "unchanged for unusually long",
 }
+# Here the recent values are at fault, whatever this one is.
+_WITHOUT_RANGE = {
+    "volatility": "lately much calmer or jumpier than usual",
+    "frequency": "lately switching between its levels far more often than usual",
+    "stuck": "unchanged for unusually long",
+}
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
+_RATE_UNITS = ((1, "/s"), (60, "/min"), (3_600, "/h"))
 _SMALLEST_SHARE, _MOST_REASONS, _LONGEST_TEXT = 0.15, 3, 80
 
 
@@ -46,7 +56,6 @@ def describe(reason: Mapping[str, Any]) -> str:
 def _describe(reason: Mapping[str, Any]) -> str:
     field, value = _short(reason["field"]), reason["value"]
     expected, aspect = reason.get("expected"), str(reason.get("aspect"))
-    low, high = reason.get("low"), reason.get("high")
     if aspect == "missing":
         return f"{field} is missing"
     if not isinstance(value, int | float):
@@ -57,31 +66,47 @@ def _describe(reason: Mapping[str, Any]) -> str:
         return f"no events for {duration(reason['seconds'])}"
     if aspect == "limit":
         return _describe_limit(field, value, reason)
-    if "of" in reason:  # a window's share
-        low, high, value = (100 * (part or 0.0) for part in (low, high, value))
-        step = max(min(high - low, abs(value - 100 * (expected or 0.0))), 0.1)
-        norm = " to ".join(dict.fromkeys(f"{_number(end, step)}%" for end in (low, high)))
-        way = "rose" if reason["value"] > (expected or 0.0) else "fell"
-        return f"{field} {way} to {_number(value, step)}% of {reason['of']:,}, expected {norm}"
-    if aspect == "stuck":
+    if aspect == "stuck" and not (reason.get("rate") or {}).get("value"):
         return f"{field} stuck at {value:.10g}"
-    if aspect == "volatility":  # the recent values are at fault, whatever this one is
-        return f"{field} {value:.6g}, lately much calmer or jumpier than usual"
-    if low is not None and high is not None:
+    return _describe_number(field, aspect, reason)
+
+
+def _describe_number(field: str, aspect: str, reason: Mapping[str, Any]) -> str:
+    """A range is quoted only beside a figure that lies outside it."""
+    figures, scale, unit, of = reason, 1.0, "", ""
+    if "of" in reason:  # a window's share
+        scale, unit, of = 100.0, "%", "" if "average" in reason else f" of {reason['of']:,}"
+    elif rate := reason.get("rate"):
+        field, figures, (scale, unit) = f"{field} rate", rate, _rate_unit(rate)
+    value, ends = scale * figure_of(figures), map(figures.get, ("expected", "low", "high"))
+    expected, low, high = (scale * end if isinstance(end, int | float) else None for end in ends)
+    if aspect in _WITHOUT_RANGE:
+        return f"{field} {value:.6g}{unit}, {_WITHOUT_RANGE[aspect]}"
+    if low is not None and high is not None and not low <= value <= high:
         # The value must be seen to differ from the nearer bound.
-        step = min(high - low, 10 * min(abs(value - low), abs(value - high)) or math.inf)
-        norm = " to ".join(dict.fromkeys([_number(low, step), _number(high, step)]))
-        is_ordinary = low <= value <= high
-    elif isinstance(expected, int | float):
-        step = abs(value - expected)
-        norm, is_ordinary = f"about {_number(expected, step)}", value == expected
+        gap = min(abs(value - low), abs(value - high))
+        step = gap if high - low < 1e-6 * gap else min(high - low, 10 * gap)
+        least, most = _bound(low, step) + unit * (unit == "%"), _bound(high, step) + unit
+        norm = most if most in (least, least + unit) else f"{least} to {most}"
+    elif expected is not None and expected != value:
+        norm = f"about {_number(expected, step := abs(value - expected))}{unit}"
     else:
-        return f"{field} {value:.6g}"
-    qualifier = _ASPECTS.get(aspect, "")
-    if is_ordinary:  # by itself, but not as one of a run of values, or of the event's fields
-        context = "" if aspect == "change" else qualifier
-        return f"{field} {_number(value, step)}, in an unusual pattern{context} (normally {norm})"
-    return f"{field} {_number(value, step)}, expected {norm}{qualifier}"
+        return f"{field} {value:.6g}{unit}"
+    figure, qualifier = f"{_number(value, step)}{unit}{of}", _ASPECTS.get(aspect, "")
+    if "average" in reason:
+        span = f"over {duration(reason['seconds'], True)}" if "seconds" in reason else "lately"
+        return f"{field} averaged {figure} {span}, usually {norm}{qualifier}"
+    if of:
+        figure = f"{'rose' if value > (expected or 0.0) else 'fell'} to {figure}"
+    return f"{field} {figure}, expected {norm}{qualifier}"
+
+
+def _rate_unit(rate: Mapping[str, Any]) -> tuple[float, str]:
+    """Return the shortest span of time in which the rate, or what was expected, comes to 1."""
+    if rate["per"] == "event":
+        return 1.0, " an event"
+    size = max(abs(figure_of(rate)), abs(rate["expected"]))
+    return next((unit for unit in _RATE_UNITS if size * unit[0] >= 1.0), _RATE_UNITS[-1])
 
 
 def _describe_limit(field: str, value: float, reason: Mapping[str, Any]) -> str:
@@ -103,10 +128,17 @@ def duration(seconds: float, is_rough: bool = False) -> str:
     return f"{seconds / size:{'.0f' if is_rough else '.3g'}} {unit}"
 
 
+def _bound(value: float, step: float) -> str:
+    """A range is an estimate, so a wide one is rounded before the decimal point too."""
+    is_wide = 1e3 <= step < math.inf and math.isfinite(value)
+    return _number(round(value, 1 - math.floor(math.log10(step))) if is_wide else value, step)
+
+
 def _number(value: float, step: float) -> str:
     """Round to two significant digits of `step`."""
     if not 1e-6 < step < 1e12 or not abs(value) < 1e15:
-        return f"{value:.6g}"
+        digits = 3 + math.log10(max(abs(value) / step, 1.0)) if 0.0 < step < math.inf else 6
+        return f"{value:z.{int(min(digits, 17))}g}"
     decimals = max(0, 1 - math.floor(math.log10(step)))
     text = f"{value:z,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text

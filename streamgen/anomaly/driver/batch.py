@@ -66,7 +66,7 @@ class FrameRun:
         self.done += 1
 
     def results(self) -> Any:
-        surprise, log_likelihood, threshold = self._judged.T.copy()
+        surprise, log_likelihood, threshold, importance = self._judged.T.copy()
         warming_up = np.isnan(surprise)
         surprise[warming_up] = 0.0
         columns: dict[str, Any] = {
@@ -77,6 +77,8 @@ class FrameRun:
             "alert": np.zeros(self._size, bool),
             "warming_up": warming_up,
             "threshold": threshold,
+            "importance": importance,
+            "severity": np.full(self._size, None, object),
         }
         rows, results = list(self._results), self._results.values()
         for name, column in columns.items():

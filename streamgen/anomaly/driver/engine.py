@@ -18,6 +18,7 @@ from streamgen.anomaly.engine.evidence import TESTS
 from streamgen.anomaly.engine.predictors.categories import SLOTS
 from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.engine.state import FIRST_FIELD, Range
+from streamgen.anomaly.importance import SHIPPED_WEIGHTS
 from streamgen.core.kernels import Floats
 
 _IDENTIFIER_NOVELTY = 0.25  # a field is an identifier if this share of its values is new
@@ -32,11 +33,11 @@ class Engine:
     """The likelihood and surprise of events.
 
     `load` an event, `judge` it any number of times, and `learn` it. `verdict` then holds its
-    surprise, its log-likelihood and the threshold that `rule` gives.
+    surprise, its log-likelihood, the threshold that `rule` gives, and its importance by `weights`.
     """
 
     def __init__(self, time: Hashable | None, rule: Floats) -> None:
-        self.rule = rule
+        self.rule, self.weights = rule, SHIPPED_WEIGHTS
         self.values = _NO_VALUES
         self.admission = Admission()
         #: For each categorical field, the text behind its codes.
@@ -87,19 +88,29 @@ class Engine:
         if muted:
             flags = self.array("findings")["is_muted"]
             flags[list(muted)] = True
-            step.advance(self._address, self.row, self._out, self.rule, False, step.JUDGE)
+            step.advance(
+                self._address, self.row, self._out, self.rule, self.weights, False, step.JUDGE
+            )
             flags[:], self._judged = False, None
         else:
             is_judged, self._judged = self._judged is not None, self._loaded
-            step.advance(self._address, self.row, self._out, self.rule, is_judged, step.JUDGE)
+            step.advance(
+                self._address, self.row, self._out, self.rule, self.weights, is_judged, step.JUDGE
+            )
 
     def learn_ordinary(self) -> bool:
-        """Judge and learn in one call, unless the event has a new field or is anomalous."""
+        """Judge and learn in one call, unless the event has a new field or is not ordinary."""
         if not self._complete:
             return False
         is_judged = self._judged is not None
         if not step.advance(
-            self._address, self.row, self._out, self.rule, is_judged, step.LEARN_ORDINARY
+            self._address,
+            self.row,
+            self._out,
+            self.rule,
+            self.weights,
+            is_judged,
+            step.LEARN_ORDINARY,
         ):
             self._judged = self._loaded
             return False
@@ -113,14 +124,18 @@ class Engine:
         if not self._complete:
             self._admit_fields()
         is_judged, self._judged = self._judged is not None, None
-        step.advance(self._address, self.row, self._out, self.rule, is_judged, step.LEARN)
+        step.advance(
+            self._address, self.row, self._out, self.rule, self.weights, is_judged, step.LEARN
+        )
         self._learn_labels()
 
     def learn_ordinary_rows(self, rows: Floats, out: Floats) -> int:
-        """Judge and learn rows into `out` until one is anomalous, and count those learned."""
+        """Judge and learn rows into `out` until one is not ordinary, and count those learned."""
         self._judged = None
         self._wake()
-        return step.advance(self._address, rows, out, self.rule, False, step.LEARN_ORDINARY)
+        return step.advance(
+            self._address, rows, out, self.rule, self.weights, False, step.LEARN_ORDINARY
+        )
 
     def lend(self) -> int:
         """Return the block's address, for a kernel that spoils its notes. `learn` may move it."""
@@ -146,10 +161,10 @@ class Engine:
             if len(self.labels[c]) > 2 * SLOTS:
                 self.labels[c] = self._counted_labels(c)
 
-    def findings(self, least: float) -> list[Any]:
+    def findings(self, least: float, z: float) -> list[Any]:
         """Describe the tests of the event just judged, as `describe.list_findings` does."""
         rows = np.empty(self.columns.layout.subjects * TESTS, Finding.dtype)
-        return list(rows[: step.describe(self._address.item(), rows, least)].tolist())
+        return list(rows[: step.describe(self._address.item(), rows, least, z)].tolist())
 
     def forecast(self, j: int, times: Floats, z: float) -> Floats:
         """Return field j's expected signal, low and high, for each row of a time and an offset."""
@@ -161,15 +176,15 @@ class Engine:
         """Return a number of the event at hand, or a category's code."""
         return float(self.row[0, FIRST_FIELD + place])
 
-    def time_and_age(self, untimed: float) -> tuple[float, float]:
-        """Return the event's time and the model's age. Without a clock, both are `untimed`."""
-        if self.columns.time is None:
-            return untimed, untimed
-        clock, tick = self.array("key")["clock"].item(), self.array("notes")["tick"].item()
-        (time, _, pace, _, events), is_believed = clock, tick[-1]
-        if not pace:
-            return untimed, untimed
-        return tick[0] if is_believed and tick[0] == tick[0] else time, events * pace
+    @property
+    def pace(self) -> float:
+        """The usual seconds between events, or 0."""
+        return float(self.array("key")["clock"]["pace"][0])
+
+    @property
+    def has_outage(self) -> bool:
+        """Whether a field of the event just judged is in an outage."""
+        return bool(self.array("notes")["has_outage"][0])
 
     def field_kinds(self) -> dict[Hashable, str]:
         identifiers = self._identifiers()

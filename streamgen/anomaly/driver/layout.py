@@ -15,7 +15,8 @@ JOINT_FIELDS = 256  # later fields are modelled one by one
 LEARNED = State._fields[: State._fields.index("notes")]
 #: The version of each stored array. Raise one when a member's meaning changes, and migrate.
 VERSIONS = dict.fromkeys(LEARNED, 1)
-_BY_PLACE = "subjects", "presences"
+_BY_PLACE = "subjects", "presences", "bursts"
+_SINCE_V3 = "presences", "plains", "bursts"
 
 
 class BlockLayout:
@@ -35,6 +36,8 @@ class BlockLayout:
             "contexts": (related, LEVELS, width),
             "pairs": (related * (related > 1),) * 2 + (LEVELS, LEVELS),
             "presences": (self.subjects,),
+            "plains": (numbers,),
+            "bursts": (self.subjects,),
             "notes": (1,),
             "number_notes": (numbers,),
             "choices": (categories,),
@@ -84,7 +87,7 @@ class BlockLayout:
         own = slice(place, place + 1)
         parts = [arrays[name][own] for name in _BY_PLACE]
         if place < self.numbers:
-            parts += [arrays[name][own] for name in ("numbers", "cycles", "examples")]
+            parts += [arrays[name][own] for name in ("numbers", "cycles", "examples", "plains")]
             parts.append(arrays["contexts"][:, :, own])
         else:
             own = slice(place - self.numbers, place - self.numbers + 1)
@@ -101,7 +104,7 @@ class BlockLayout:
         """Undo `dump`. Kernels bound every index that they derive, so any values are safe."""
         block = self.new_block()
         for name in LEARNED:
-            is_later = name == "presences" and name not in stored  # than the state's release
+            is_later = name in _SINCE_V3 and name not in stored
             if (array := self.array(block, name)).size and not is_later:
                 structs.load(stored[name], array, VERSIONS[name])
         return block

@@ -80,13 +80,13 @@ class Runs:
     def judged(self, row: int, limit: int) -> tuple[Evidence, dict[Hashable, list[float]]]:
         """Return a learned row's evidence, and `[value, low, high]` for `limit` numeric fields."""
         cells = iter(self._out[slot := self._slot_of.item(row)].tolist())
-        surprise, log_likelihood, threshold = islice(cells, step.VERDICT)
+        evidence = Evidence.of(*islice(cells, step.VERDICT))
         each = zip(self.names[self._learned_as[slot]][:limit], cells, cells, cells, strict=False)
         ranges = {name: [value, low, high] for name, value, low, high in each if low == low}
-        return Evidence.of(surprise, log_likelihood, threshold), ranges
+        return evidence, ranges
 
     def verdicts(self, rows: Ints) -> Floats:
-        """Return the surprise, log-likelihood and threshold of learned rows."""
+        """Return the surprise, log-likelihood, threshold and importance of learned rows."""
         return self._out[self._slot_of[rows], : step.VERDICT]
 
     def ranges(self, rows: Ints, limit: int) -> tuple[Ints, Floats]:
@@ -96,11 +96,13 @@ class Runs:
         return self._learned_as[slots], cells.reshape(len(rows), most, 3)
 
     def _learn(self, at: int, stop: int) -> None:
-        """Learn some slots, each owner's up to one that is anomalous or must be taken alone."""
+        """Learn some slots, each owner's up to one that is not ordinary or must be taken alone."""
         while at < stop:
             if self._addresses[at] and (engine := self._engines[self._owners[at]]):
                 rest = self._addresses[at:stop], self._rows[at:stop], self._out[at:stop]
-                end = at + step.advance(*rest, engine.rule, False, step.LEARN_ORDINARY)
+                end = at + step.advance(
+                    *rest, engine.rule, engine.weights, False, step.LEARN_ORDINARY
+                )
                 self._note_learned(slice(at, at := end))
                 if at == stop:
                     return

@@ -3,7 +3,7 @@
 import math
 
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.describe import amount_range, count_range
+from streamgen.anomaly.engine.describe import amount_range, count_range, make_possible
 from streamgen.anomaly.engine.judge import local_time
 from streamgen.anomaly.engine.predictors import predict
 from streamgen.anomaly.engine.predictors.fit import level_memory
@@ -42,6 +42,7 @@ def forecast_signal(block: int, j: int, rows: Floats, z: float, out: Array[s.Ran
                 reach = other.side.scale * quantile(other.side, z)
                 out[i].low = min(out[i].low, other.centre - reach)
                 out[i].high = max(out[i].high, other.centre + reach)
+        make_possible(state.plains[j], predictor.previous, out[i])
 
 
 @subkernel

@@ -5,9 +5,10 @@ Every range comes from the distribution that the event was tested against.
 
 import math
 
-from streamgen.anomaly.engine import evidence, trends
+from streamgen.anomaly.engine import departures, evidence, trends
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.evidence import Findings, Subject
+from streamgen.anomaly.engine.departures import Plain
+from streamgen.anomaly.engine.evidence import Findings
 from streamgen.anomaly.engine.predictors.fields import unit_of
 from streamgen.anomaly.engine.predictors.predict import (
     DEPTH,
@@ -21,9 +22,8 @@ from streamgen.anomaly.engine.predictors.predict import (
 from streamgen.anomaly.engine.state import Range
 from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.states import MAIN
-from streamgen.robust.kernels.student import ABOVE, BELOW, Side, quantile, reaches
+from streamgen.robust.kernels.student import ABOVE, BELOW, HUGE, Side, quantile, reaches
 from streamgen.robust.kernels.tail import calibrated
 
 #: A range holds the values whose p-value alone would be above 0.0001.
@@ -36,117 +36,144 @@ class Finding(Struct):
     place: int
     test: int
     surprise: float
-    #: The subject's part in the tests of the whole event.
+    # Of the subject: its part in the whole event's tests, and what `weigh` made of it.
     part: float
-    #: How far above what was expected it lay: in the field's units, or else the statistic's.
-    size: float
+    nats: float
+    gravity: float
+    novelty: float
+    jump: float
+    is_outage: bool
+    is_blip: bool
+    #: The signal or, if `span` is a number of events, its average over those.
+    figure: float
+    span: float
+    #: Of the figure.
     range: Range
-    #: Names the field's regime. Sizes under different ones cannot be compared.
-    regime: float
     #: The value would be ordinary at another time.
     is_untimely: bool
 
 
 @subkernel
-def list_findings(state: s.State, out: Array[Finding], least: float) -> int:
-    """Describe and count the tests whose surprise is above `least`, or a subject's strongest."""
+def list_findings(state: s.State, out: Array[Finding], least: float, z: float) -> int:
+    """Describe and count the tests whose surprise is above `least`, or a subject's strongest.
+
+    A field that has jumped, or is in an outage, always has those of its level and its change.
+    Ranges reach out to the normal score `z`.
+    """
     count, notes = 0, state.notes[0]
     for place in range(len(state.findings)):
         findings, is_event = state.findings[place], place == len(state.findings) - 1
+        jump, is_outage = 0.0, False
+        if place < len(state.numbers):
+            own = state.number_notes[place]
+            jump, is_outage = own.jump, bool(own.departure.is_outage)
         for test in range(evidence.TESTS):
             if not findings.made >> test & 1:
                 continue
-            raw = findings.surprises[test]
-            surprise = calibrated(
-                state.key[0].tail, max(raw - notes.log_fields * (not is_event), 0.0)
-            )
-            if surprise < least and test != findings.strongest:
+            raw = max(findings.surprises[test] - notes.log_fields * (not is_event), 0.0)
+            surprise = calibrated(state.key[0].tail, raw)
+            is_plain = test == evidence.LEVEL or test == evidence.CHANGE
+            if not (
+                surprise >= least or test == findings.strongest or is_plain * (jump + is_outage)
+            ):
                 continue
             row, count = out[count], count + 1
             row.place, row.test, row.surprise, row.part = place, test, surprise, findings.part
-            row.size, row.regime, row.is_untimely = raw, 0.0, False
-            row.range.expected = row.range.low = row.range.high = math.nan
-            if test < evidence.LEVEL:
-                row.size = (
-                    findings.measures[test].statistic - state.subjects[place].pasts[test].centre
-                )
+            row.nats, row.gravity, row.jump = findings.nats, findings.gravity, jump
+            row.novelty, row.is_outage = findings.novelty, is_outage
+            row.is_untimely, row.is_blip, row.span = False, False, 0.0
+            row.figure = row.range.expected = row.range.low = row.range.high = math.nan
             if place < len(state.numbers) and test != evidence.MISSING:
-                number, own = state.numbers[place], state.number_notes[place]
-                _describe_number(number, own, state.subjects[place], findings, notes.tick, row)
+                _describe_number(state, place, findings, z, row, surprise >= least)
     return count
 
 
 @subkernel
 def _describe_number(
-    number: s.Number,
-    own: s.NumberNotes,
-    subject: Subject,
-    findings: Findings,
-    tick: Tick,
-    row: Finding,
+    state: s.State, j: int, findings: Findings, z: float, row: Finding, has_fired: bool
 ) -> None:
+    number, own, plain = state.numbers[j], state.number_notes[j], state.plains[j]
     field, regime, out = number.field, number.predictor.regimes[0], own.prediction
-    test, value, span = row.test, own.signal.size, row.range
-    baseline_range(number, own, span)
-    usual = 0.5 * (span.high - span.low) / ORDINARY_Z
-    if test == evidence.LEVEL or test == evidence.EXTREME:
-        row.size = value - (span.expected if test == evidence.LEVEL else field.centre)
-    elif test == evidence.CHANGE:
-        _around(out.step, regime.step_sides[ABOVE], regime.step_sides[BELOW], ORDINARY_Z, span)
-        row.size = 0.0 if out.is_return else value - span.expected
+    test, span, tick, row.figure = row.test, row.range, state.notes[0].tick, own.signal.size
+    row.is_blip = departures.is_blip(plain, regime, state.subjects[j].episode, tick)
+    # A jump to a known state is told against the baseline, which it left.
+    is_away = row.is_outage or (row.jump and not has_fired)
+    baseline_range(number, own, z, span, not is_away)
+    usual = 0.5 * (span.high - span.low) / z
+    if test == evidence.CHANGE and not out.is_return:
+        _around(out.step, regime.step_sides[ABOVE], regime.step_sides[BELOW], z, span)
     elif test < evidence.DISTANCE and test != evidence.SPREAD and test != evidence.FREQUENCY:
-        centre, unit, long = span.expected, usual, trends.long_span(tick, field.count)
-        if test == evidence.CONTEXT:
-            centre, unit = own.context, own.context_scale
-        elif test == evidence.RELATION or test == evidence.LASTING_RELATION:
-            centre, unit = own.related, own.related_scale
-        if test == evidence.SHORT:
-            unit /= trends.sigmas(trends.short_span(tick, field.count))
-        elif test == evidence.LONG or test == evidence.LASTING_RELATION:
-            unit /= trends.sigmas(long)
-        past, least = subject.pasts[test], findings.measures[test].least
+        past, made = state.subjects[j].pasts[test], findings.measures[test]
         is_noise = test <= evidence.LONG and persistence(regime) < WHITE
         count = trends.noise_count(test, field.count) * is_noise
-        below, above = reaches(past, least, ORDINARY_Z, count)
-        span.expected = centre + unit * past.centre
+        below, above = reaches(past, made.least, z, count)
+        size = made.statistic - past.centre
+        unit = own.context_scale if test == evidence.CONTEXT else own.related_scale
+        if test != evidence.CONTEXT and test != evidence.RELATION:
+            k = departures.SHORT if test == evidence.SHORT else departures.LONG
+            row.span = trends.long_span(tick, field.count)
+            if test == evidence.SHORT:
+                row.span = trends.short_span(tick, field.count)
+            row.figure = plain.signals[k] + (row.figure - plain.signals[k]) / row.span
+            gap = plain.residuals[k] + (own.departure.residual - plain.residuals[k]) / row.span
+            unit = (unit if test == evidence.LASTING_RELATION else usual) / trends.sigmas(row.span)
+            if test != evidence.LASTING_RELATION and gap * size > 0.0:
+                unit = gap / size  # the scale may have been quite another for most of the span
+        span.expected = row.figure - unit * size
+        if not row.span:
+            span.expected = (
+                own.context if test == evidence.CONTEXT else own.related
+            ) + unit * past.centre
         span.low, span.high = span.expected - unit * below, span.expected + unit * above
-        row.size *= unit
     if test == evidence.LEVEL or test == evidence.SHORT or test == evidence.LONG:
-        reach = value - field.centre
+        reach = own.signal.size - field.centre
         is_seen = abs(reach) < field.extremes[int(reach < 0.0)] + 0.1 * unit_of(field)
-        row.is_untimely = is_seen and regime.swing > 2.0 * usual
-    row.regime, row.size = regime.serial, row.size * own.signal.unit
-    in_units(own, span)
+        row.is_untimely = is_seen and regime.swing > 2.0 * usual and not row.is_outage
+    make_possible(plain, own.signal.size, span)
 
 
 @subkernel
-def baseline_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
+def baseline_range(
+    number: s.Number, own: s.NumberNotes, z: float, span: Range, has_states: bool
+) -> None:
     regime, out = number.predictor.regimes[0], own.prediction
     if out.is_count:
-        count_range(out.mean, regime.dispersion, ORDINARY_Z, span)
+        count_range(out.mean, regime.dispersion, z, span)
     elif out.is_former:
-        amount_range(number.predictor.regimes[1], out.former, ORDINARY_Z, span)
-    elif out.state == MAIN:
-        amount_range(regime, out.baseline, ORDINARY_Z, span)
+        amount_range(number.predictor.regimes[1], out.former, z, span)
+    elif out.state == MAIN or not has_states:
+        amount_range(regime, out.baseline, z, span)
     else:
         state = number.predictor.states.each[out.state]
-        reach = state.side.scale * quantile(state.side, ORDINARY_Z)
-        span.expected, span.low, span.high = (
-            state.centre,
-            state.centre - reach,
-            state.centre + reach,
-        )
+        reach = state.side.scale * quantile(state.side, z)
+        span.expected = state.centre
+        span.low, span.high = state.centre - reach, state.centre + reach
 
 
 @subkernel
-def event_range(number: s.Number, own: s.NumberNotes, span: Range) -> None:
+def event_range(number: s.Number, own: s.NumberNotes, plain: Plain, span: Range) -> None:
     """Find the range for this one event: the baseline's, or a much narrower step forecast's."""
     regime, out = number.predictor.regimes[0], own.prediction
     if math.isnan(out.step_z) or persistence(regime) < 0.5 or number.predictor.far_surprise:
-        baseline_range(number, own, span)
+        baseline_range(number, own, ORDINARY_Z, span, True)
     else:
         _around(out.step, regime.step_sides[ABOVE], regime.step_sides[BELOW], ORDINARY_Z, span)
-    in_units(own, span)
+    make_possible(plain, own.signal.size, span)
+    base, unit = own.signal.base, own.signal.unit  # which turn a rate back into its total
+    span.low, span.high = base + unit * span.low, base + unit * span.high
+
+
+@subkernel
+def make_possible(plain: Plain, size: float, span: Range) -> None:
+    """A field that has never been negative is not expected to be, and a constant 0 has no range."""
+    least = -math.inf if plain.has_negatives or size < 0.0 else 0.0
+    span.expected, span.low = _snapped(span.expected, least), _snapped(span.low, least)
+    span.high = _snapped(span.high, least)
+
+
+@subkernel
+def _snapped(value: float, least: float) -> float:
+    return 0.0 if value * value < 1.0 / HUGE else max(value, least)
 
 
 @subkernel
@@ -174,11 +201,3 @@ def _around(at: Residual, above: Side, below: Side, z: float, span: Range) -> No
     span.expected = at.centre
     span.low = at.centre - at.factor * max(below.scale, least) * quantile(below, z)
     span.high = at.centre + at.factor * max(above.scale, least) * quantile(above, z)
-
-
-@subkernel
-def in_units(own: s.NumberNotes, span: Range) -> None:
-    """Turn a running total's rate back into the total."""
-    base, unit = own.signal.base, own.signal.unit
-    span.expected = base + unit * span.expected
-    span.low, span.high = base + unit * span.low, base + unit * span.high

@@ -2,7 +2,7 @@
 
 import math
 
-from streamgen.anomaly.engine import evidence, presence, trends
+from streamgen.anomaly.engine import departures, evidence, presence, trends
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.evidence import Findings, Subject, measure, note
 from streamgen.anomaly.engine.predictors.categories import (
@@ -23,6 +23,8 @@ from streamgen.anomaly.engine.predictors.predict import (
     predict,
     state_floor,
 )
+from streamgen.anomaly.result import FALSE_ALARM_RATE, LOOSEST_RATE
+from streamgen.core.durations import FALSE_ALARM_INTERVAL
 from streamgen.core.kernels import Floats, stage, subkernel
 from streamgen.robust.kernels import joint, neighbours, student
 from streamgen.robust.kernels.clock import Tick, read_clock
@@ -45,12 +47,15 @@ _RECORD_SHARE = 0.03
 def judge(state: s.State, row: Floats, is_series: bool) -> None:
     key, notes = state.key[0], state.notes[0]
     read_clock(key.clock, notes.tick, row[s.TIME], local_time(key, row[s.TIME], row[s.OFFSET]))
+    notes.usual_threshold = paced_threshold(notes.tick, FALSE_ALARM_INTERVAL)
+    notes.usual_nats = -math.log(notes.usual_threshold)
     for place in range(len(state.findings)):
         evidence.clear(state.findings[place])
     for j in range(len(state.numbers)):
         number, own, value = state.numbers[j], state.number_notes[j], row[s.FIRST_FIELD + j]
         own.signal.size, own.is_predicted = math.nan, False
         own.related = own.context = math.nan
+        own.jump, own.departure.is_outage = 0.0, False
         if math.isfinite(value) and not (number.field.is_ignored or state.findings[j].is_muted):
             read_signal(number.field, own.signal, value, notes.tick)
             own.is_predicted = number.predictor.seeded > 1 and not math.isnan(own.signal.size)
@@ -62,6 +67,14 @@ def judge(state: s.State, row: Floats, is_series: bool) -> None:
                 level = regime.level + regime.trend
                 read_cycles(state.cycles[j], own.season, notes.tick, level, regime.amplitude)
             _judge_number(number, own, state.findings[j], notes.tick)
+            departures.measure(
+                state.plains[j],
+                own.departure,
+                number.field,
+                own.signal.size,
+                own.prediction,
+                notes.usual_threshold * is_series,
+            )
             if is_series and notes.tick.is_believed and state.findings[j].made:
                 _judge_history(number, own, state.subjects[j], state.findings[j], notes.tick)
     log_chance = _judge_categories(state, row, is_series)
@@ -71,6 +84,12 @@ def judge(state: s.State, row: Floats, is_series: bool) -> None:
         notes.log_likelihood = log_density if math.isnan(log_chance) else log_chance
     _judge_gaps(state, row)
     _calibrate(state, is_series)
+
+
+@subkernel
+def paced_threshold(tick: Tick, interval: float) -> float:
+    """Return the p-value that events at this pace fall below once in `interval` seconds."""
+    return min(tick.pace / interval, LOOSEST_RATE) or FALSE_ALARM_RATE
 
 
 @subkernel

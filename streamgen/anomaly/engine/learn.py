@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamgen.anomaly.engine import adapt, evidence, presence, trends
+from streamgen.anomaly.engine import adapt, departures, evidence, presence, trends
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.adapt import OUTLIER
 from streamgen.anomaly.engine.evidence import Findings, Subject
@@ -26,6 +26,7 @@ from streamgen.anomaly.engine.predictors.predict import (
     persistence,
     state_floor,
 )
+from streamgen.anomaly.engine.weigh import learn_bursts
 from streamgen.core.kernels import Floats, seldom, stage, subkernel
 from streamgen.robust.kernels import joint, states
 from streamgen.robust.kernels.clock import Tick, learn_clock
@@ -58,6 +59,8 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
     key, notes, tick = state.key[0], state.notes[0], state.notes[0].tick
     subject, whole = state.subjects[-1], state.findings[-1]
     patience, memory = adapt.patience(tick, key.events), scale_memory(tick)
+    if key.is_warm and notes.surprise > notes.usual_nats:
+        learn_bursts(state)
     key.events += 1.0
     is_outlier = notes.surprise > OUTLIER
     weight = adapt.follow(subject.episode, is_outlier)
@@ -80,6 +83,7 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
         field.presence += step * (math.isfinite(value) - field.presence)
         if not math.isfinite(value):
             continue
+        state.plains[j].has_negatives |= own.signal.size < 0.0
         if tick.is_believed and fields.learn_kind(field, own.signal, value, tick.time, is_alone):
             _forget_number(state, j, is_series)
         elif math.isnan(own.signal.size):
@@ -162,7 +166,7 @@ def _forget_number(state: s.State, j: int, is_series: bool) -> None:
     number = state.numbers[j]
     number.predictor.seeded, number.predictor.remembered = 0, 0.0
     number.predictor.has_fractions = is_series and number.field.is_total  # a rate is no count
-    number.field.count = number.field.changes = 0.0
+    number.field.count = number.field.changes = state.plains[j].count = state.plains[j].grain = 0.0
     states.forget(number.predictor.states)
     states.forget(number.predictor.jumps)
     for test in range(len(state.subjects[j].pasts)):
@@ -182,7 +186,12 @@ def _learn_number(
     weight = adapt.follow(subject.episode, is_outlier)
     if is_outlier:
         weight = min(weight * stride(regime), 1.0) ** 2
+    plain = state.plains[j]
+    if tick.is_believed:
+        departures.learn_plain(plain, own.departure, number.field, regime, value, tick)
+    before = departures.sizes_of(regime)
     if _changes_regime(number, own, subject, tick, is_outlier, patience):
+        departures.follow_regime(plain, regime, before)
         if j < state.joint.shape[1]:
             state.joint[joint.UNIT, j] = 0.0
         return
@@ -195,6 +204,7 @@ def _learn_number(
             adapt.stand_on_cycle(predictor, gap, noise)
             _settle(number, subject, value)
             forget_errors(state.cycles[j])
+            departures.follow_regime(plain, regime, before)
             if noise < regime.step_sides[ABOVE].scale:  # the mean of a slot's errors cancels
                 evidence.take_for_noise(subject.pasts[evidence.SHORT])
             return

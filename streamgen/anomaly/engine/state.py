@@ -9,7 +9,10 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numba import carray
 
+from streamgen.anomaly.engine import features
+from streamgen.anomaly.engine.departures import Departure, Plain
 from streamgen.anomaly.engine.evidence import Findings, Subject
+from streamgen.anomaly.engine.features import Bursts
 from streamgen.anomaly.engine.predictors.categories import RELATED, Category, Choice, Context
 from streamgen.anomaly.engine.predictors.fields import Field, Signal
 from streamgen.anomaly.engine.predictors.predict import Prediction, Predictor
@@ -76,6 +79,11 @@ class Notes(Struct):
     joint_share: float
     fit: joint.Fit
     views: Annotated[Array[float], VIEWS]
+    #: The default threshold, and its surprise. What is learned depends on no other.
+    usual_threshold: float
+    usual_nats: float
+    features: Annotated[Array[float], features.SIZE]
+    has_outage: bool
 
 
 class NumberNotes(Struct):
@@ -92,12 +100,15 @@ class NumberNotes(Struct):
     related_scale: float
     context: float
     context_scale: float
+    departure: Departure
+    #: What its jump adds to the event's features.
+    jump: float
 
 
 class State(NamedTuple):
     """The arrays of a block, in order. Those before `notes` are what has been learned.
 
-    Subjects, presences and findings go by place: numbers, categories, and last the whole event.
+    Subjects, presences, bursts and findings go by place: numbers, categories, the whole event.
     """
 
     key: Array[Key]
@@ -110,6 +121,8 @@ class State(NamedTuple):
     contexts: Array[Array[Array[Context]]]
     pairs: Floats
     presences: Array[Presence]
+    plains: Array[Plain]
+    bursts: Array[Bursts]
     notes: Array[Notes]
     number_notes: Array[NumberNotes]
     choices: Array[Choice]
@@ -124,8 +137,8 @@ PLAN = len(State._fields), 6  # each array's offset, up to four dimensions, and 
 _F8, _F4 = np.dtype("<f8"), np.dtype("<f4")
 KINDS: tuple[np.dtype[Any], ...] = (
     Key.dtype, Number.dtype, Cycles.dtype, Examples.dtype, Category.dtype, Subject.dtype, _F8,
-    Context.dtype, _F4, Presence.dtype, Notes.dtype, NumberNotes.dtype, Choice.dtype,
-    Findings.dtype, Neighbours.dtype, _F8, Range.dtype,
+    Context.dtype, _F4, Presence.dtype, Plain.dtype, Bursts.dtype, Notes.dtype, NumberNotes.dtype,
+    Choice.dtype, Findings.dtype, Neighbours.dtype, _F8, Range.dtype,
 )  # fmt: skip
 
 
@@ -149,6 +162,8 @@ def open_block(start: int) -> State:
         carray(pointer(start + p[12, 0]), p[12, 1], KINDS[12]),
         carray(pointer(start + p[13, 0]), p[13, 1], KINDS[13]),
         carray(pointer(start + p[14, 0]), p[14, 1], KINDS[14]),
-        carray(pointer(start + p[15, 0]), (p[15, 1], p[15, 2]), KINDS[15]),
+        carray(pointer(start + p[15, 0]), p[15, 1], KINDS[15]),
         carray(pointer(start + p[16, 0]), p[16, 1], KINDS[16]),
+        carray(pointer(start + p[17, 0]), (p[17, 1], p[17, 2]), KINDS[17]),
+        carray(pointer(start + p[18, 0]), p[18, 1], KINDS[18]),
     )

@@ -3,27 +3,31 @@
 import math
 
 from streamgen.anomaly.engine.describe import Finding, event_range, list_findings
-from streamgen.anomaly.engine.judge import judge
+from streamgen.anomaly.engine.judge import judge, paced_threshold
 from streamgen.anomaly.engine.learn import learn
 from streamgen.anomaly.engine.state import FIRST_FIELD, open_block
+from streamgen.anomaly.engine.weigh import weigh
+from streamgen.anomaly.result import WARNING_FROM
 from streamgen.core.kernels import Floats, Ints, kernel, lean_kernel
 from streamgen.core.structs import Array
 
 #: The columns of `advance`'s results. The surprise is NaN in warm-up.
-SURPRISE, LOG_LIKELIHOOD, THRESHOLD, VERDICT = range(4)
-#: A threshold comes in as a fixed rate or else 0, an interval in seconds, and the most it may be.
-RATE, INTERVAL, LOOSEST, FALLBACK = range(4)
+SURPRISE, LOG_LIKELIHOOD, THRESHOLD, IMPORTANCE, VERDICT = range(5)
+#: A threshold comes in as a fixed rate or else 0, and an interval in seconds.
+RATE, INTERVAL = range(2)
 # What `advance` is to do with each row.
 JUDGE, LEARN_ORDINARY, LEARN = range(3)
 
 
 @lean_kernel
-def advance(blocks: Ints, rows: Floats, out: Floats, rule: Floats, judged: bool, task: int) -> int:
+def advance(
+    blocks: Ints, rows: Floats, out: Floats, rule: Floats, weights: Floats, judged: bool, task: int
+) -> int:
     """Judge each row into `out` and learn it, as `task` allows. Return how many were learned.
 
-    `blocks` holds one block's address, or each row's; 0 ends the work. An ordinary row is one that
-    is not anomalous. With `judged`, the block's notes already describe the first row. Further
-    columns of `out` get the ranges.
+    `blocks` holds one block's address, or each row's; 0 ends the work. An ordinary row is not
+    anomalous, important or an outage. With `judged`, the block's notes already describe the first
+    row. Further columns of `out` get the ranges.
     """
     each = len(rows) // len(blocks)
     for b in range(len(blocks)):
@@ -34,26 +38,27 @@ def advance(blocks: Ints, rows: Floats, out: Floats, rule: Floats, judged: bool,
         for i in range(b * each, (b + 1) * each):
             if i or not judged:
                 judge(state, rows[i], is_series)
-            paced = min(notes.tick.pace / rule[INTERVAL], rule[LOOSEST])
-            threshold = rule[RATE] or paced or rule[FALLBACK]
+            threshold = rule[RATE] or paced_threshold(notes.tick, rule[INTERVAL])
+            out[i, IMPORTANCE] = weigh(state, threshold, weights) if key.is_warm else 0.0
             out[i, SURPRISE] = notes.surprise if key.is_warm else math.nan
             out[i, LOG_LIKELIHOOD], out[i, THRESHOLD] = notes.log_likelihood, threshold
             for j in range(len(state.numbers) if each == 1 and not judged else 0):
                 span, at = state.ranges[j], VERDICT + 3 * j
                 span.low = math.nan
                 if state.findings[j].made and state.number_notes[j].is_predicted:
-                    event_range(state.numbers[j], state.number_notes[j], span)
+                    event_range(state.numbers[j], state.number_notes[j], state.plains[j], span)
                 span.expected = rows[i, FIRST_FIELD + j]
                 if at < out.shape[1]:
                     out[i, at], out[i, at + 1], out[i, at + 2] = span.expected, span.low, span.high
-            is_anomalous = key.is_warm and math.exp(-notes.surprise) < threshold
-            if task == JUDGE or (task == LEARN_ORDINARY and is_anomalous):
+            is_odd = key.is_warm and (math.exp(-notes.surprise) < threshold or notes.has_outage)
+            is_odd |= out[i, IMPORTANCE] >= WARNING_FROM
+            if task == JUDGE or (task == LEARN_ORDINARY and is_odd):
                 return i
             learn(state, rows[i], is_series)
     return len(rows)
 
 
 @kernel
-def describe(block: int, out: Array[Finding], least: float) -> int:
+def describe(block: int, out: Array[Finding], least: float, z: float) -> int:
     """`list_findings`, for the event just judged."""
-    return list_findings(open_block(block), out, least)
+    return list_findings(open_block(block), out, least, z)

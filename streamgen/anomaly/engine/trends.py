@@ -13,7 +13,7 @@ from streamgen.robust.kernels.states import HABIT
 from streamgen.robust.kernels.student import WINSOR, clip
 
 # The averages' spans: a duration, and the least number of events.
-_SHORT_TIME, _SHORT_EVENTS = 10.0, 5.0
+_SHORT_TIME, SHORT_EVENTS = 10.0, 5.0
 _LONG_TIME, _LONG_EVENTS = 5.0 * MINUTE, 48.0
 # An average must fit this many times into the past, or nothing says what is usual for it.
 _REPLICATES = 16.0
@@ -64,14 +64,14 @@ def long_span(tick: Tick, events: float) -> float:
 
 @subkernel
 def short_span(tick: Tick, events: float) -> float:
-    longest = events_in(_SHORT_TIME, _SHORT_EVENTS, tick)
-    return clip(events / _REPLICATES * _SHORT_EVENTS / _LONG_EVENTS, _SHORT_EVENTS, longest)
+    longest = events_in(_SHORT_TIME, SHORT_EVENTS, tick)
+    return clip(events / _REPLICATES * SHORT_EVENTS / _LONG_EVENTS, SHORT_EVENTS, longest)
 
 
 @subkernel
 def noise_count(test: int, events: float) -> float:
     """Return the events after which a short average has as much of a past as this one has."""
-    return events if test == evidence.SHORT else events * _SHORT_EVENTS / _LONG_EVENTS
+    return events if test == evidence.SHORT else events * SHORT_EVENTS / _LONG_EVENTS
 
 
 @subkernel

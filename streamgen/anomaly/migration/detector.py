@@ -13,8 +13,7 @@ from streamgen.anomaly.engine import evidence
 from streamgen.anomaly.engine.learn import WARM_UP
 from streamgen.anomaly.migration import layout_v1 as v1
 from streamgen.anomaly.migration.numbers import copy, migrate_number, past_from_peaks, set_past
-from streamgen.anomaly.policy import SECONDS_A_RECORD, Policy, is_past_relapse
-from streamgen.anomaly.repeats import Repeats
+from streamgen.anomaly.policy import SECONDS_A_RECORD
 from streamgen.core import structs
 
 _JOINT_DENSITY = 3  # among the densities that were mixed; for records the next was the same
@@ -62,27 +61,6 @@ def migrate_calibrator(old: dict[str, Any], kind: np.dtype[Any]) -> dict[str, An
     return old | {"history": structs.store(history, version=1), "pager": pager}
 
 
-def stored_policy(state: dict[str, Any], pace: float) -> Policy | None:
-    """Return a model's policy. Before format version 3, its pager held a part of that.
-
-    `pace` is 0 for records.
-    """
-    if "policy" in state:
-        return Policy(**state["policy"]) if state["policy"] else None
-    pager = state["pager"]
-    if not pager["paged"]:
-        return None
-    quiet, time = int(state["events"] - pager["event"]) - 1, float(pager["time"])
-    if is_past_relapse(quiet, quiet * (pace or SECONDS_A_RECORD)):
-        return None
-    names = [*state.get("numbers", [None]), *reversed(state.get("categories", ()))]
-    subjects = tuple(names[int(at)] for at in pager["subjects"] if at < len(names))
-    policy = Policy(True, length=1, quiet=quiet, paged=float(pager["paged"]), subjects=subjects)
-    # When it began is not known, but only its end decides anything.
-    policy.start = policy.end = time if pace else None
-    return policy
-
-
 def _migrate_categories(was: NDArray[Any], new: NDArray[Any]) -> None:
     copy(was, new, "count", "total", "novelty", "codes", "weights")
     streaks, sequences = was["streak"], new["sequence"]
@@ -109,7 +87,8 @@ def _open_incident(
 ) -> dict[str, Any]:
     """Keep an open incident open. It has paged, and its surprises are on another scale."""
     last, peak, places = old["incident"]
-    pager, since = Repeats().dump() | {"paged": 0.0}, old["events"] - last
+    pager: dict[str, Any] = {"event": 0.0, "time": now, "peaks": np.zeros((0, 7)), "paged": 0.0}
+    since = old["events"] - last
     if peak and since < v1.QUIET:
         subjects += tuple(place if place < numbers else numbers - 1 - place for place in places)
         pager |= {

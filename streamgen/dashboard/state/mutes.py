@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from streamgen.core.patterns import matcher
 from streamgen.pipeline.incidents.commands import Command
-from streamgen.pipeline.incidents.planned import key_matcher
 
 
 class Mutes:
@@ -28,5 +28,5 @@ class Mutes:
             {"id": c.id, "start": 1000 * c.start, "until": 1000 * c.until}
             | {"keys": c.keys, "note": c.note}
             for c in self.standing(now)
-            if key_matcher(c.keys)(key or "")
+            if matcher(c.keys)(key or "")
         ]

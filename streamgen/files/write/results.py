@@ -36,6 +36,8 @@ _COLUMN_TYPES = {
     "threshold": "float64",
     "incident": "string",
     "muted": "bool",
+    "importance": "float64",
+    "severity": "string",
 }
 _MOST_WAITING = 100_000
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")

@@ -1,7 +1,7 @@
 """The `notify` section of the pipeline file. docs/paging.md explains each setting."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator
@@ -52,6 +52,7 @@ class NotifySettings(Settings):
     webhook_password: SecretStr | None = None
     dashboard: Annotated[str, AfterValidator(_check_base)] = "http://127.0.0.1:8050"
     labels: dict[str, str] = Field(default_factory=dict)
+    min_severity: Literal["warning", "critical"] = "critical"
     resend: Duration = 30.0
     min_firing: Duration | None = None
 

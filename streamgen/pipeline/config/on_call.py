@@ -1,10 +1,13 @@
-"""The settings of planned work and of limits. docs/incidents.md explains each one."""
+"""The settings of planned work, of limits and of rules. docs/incidents.md explains each one."""
 
 from datetime import date
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
+from streamgen.core.durations import parse_duration
+from streamgen.core.errors import ConfigError
+from streamgen.core.sizes import read_size
 from streamgen.core.times import parse_time
 from streamgen.pipeline.config.section import Duration, Names, Settings
 
@@ -72,4 +75,36 @@ class Limit(Settings):
             raise ValueError("a limit needs min or max")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("min should not be above max")
+        return self
+
+
+def _checked_size(given: Any) -> Any:
+    try:
+        read_size(given)
+    except ConfigError as error:
+        raise ValueError(str(error)) from None
+    return given
+
+
+def _duration_or_zero(given: Any) -> float:
+    """With 0, a later rule lifts an earlier one's wait."""
+    return 0.0 if given in (0, "0", "0s", "0m") else parse_duration(given)
+
+
+class RuleSettings(Settings):
+    """What matters in some fields of some keys."""
+
+    keys: Names = ("*",)
+    fields: Names = ("*",)
+    direction: Literal["up", "down", "both"] | None = None
+    min_size: Annotated[float | str, BeforeValidator(_checked_size)] | None = None
+    lasts: Annotated[float, BeforeValidator(_duration_or_zero)] | None = Field(None, alias="for")
+    severity: Literal["warning", "critical"] | None = None
+
+    @model_validator(mode="after")
+    def _sets_something(self) -> Self:
+        if (self.direction, self.min_size, self.lasts, self.severity) == (None,) * 4:
+            raise ValueError("a rule needs direction, min_size, for or severity")
+        if not (self.keys and self.fields):
+            raise ValueError("an empty list matches nothing: leave it out to match all")
         return self

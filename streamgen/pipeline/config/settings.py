@@ -21,7 +21,7 @@ from streamgen.core.times import find_zone
 from streamgen.pipeline.config.faults import explain
 from streamgen.pipeline.config.kafka import KafkaSettings
 from streamgen.pipeline.config.notify import NotifySettings
-from streamgen.pipeline.config.on_call import Limit, Period
+from streamgen.pipeline.config.on_call import Limit, Period, RuleSettings
 from streamgen.pipeline.config.section import Duration, Names, OneOrMoreNames, Settings, listed
 from streamgen.pipeline.config.sources import is_secret, read_settings
 from streamgen.pipeline.config.window import MEASURED, WindowSettings
@@ -149,6 +149,7 @@ class PipelineConfig(Settings):
     window: WindowSettings | None = None
     calendar: tuple[Period, ...] = ()
     model: ModelSettings = ModelSettings()
+    rules: tuple[RuleSettings, ...] = ()
     keys: KeySettings = KeySettings()
     results: ResultSettings = ResultSettings()
     notify: NotifySettings = NotifySettings()
@@ -167,6 +168,7 @@ class PipelineConfig(Settings):
         timed = {
             "window": self.window,
             "calendar": self.calendar,
+            "a rule's for": any(rule.lasts for rule in self.rules),
             "model.limits' within": any(limit.within for limit in self.model.limits.values()),
         }
         for name, is_set in timed.items():
@@ -184,6 +186,10 @@ class PipelineConfig(Settings):
                     raise ValueError(
                         f"model.limits: with a window, name a measure, such as {name}.mean or count"
                     )
+        if ":" in self.model.type and any(
+            rule.direction or rule.min_size or rule.fields != ("*",) for rule in self.rules
+        ):
+            raise ValueError("rules: your own model blames no field, so set only for and severity")
         if self.events.peers and self.model.type != "detector":
             raise ValueError("events.peers works only with the detector as model.type")
         return self

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from streamgen.core.errors import BadInput
+from streamgen.core.patterns import matcher
 from streamgen.pipeline.events.batches import Block, Marks, convert
 from streamgen.pipeline.events.spelling import as_text
 
@@ -14,7 +15,10 @@ class PassedOver(BadInput):
 
 
 class Conditions:
-    """Values are compared as text, so 200 in the settings matches "200" in a table's cell."""
+    """Values are compared as text, so 200 in the settings matches "200" in a table's cell.
+
+    Text may be a pattern, such as node_*. Only null matches a missing value.
+    """
 
     def __init__(self, where: Mapping[str, Any]) -> None:
         self._tests = {}
@@ -22,7 +26,9 @@ class Conditions:
             is_barred = isinstance(wanted, dict)
             values = wanted["not"] if is_barred else wanted
             listed = values if isinstance(values, list) else [values]
-            self._tests[name] = frozenset(map(as_text, listed)), is_barred
+            texts = tuple(map(as_text, listed))
+            patterns = tuple(text for text in texts if text is not None)
+            self._tests[name] = matcher(patterns), None in texts, is_barred
 
     def check(self, fields: Mapping[str, Any]) -> None:
         """Raise `PassedOver` unless every condition holds."""
@@ -36,6 +42,6 @@ class Conditions:
             convert(partial(self._check, name), column, block.rows, marks)
 
     def _check(self, name: str, value: object) -> None:
-        values, is_barred = self._tests[name]
-        if (as_text(value) in values) == is_barred:
+        (matches, has_null, is_barred), text = self._tests[name], as_text(value)
+        if (has_null if text is None else bool(matches(text))) == is_barred:
             raise PassedOver(f"events.where leaves it out, for its {name}")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from streamgen.anomaly.findings import is_outage
+from streamgen.core.values import figure_of
 from streamgen.pipeline.side_state import SideState
 
 # A field, the way in which it was odd, and how far it went.
@@ -41,7 +42,7 @@ class Accepted:
 
 
 def _behaviour(reason: Mapping[str, Any]) -> _Behaviour | None:
-    field, value, expected = str(reason.get("field")), reason.get("value"), reason.get("expected")
+    field, value, expected = str(reason.get("field")), figure_of(reason), reason.get("expected")
     # A limit is changed in the settings, and an outage is never normal.
     if reason.get("aspect") == "limit" or is_outage(reason):
         return None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from streamgen.core.durations import HOUR, MINUTE
+from streamgen.core.values import figure_of
 from streamgen.pipeline.side_state import SideState
 
 # Incidents are together if each follows the last this closely: a time, and some of a key's gaps.
@@ -13,7 +14,7 @@ _TOGETHER, _TOGETHER_GAPS = 10.0 * MINUTE, 3.0
 _ROLLOUT = 6.0 * HOUR
 _MOST_GROUPS = 10_000
 # One shift is a level to one key, and a sudden change to the next.
-_SAME_AS = {"change": "level", "time of day": "level"}
+_SAME_AS = {"change": "level", "time of day": "level", "date": "level"}
 
 
 class Grouping:
@@ -26,7 +27,7 @@ class Grouping:
         self, own: str, peers: str, reason: Mapping[str, Any], time: float, pace: float
     ) -> str:
         """Return the group of the incident `own`, which is its id if no peer has had the like."""
-        aspect, value, expected = reason["aspect"], reason.get("value"), reason.get("expected")
+        aspect, value, expected = reason["aspect"], figure_of(reason), reason.get("expected")
         cause = [peers, reason.get("field")]
         if isinstance(value, str) or aspect == "new category":  # which a window names in its field
             cause.append(value if isinstance(value, str) else None)

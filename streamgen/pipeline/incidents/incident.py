@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from streamgen.anomaly.engine.adapt import OUTLIER
-from streamgen.anomaly.policy import ALERTS, Policy, Status
+from streamgen.anomaly.findings import CRITICAL, NONE, SEVERITIES
+from streamgen.anomaly.policy import OPENINGS, Policy, Status
 from streamgen.core.times import format_time
 
 
@@ -24,7 +25,10 @@ class Incident(Policy):
     id: str | None = None
     group: str | None = None
     kind: str = "anomaly"
-    #: The strongest result so far, and what it said.
+    #: The highest severity that it has had, which its last record still tells.
+    highest: int = NONE
+    #: The strongest result so far: its time, and what it said.
+    peak: float | None = None
     score: float = 0.0
     message: str = ""
     explanation: list[Mapping[str, Any]] = field(default_factory=list)
@@ -41,10 +45,12 @@ class Incident(Policy):
             "group": self.group,
             "key": key,
             "status": status.value,
+            "severity": SEVERITIES[self.highest],
             "kind": self.kind,
             "start": _spelled(self.start),
-            "end": None if status in ALERTS else _spelled(self.end),
+            "end": None if status in OPENINGS else _spelled(self.end),
             "time": _spelled(time),
+            "peak": _spelled(self.peak),
             "score": self.score,
             "message": self.message,
             "explanation": self.explanation,
@@ -58,11 +64,11 @@ class Incident(Policy):
     def restored(cls, stored: dict[str, Any]) -> Self:
         incident = cls(**stored)
         # In format version 2 the model knew what had paged, which its score and reasons tell too.
-        if "is_open" not in stored:
-            incident.is_open, incident.after = incident.id is not None, tuple(incident.after)
-            if incident.is_open:
-                score = incident.score
-                incident.paged = OUTLIER * score / (1.0 - score) if score < 1.0 else math.inf
+        if "severity" not in stored:
+            incident.after = tuple(incident.after)
+            if incident.id is not None:
+                score, incident.severity, incident.highest = incident.score, CRITICAL, CRITICAL
+                incident.bar = OUTLIER * score / (1.0 - score) if score < 1.0 else math.inf
                 incident.subjects = tuple(reason["field"] for reason in incident.explanation)
         return incident
 

@@ -58,7 +58,7 @@ class Limits:
         self, evidence: Evidence, event: Event, model: Any, told: Container[str]
     ) -> Evidence:
         """Add each breach to the evidence. `told` are the fields whose breach has paged."""
-        if not (found := list(self._check(event, model, evidence.anomalous, told))):
+        if not (found := list(self._check(event, model, evidence.departs, told))):
             return evidence
         breaches = {reason["field"]: level for level, reason in found}
         others = [reason for reason in evidence.reasons if reason["field"] not in breaches]
@@ -68,6 +68,7 @@ class Limits:
         has_signs = others and not evidence.is_excused
         return evidence._replace(
             anomalous=True,
+            importance=1.0,
             reasons=tuple({**reason, "share": reason["share"] / total} for reason in reasons),
             signs=tuple(
                 sign for sign in evidence.signs if has_signs and sign.field not in breaches

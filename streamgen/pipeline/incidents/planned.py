@@ -1,14 +1,11 @@
 """Planned work: the calendar's periods, and the mutes that operators give."""
 
-import fnmatch
-import functools
 import math
-import re
-from collections.abc import Callable
 from datetime import datetime, tzinfo
 from typing import NamedTuple
 
 from streamgen.core.durations import DAY, MINUTE
+from streamgen.core.patterns import matcher
 from streamgen.core.times import find_zone, parse_time
 from streamgen.pipeline.config.on_call import Period
 from streamgen.pipeline.config.settings import PipelineConfig
@@ -31,13 +28,6 @@ class Mute(NamedTuple):
     until: float
     first: float
     last: float = math.inf
-
-
-@functools.lru_cache(maxsize=2_048)
-def key_matcher(patterns: tuple[str, ...]) -> Callable[[str], object]:
-    """Return a test for keys that are one of `patterns`, or match one as in a shell."""
-    spellings = (spell(pattern) for pattern in patterns for spell in (re.escape, fnmatch.translate))
-    return re.compile("|".join(spellings) or "(?!)").fullmatch
 
 
 class PlannedWork:
@@ -96,7 +86,7 @@ class PlannedWork:
             mute.start <= end
             and time < mute.until
             and mute.first <= place < mute.last
-            and key_matcher(mute.keys)(key or "")
+            and matcher(mute.keys)(key or "")
             for mute in self.mutes.items.values()
         )
 
@@ -106,7 +96,7 @@ class _Schedule:
         start, until = parse_time(period.start, zone), parse_time(period.until, zone)
         self._start = -math.inf if start is None else start
         self._until = math.inf if until is None else until
-        self._period, self._zone, self._matches = period, zone, key_matcher(period.keys)
+        self._period, self._zone, self._matches = period, zone, matcher(period.keys)
         # The two occurrences around the time that was last asked about.
         self._latest = self._next = math.inf
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from streamgen.anomaly.findings import Evidence
-from streamgen.anomaly.policy import ALERTS, Status
+from streamgen.anomaly.findings import NONE, Evidence
+from streamgen.anomaly.policy import OPENINGS, Status, Verdict
+from streamgen.anomaly.rules import Rules
 from streamgen.pipeline.events.batches import Event
 from streamgen.pipeline.incidents.accepted import Accepted
 from streamgen.pipeline.incidents.grouping import Grouping
@@ -16,7 +17,7 @@ from streamgen.pipeline.wording import duration, explain, main_reasons
 #: The record of one change to an incident.
 Change: TypeAlias = dict[str, Any]
 
-_SILENT = Evidence(None, 0.0, 1.0, True, False, 1.0, is_silent=True)
+_SILENT = Evidence(None, 0.0, 1.0, True, False, 1.0, 1.0, is_silent=True)
 #: One step of the stream's time counts at most this share of the patience, as it may be a leap.
 _LONGEST_STEP = 0.25
 
@@ -39,7 +40,7 @@ class Tracker:
     def __init__(self, side: SideState, sees_whole_stream: bool) -> None:
         #: The changes to incidents that have not been taken yet.
         self.changes: list[Change] = []
-        #: The keys that have a run of anomalous events, and those that are silent.
+        #: The keys that have an incident or have just had one, and those that are silent.
         self.runs, self.silences = (
             side.section(name, Incident.dump, Incident.restored) for name in ("case", "silence")
         )
@@ -52,48 +53,57 @@ class Tracker:
         return evidence._replace(is_excused=True) if is_accepted else evidence
 
     def review(
-        self, event: Event, evidence: Evidence, context: Context, group_clock: float = 0.0
-    ) -> tuple[bool, str | None]:
-        """Put an event to its key's policy. Return whether it alerts, and its incident's id.
+        self,
+        event: Event,
+        evidence: Evidence,
+        context: Context,
+        rules: Rules | None = None,
+        group_clock: float = 0.0,
+    ) -> tuple[bool, str | None, int]:
+        """Put an event to its key's policy. Return its alert, its incident's id and its severity.
 
         `group_clock` stands in for the time, when the incidents of peers' records are grouped.
         """
         key, time = event.key, event.time
         if key in self.silences.items:
             self._end_silence(key, time)
-        if (own := self.runs.items.get(key)) is None and not evidence.anomalous:
-            return False, None
+        if (own := self.runs.items.get(key)) is None and not evidence.departs:
+            return False, None, NONE
         own = own or Incident()
-        own.score *= bool(own.length)
-        status = own.review(evidence, time, event.fields, context.is_muted)
+        verdict = own.review(evidence, time, event.fields, context.is_muted, rules)
         facts = {"source": context.source, "entity": event.entity, "peers": event.peers}
         own.facts = {name: fact for name, fact in facts.items() if fact}
         own.origin, own.unheard = context.origin, 0.0
-        is_odd = evidence.anomalous and not evidence.is_excused
-        # A silence only grows, and says more than the windows that follow it.
-        was_silent = own.is_open and any(r.get("aspect") == "silence" for r in own.explanation)
-        is_stronger = evidence.is_silent or (evidence.score > own.score and not was_silent)
-        if status in ALERTS or (is_odd and is_stronger and not own.breaches):
-            own.score, own.explanation = max(own.score, evidence.score), [*evidence.reasons]
+        strongest, status = (own.peak, own.score, own.message, own.explanation), verdict.status
+        is_strongest = _is_strongest(own, evidence, verdict)
+        if is_strongest or status in OPENINGS:  # a page tells of the event that raised it
+            own.peak, own.score, own.explanation = time, evidence.score, [*evidence.reasons]
             message = explain({"explanation": evidence.reasons})
             own.message = message or f"an unusual event (p = {evidence.p_value:.1g})"
-        if status in ALERTS:
-            own.kind = "limit" if own.breaches else "anomaly"
+        if status in OPENINGS:
+            own.kind, own.highest = "limit" if own.breaches else "anomaly", own.severity
         if status is Status.OPENED:
             own.id = incident_id(key, time, context.serial)
             own.group = self._group_of(own, event, context.outage, group_clock)
-        self._write(self.runs, key, own, status, time if status in ALERTS else own.heard)
-        return status in ALERTS, own.id
+        self._write(self.runs, key, own, status, time if status in OPENINGS else own.heard)
+        if not is_strongest:
+            own.peak, own.score, own.message, own.explanation = strongest
+        return verdict.alert, own.id, verdict.severity
 
     def open_silence(
-        self, silence: Silence, origin: int, peers: str | None, outage: str | None
+        self,
+        silence: Silence,
+        origin: int,
+        peers: str | None,
+        outage: str | None,
+        rules: Rules | None = None,
     ) -> None:
         """Open an incident for a key that has stopped reporting."""
         key, now, last, interval = silence
         if key in self.silences.items:
             return
-        own = Incident(kind="silence", score=1.0, origin=origin)
-        status = own.review(_SILENT._replace(pace=interval), now, {})
+        own = Incident(kind="silence", peak=now, score=1.0, origin=origin)
+        status, own.highest = own.review(_SILENT._replace(pace=interval), now, {}, False, rules)
         own.start, own.message = last + interval, _silent_for(now - last, interval)
         own.id = own.group = incident_id(key, last, "silence")
         own.facts = {"peers": peers} if peers else {}
@@ -178,9 +188,22 @@ class Tracker:
         return incident_id("outage", outage)
 
 
+def _is_strongest(own: Incident, evidence: Evidence, verdict: Verdict) -> bool:
+    """A higher severity comes first, then a silence or a limit, and then the higher score."""
+    if verdict.status is Status.OPENED or verdict.severity > own.highest:
+        return True
+    if verdict.severity < own.highest or not own.is_open:
+        return False
+    # A silence only grows, and says more than the windows that follow it.
+    if evidence.is_silent or (evidence.breaches and verdict.status):
+        return True
+    aspects = {reason.get("aspect") for reason in own.explanation}
+    return evidence.score > own.score and aspects.isdisjoint(("silence", "limit"))
+
+
 def _count_silence(own: Incident, until: float | None) -> None:
     if until is not None and own.start is not None:
-        own.message = _silent_for(until - own.start + own.pace, own.pace)
+        own.peak, own.message = until, _silent_for(until - own.start + own.pace, own.pace)
 
 
 def _silent_for(seconds: float, interval: float) -> str:

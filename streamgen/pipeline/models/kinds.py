@@ -10,6 +10,7 @@ from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Event
 from streamgen.pipeline.models.factory import FactoryKind
 from streamgen.pipeline.results import Judged
+from streamgen.pipeline.rulebook import Rulebook
 
 
 class ModelStore(Protocol):
@@ -56,6 +57,7 @@ class DetectorKind:
         chosen += [window.measures, sorted(config.model.limits)] if window and measures else []
         self._selection = zlib.crc32(ascii(chosen).encode()) if any(chosen) else 0
         self.create()  # a wrong setting fails now, not at the first event
+        self._rules = Rulebook(config).of
 
     def create(self) -> Detector:
         detector = Detector(time=self._time, timezone=self._timezone, **self._thresholds)
@@ -65,7 +67,10 @@ class DetectorKind:
         return detector
 
     def step(self, model: Detector, event: Event, learn: bool = True) -> Judged:
-        return model.assess(event.fields, event.time, event.offset, learn), self._shown(model)
+        rules = self._rules(event.key)
+        return model.assess(event.fields, event.time, event.offset, learn, rules), self._shown(
+            model
+        )
 
     def dump(self, model: Detector) -> bytes:
         return model.to_bytes()

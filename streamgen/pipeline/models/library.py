@@ -3,13 +3,14 @@
 import inspect
 import math
 from collections.abc import Hashable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from river import base
 
 from streamgen.anomaly import Calibrator, Reason
 from streamgen.anomaly.explanation import apportion
+from streamgen.anomaly.findings import Evidence
 from streamgen.anomaly.likelihood import IMPOSSIBLE
 from streamgen.anomaly.result import FALSE_ALARM_RATE
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
@@ -21,6 +22,7 @@ from streamgen.pipeline.events.batches import Event
 from streamgen.pipeline.events.spelling import as_text
 from streamgen.pipeline.models.library_events import read, read_class
 from streamgen.pipeline.results import Judged
+from streamgen.pipeline.rulebook import Rulebook
 from streamgen.stats.model import Blame, Model, teach
 
 # A fit to fewer events is so poor that its surprises would only mislead the calibrator.
@@ -68,7 +70,7 @@ class LibraryKind:
         if "target" in parameters and "target" not in given and config.events.label:
             self._settings["target"] = config.events.label
         self._rate = config.model.false_alarm_rate or FALSE_ALARM_RATE
-        self._ranges = config.results.ranges
+        self._ranges, self._rules = config.results.ranges, Rulebook(config).of
         try:
             self.create()
         except ConfigError as error:
@@ -109,7 +111,7 @@ class LibraryKind:
             if self._is_single and x:
                 model.followed = list(x)
         evidence = calibrator.assess(surprise, log_likelihood, learn)
-        return evidence._replace(reasons=tuple(map(asdict, reasons))), further
+        return self._blamed(evidence, reasons, event.key) if reasons else evidence, further
 
     def dump(self, model: Watched) -> bytes:
         parts = model.model.to_bytes(), model.calibrator.to_bytes()
@@ -126,6 +128,15 @@ class LibraryKind:
 
     def shape(self) -> dict[str, Any]:
         return {"type": self._name, **self._settings}
+
+    def _blamed(self, evidence: Evidence, reasons: list[Reason], key: str | None) -> Evidence:
+        """Name the field that is most to blame. The p-value stands, whatever a rule says of it."""
+        lead, rules, is_excused = reasons[0], self._rules(key), False
+        if rules and isinstance(lead.value, int | float) and isinstance(lead.expected, int | float):
+            is_excused = not rules(lead.field).admits(lead.value - lead.expected, lead.expected)
+        signs = tuple(sign._replace(field=lead.field) for sign in evidence.signs)
+        records = tuple(reason.record() for reason in reasons)
+        return evidence._replace(reasons=records, signs=signs, is_excused=is_excused)
 
     def _check_fields(self, model: Watched, x: dict[Any, Any], y: str | None) -> None:
         if self._is_single and len(names := list(dict.fromkeys([*model.followed, *x]))) > 1:

@@ -48,7 +48,7 @@ class Fleet:
         member, adjusted = self._member(event, group, seasonality), seasonality.adjust(event)
         if evidence.warming_up or member.events < WARM_UP or (time or math.inf) < member.handover:
             evidence, further = self._judge.young(judged, event, group, member, seasonality, learn)
-        elif categories and not evidence.anomalous:
+        elif categories and not evidence.departs:
             evidence = self._judge.new_values(evidence, categories, group, member)
         if learn:
             if not member.events:
@@ -60,7 +60,7 @@ class Fleet:
             is_due = member.events <= 2 * _STRIDE or not member.events % _STRIDE
             if self._judge.follow(evidence, member, time) and is_due:
                 restore = partial(seasonality.restore, time)
-                evidence = self._judge.level(evidence, group, member, time, has_incident, restore)
+                evidence = self._judge.level(evidence, group, member, event, has_incident, restore)
             member.calm = 0 if evidence.anomalous else min(member.calm + 1, 1_000)
             self.members.put(key, member)
             self._groups.put(name, group)

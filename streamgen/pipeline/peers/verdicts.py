@@ -1,16 +1,17 @@
 """From a group's findings to evidence, under the pipeline's thresholds."""
 
 import math
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from streamgen.anomaly.engine.departures import gravity
+from streamgen.anomaly.engine.features import MOST_SURPRISE
 from streamgen.anomaly.engine.learn import WARM_UP
 from streamgen.anomaly.explanation import apportion
 from streamgen.anomaly.findings import Evidence, Sign
-from streamgen.anomaly.interests import is_of_interest
-from streamgen.anomaly.result import FALSE_ALARM_RATE
-from streamgen.anomaly.verdicts import LOOSEST_RATE
+from streamgen.anomaly.importance import importance_of_surprise
+from streamgen.anomaly.result import FALSE_ALARM_RATE, LOOSEST_RATE
+from streamgen.anomaly.rules import Rules
 from streamgen.core.durations import HOUR
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.peers.cycles import Seasonality
@@ -25,6 +26,7 @@ from streamgen.pipeline.peers.judgement import (
 from streamgen.pipeline.peers.member import Member
 from streamgen.pipeline.peers.observations import Observation
 from streamgen.pipeline.results import Judged
+from streamgen.pipeline.rulebook import Rulebook
 
 #: The incident of a member that is unlike its peers stays open this long, and for so many events.
 _HELD_SECONDS, _HELD_EVENTS = 6.0 * HOUR, 24
@@ -35,8 +37,7 @@ class Judge:
 
     def __init__(self, config: PipelineConfig) -> None:
         self._model, self._ranges = config.model, config.results.ranges
-        self._is_series, extra = config.events.time is not None, config.model.model_extra or {}
-        self._interests = extra.get("direction"), extra.get("min_size")
+        self._is_series, self._rules = config.events.time is not None, Rulebook(config).of
 
     def young(
         self,
@@ -69,8 +70,8 @@ class Judge:
             further = further | {"ranges": ranges}
         tests = max(len(numbers) + sum(finding.usual is not None for finding in findings), 1)
         raw = strongest = _strongest(findings, tests)
-        if any(self._interests):
-            findings = [f for f in findings if self._matters(f, values[f.name], restore)]
+        if rules := self._rules(event.key):
+            findings = [f for f in findings if _matters(rules, f, values[f.name], restore)]
             strongest = _strongest(findings, tests)
         p_value, threshold = group.tail.calibrate(strongest), self._threshold(evidence, group)
         if learn and member.calm and numbers:  # of an incident, only the first event is learned
@@ -106,7 +107,7 @@ class Judge:
         evidence: Evidence,
         group: Group,
         member: Member,
-        time: float | None,
+        event: Observation,
         has_incident: bool,
         restore: Restorer,
     ) -> Evidence:
@@ -120,9 +121,9 @@ class Judge:
         (finding, level), threshold = furthest, self._threshold(evidence, group)
         if member.unlike or finding.p_value >= threshold:
             return evidence
-        level, member.unlike = restore(finding.name, level), (time or 0.0, 0)
-        matters = self._matters(finding, level, restore)
-        if matters and not (has_incident or evidence.anomalous):
+        level, member.unlike = restore(finding.name, level), (event.time or 0.0, 0)
+        matters = _matters(self._rules(event.key), finding, level, restore)
+        if matters and not (has_incident or evidence.departs):
             reasons = _explain([finding], {finding.name: level}, restore)
             return _evidence(finding.p_value, evidence.log_likelihood, threshold, reasons, group)
         # A young member's incident is about its level, so it is held open. An older member's
@@ -130,11 +131,6 @@ class Judge:
         if not matters or member.events >= WARM_UP:
             member.unlike = -math.inf, _HELD_EVENTS
         return evidence
-
-    def _matters(self, finding: Finding, value: Any, restore: Restorer) -> bool:
-        if finding.expected is None:
-            return True
-        return is_of_interest(finding.name, value - finding.ends(restore)[0], *self._interests)
 
     def _threshold(self, evidence: Evidence, group: Group) -> float:
         """A member that has no pace of its own yet takes its group's."""
@@ -146,6 +142,13 @@ class Judge:
 def is_held(since: float, events: int, time: float | None) -> bool:
     """Say whether the incident of a member that is unlike its peers is still to stay open."""
     return events < _HELD_EVENTS or (time or math.inf) - since < _HELD_SECONDS
+
+
+def _matters(rules: Rules | None, finding: Finding, value: Any, restore: Restorer) -> bool:
+    if rules is None or finding.expected is None:
+        return True
+    expected = finding.ends(restore)[0]
+    return rules(finding.name).admits(value - expected, expected)
 
 
 def _strongest(findings: list[Finding], tests: int) -> float:
@@ -166,7 +169,7 @@ def _explain(
     least = max(nats, default=0.0) / 2.0
     shares = apportion({at: own for at, own in enumerate(nats) if own >= least}, drop_slight=True)
     blamed = ((findings[at], share) for at, share in shares.items())
-    return [asdict(own.reason(values[own.name], share, restore)) for own, share in blamed]
+    return [own.reason(values[own.name], share, restore).record() for own, share in blamed]
 
 
 def _evidence(
@@ -179,5 +182,13 @@ def _evidence(
     evidence = Evidence.of(surprise := _surprise(p_value), log_likelihood, threshold)
     if not evidence.anomalous:
         return evidence
-    signs = (Sign(own["field"], surprise * own["share"] / reasons[0]["share"]) for own in reasons)
-    return evidence._replace(reasons=tuple(reasons), signs=tuple(signs), pace=group.pace)
+    signs, most = [], -MOST_SURPRISE * math.log(threshold)
+    for own in reasons:
+        value, expected = own["value"], own["expected"]
+        nats = surprise * own["share"] / reasons[0]["share"]
+        size = gravity(abs(value - expected), value, expected) if isinstance(value, float) else 1.0
+        importance = importance_of_surprise(size * min(nats, most), threshold)
+        signs.append(Sign(own["field"], nats, importance, novelty=1.0))
+    importance = max((sign.importance for sign in signs), default=0.0)
+    found = evidence._replace(importance=importance, reasons=tuple(reasons), signs=tuple(signs))
+    return found._replace(pace=group.pace)

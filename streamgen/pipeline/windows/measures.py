@@ -223,7 +223,7 @@ class Measurer:
         if reason["aspect"] == "missing":
             return reason | {"field": _field_of(name)}
         if unscale := reading.unscale.get(name):
-            ends = {end: reason[end] for end in ("expected", "low", "high")}
+            ends = {end: reason.get(end) for end in ("expected", "low", "high", "average")}
             reason = reason | {end: unscale(at) for end, at in ends.items() if at is not None}
         if name in reading.culprits and (reason["expected"] or 0.0) < _HARDLY_EVER:
             reason = reason | {"aspect": "new category"}

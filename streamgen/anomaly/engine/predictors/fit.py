@@ -40,7 +40,7 @@ from streamgen.robust.kernels.student import (
 
 # Memories: a duration, and the least number of events.
 _LEVEL_TIME, _LEVEL_EVENTS = 2.0 * DAY, 100.0  # slower than the day that it stands on
-_SCALE_TIME, _SCALE_EVENTS = 7.0 * DAY, 300.0  # a week holds every kind of day
+_SCALE_TIME, SCALE_EVENTS = 7.0 * DAY, 300.0  # a week holds every kind of day
 _HABIT_TIME, _HABIT_EVENTS = 60.0 * DAY, 2_000.0  # what comes weekly is a habit
 _RECENT_GAIN = 0.25  # of the residuals' average in the step forecast
 _CAUTION = 10.0  # about the events in a burst
@@ -51,7 +51,7 @@ _CANDIDATE = 0.25  # the weight of a value that may yet prove to be another stat
 
 @subkernel
 def scale_memory(tick: Tick) -> float:
-    return events_in(_SCALE_TIME, _SCALE_EVENTS, tick) if tick.pace else RECORD_MEMORY
+    return events_in(_SCALE_TIME, SCALE_EVENTS, tick) if tick.pace else RECORD_MEMORY
 
 
 @subkernel
@@ -76,7 +76,7 @@ def thinning(regime: Regime, events: float, tick: Tick) -> float:
 
     Once there are many, one in four stands for the rest. That halves the cost of a record.
     """
-    if tick.pace or regime.count < _THINNING * _SCALE_EVENTS:
+    if tick.pace or regime.count < _THINNING * SCALE_EVENTS:
         return 1.0
     draw = events * GOLDEN
     return _THINNING if draw - np.floor(draw) < 1.0 / _THINNING else 0.0
@@ -95,7 +95,7 @@ def pass_over(predictor: Predictor, value: float) -> None:
 def stride(regime: Regime) -> float:
     """Return how many correlated residuals say as much of a spread as one independent one."""
     square = persistence(regime) ** 2
-    return min((1.0 + square) / (1.0 - square), _SCALE_EVENTS)
+    return min((1.0 + square) / (1.0 - square), SCALE_EVENTS)
 
 
 @subkernel
@@ -222,11 +222,11 @@ def _fit_count(regime: Regime, out: Prediction, value: float, weight: float) -> 
     error, step = clip(value - out.mean, -limit, limit), weight * gain(regime.count, RECORD_MEMORY)
     usual = max(regime.level + regime.bias, out.mean)
     # The mean of rare counts needs a memory that holds enough of them.
-    memory, unforeseen = _SCALE_EVENTS + SEEDS / usual, value - out.baseline.centre - regime.bias
+    memory, unforeseen = SCALE_EVENTS + SEEDS / usual, value - out.baseline.centre - regime.bias
     regime.bias += weight * gain(regime.count, memory) * clip(unforeseen, -limit, limit)
     excess = min(error * error / variance, WINSOR**2) - 1.0
     regime.dispersion += min(step, 0.1) * excess * (regime.dispersion + 1.0 / usual)
-    regime.dispersion = clip(regime.dispersion, _POISSON, _SCALE_EVENTS)
+    regime.dispersion = clip(regime.dispersion, _POISSON, SCALE_EVENTS)
     gained = clip(out.log_count - out.log_amount, -2.0 * SWITCH_NATS, 2.0 * SWITCH_NATS)
     regime.count_evidence = clip(regime.count_evidence + weight * gained, -SETTLED, SETTLED)
 

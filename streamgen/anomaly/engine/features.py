@@ -1,0 +1,91 @@
+"""The short, unit-free vector from which an event's importance is worked out.
+
+Each feature is 0 for an ordinary event, and grows as a logarithm. docs/detector.md defines them.
+"""
+
+import math
+
+from streamgen.anomaly.engine.departures import FARTHEST
+from streamgen.core.kernels import shared
+from streamgen.core.structs import Struct
+
+FEATURES = (
+    "base", "surprise", "worn_surprise", "lone_value", "pattern", "relation", "new_value",
+    "field_novelty", "steady_novelty", "key_novelty", "bursts", "jump", "second_jump",
+    "shared_jump", "lasting_jump", "range", "fields",
+)  # fmt: skip
+(
+    BASE, SURPRISE, WORN_SURPRISE, LONE_VALUE, PATTERN, RELATION, NEW_VALUE, FIELD_NOVELTY,
+    STEADY_NOVELTY, KEY_NOVELTY, BURSTS, JUMP, SECOND_JUMP, SHARED_JUMP, LASTING_JUMP, RANGE, FIELDS,
+) = range(SIZE := len(FEATURES))  # fmt: skip
+#: Surprise counts from this share of the threshold's, up to this multiple of it.
+LEAST_SURPRISE, MOST_SURPRISE = 0.5, 8.0
+#: A jump counts from so many plain standard deviations, which 1 in 20 of Gaussian noise exceeds.
+LEAST_JUMP = 2.0
+#: A key is half as novel for so many events of youth, and for one burst in so many days.
+_YOUTH_EVENTS, _CALM_DAYS = 300.0, 4.0
+
+
+class Bursts(Struct):
+    """A subject's recent runs of anomalous events."""
+
+    #: Those before the latest one, each counted by its age.
+    earlier: float
+    #: The number of the latest anomalous event, from 1.
+    last: float
+    #: The anomalous events up to that one, each counted by its age.
+    events: float
+
+
+@shared
+def hinge(value: float, least: float, most: float) -> float:
+    return math.log(min(value, most) / least) if value > least else 0.0
+
+
+@shared
+def surprise_feature(surprise: float, threshold_nats: float) -> float:
+    return hinge(surprise / threshold_nats, LEAST_SURPRISE, MOST_SURPRISE)
+
+
+@shared
+def jump_feature(jump: float) -> float:
+    return hinge(jump, LEAST_JUMP, FARTHEST)
+
+
+@shared
+def range_feature(ratio: float) -> float:
+    return hinge(ratio, 0.1, 3.0)
+
+
+@shared
+def earlier_bursts(earlier: float, last: float, event: float, pause: float, memory: float) -> float:
+    """Count the bursts before this event's own. More than `pause` events part two of them."""
+    return (earlier + (0.0 < last < event - pause)) * fading(last, event, memory)
+
+
+@shared
+def fading(then: float, event: float, memory: float) -> float:
+    """Return what is left of an earlier event. A young model's surprises are soon forgotten."""
+    return math.exp((then - event) / memory) * (then / event) ** 2
+
+
+@shared
+def field_novelty(bursts: float, events: float) -> float:
+    return events / (events + _YOUTH_EVENTS) / (1.0 + bursts)
+
+
+@shared
+def key_novelty(bursts: float, days: float) -> float:
+    """The rate of bursts has a gamma prior, so a key's first hours prove little."""
+    return 1.0 / (1.0 + _CALM_DAYS * (bursts + 0.25) / (days + 0.1))
+
+
+@shared
+def wear(anomalous: float, events: float) -> float:
+    """Return how much a key's surprises are devalued by the share of its events that had one."""
+    return math.log(1.0 + _YOUTH_EVENTS * anomalous / (events + _YOUTH_EVENTS))
+
+
+@shared
+def logistic(odds: float) -> float:
+    return 1.0 / (1.0 + math.exp(min(-odds, 700.0)))
