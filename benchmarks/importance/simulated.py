@@ -140,7 +140,7 @@ def status(rng, times, fault):
 
 
 def stranger(rng, times, fault):
-    """A value comes once that never has, in a field of few values or beside one with a long tail."""
+    """A new value comes once in a field of few values, maybe beside one with a long tail."""
     values = rng.choice(["ok", "idle", "busy"][: rng.integers(1, 4)], len(times)).astype(object)
     values[fault[:1]] = "FAIL"
     pages = {"page": [f"/{n}" for n in rng.zipf(1.8, len(times))]} if rng.random() < 0.3 else {}

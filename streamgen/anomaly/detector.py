@@ -378,7 +378,7 @@ class Detector(base.AnomalyDetector, Storable):
         return (rules(name) if rules else (self._rules or {}).get(name, Rule())).admits(*distance)
 
     def _state(self) -> dict[str, Any]:
-        own = {"version": _VERSION, "events": self._events}
+        own: dict[str, Any] = {"version": _VERSION, "events": self._events}
         own |= {"policy": self._policy and asdict(self._policy), "selection": self._selection}
         return own | self._model.dump()
 

@@ -21,6 +21,7 @@ from streamgen.pipeline.config.window import MEASURED
 from streamgen.pipeline.events.batches import Batch
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.named_fields import AbsentFields, covers
+from streamgen.pipeline.incidents.ledger import is_open
 from streamgen.pipeline.keys.unjudged import Unjudged
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output
@@ -50,7 +51,7 @@ class Summary:
         self._first_events: list[tuple[str | None, float | None]] = []
         self.unjudged = Unjudged()
         self.events = self.bad_lines = 0
-        self._warming_up = self._anomalous = self._alerts = 0
+        self._warming_up = self._anomalous = self._alerts = self._warnings = 0
         #: Where the reading ended, if that was before the end of the input.
         self.dead_end = ""
         self._strongest: list[tuple[float, int, dict[str, Any]]] = []
@@ -87,6 +88,10 @@ class Summary:
                 heapq.heappush(self._strongest, (result["score"], -self.events - place, result))
                 if len(self._strongest) > _ALERTS_SHOWN:
                     heapq.heappop(self._strongest)
+        for change in output.changes:  # those that have not become critical
+            if is_open(change):
+                is_raised = change["alerts"] == 1 and change["status"] == "worsened"
+                self._warnings += (not change["alerts"]) - is_raised
         self.events += len(output.results)
 
     def add_fault(self, line: int, fault: BadInput) -> None:
@@ -143,6 +148,7 @@ class Summary:
         yield (
             f"Scored {_count(self.events, unit)}{of}{keys} from {file.source.name} "
             f"({file.reader.description}): {_count(self._alerts, 'alert')}, "
+            f"{_count(max(self._warnings, 0), 'warning')}, "
             f"{self._anomalous:,} anomalous, {self._warming_up:,} in warm-up."
         )
         if self._warming_up == self.events:

@@ -20,7 +20,7 @@ from streamgen.notify.endpoint import Endpoint, credentials
 from streamgen.notify.receiver import Pending
 from streamgen.notify.routes import DEFAULT_WAIT, longest_wait
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.ledger import Incident, is_open
+from streamgen.pipeline.incidents.ledger import Incident, is_open, reaches, severity
 
 log = logging.getLogger(__name__)
 
@@ -49,15 +49,27 @@ class Alertmanager:
         self._resent_at = -math.inf
 
     def take(self, change: Incident) -> None:
-        alert = self._pending.entries.get(change["id"])
-        if alert is None and change["status"] == "accepted":  # said of one that had already ended
-            return
-        # Other labels would be another alert, so the first ones stay, whatever settings change.
-        alert = alert or {"labels": labels(change, self._config), "is_announced": False}
-        news = {"annotations": annotations(change, self._config), "is_open": is_open(change)}
-        self._pending.put(change["id"], alert | news)
-        self._changed.add(change["id"])
-        self._ended_at.pop(change["id"], None)
+        # Other labels are another alert, so a warning's ends when its incident becomes critical.
+        name, warning, entries = change["id"], f"{change['id']} (warning)", self._pending.entries
+        if severity(change) == "critical":
+            if warning in entries and entries[warning]["is_open"]:
+                self._update(warning, change, is_firing=False)
+        elif warning in entries or "severity" not in self._config.notify.labels:
+            name = warning
+        # An incident that had already ended may still be accepted.
+        is_due = (
+            reaches(change, self._config.notify.min_severity) and change["status"] != "accepted"
+        )
+        if is_due or name in entries:
+            self._update(name, change, is_open(change))
+
+    def _update(self, name: str, change: Incident, is_firing: bool) -> None:
+        """The first labels stay, whatever settings change."""
+        first = {"labels": labels(change, self._config), "is_announced": False}
+        news = {"annotations": annotations(change, self._config), "is_open": is_firing}
+        self._pending.put(name, self._pending.entries.get(name, first) | news)
+        self._changed.add(name)
+        self._ended_at.pop(name, None)
 
     def deliver(self) -> None:
         # Those that failed come last, so that a dead member does not hold up a page.

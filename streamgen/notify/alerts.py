@@ -6,7 +6,7 @@ from typing import Any
 
 from streamgen.pipeline.config.notify import OWN_LABELS, is_label_name
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.ledger import Incident
+from streamgen.pipeline.incidents.ledger import Incident, severity
 
 # Alertmanager holds every alert in memory, and the services behind it refuse long messages.
 _LONGEST_TEXT = 1_000
@@ -16,14 +16,17 @@ def labels(incident: Incident, config: PipelineConfig) -> dict[str, str]:
     """Return what identifies the alert, and what routes and silences can match."""
     own = {name: incident.get(name) for name in ("group", "kind", "key", "peers")}
     own |= {"alertname": "StreamgenIncident", "pipeline": config.name, "incident": incident["id"]}
+    own["severity"] = severity(incident)
     parts = entity if isinstance(entity := incident.get("entity"), dict) else {}
-    names = label_names(parts, {*OWN_LABELS, *config.notify.labels})
+    names = label_names(parts, {*OWN_LABELS, "severity", *config.notify.labels})
     return _texts(own | config.notify.labels | {names[field]: parts[field] for field in parts})
 
 
 def annotations(incident: Incident, config: PipelineConfig) -> dict[str, str]:
     """Return what people read. It may change while the alert fires."""
-    told = _texts({n: incident.get(n) for n in ("message", "status", "start", "end", "score")})
+    told = _texts(
+        {n: incident.get(n) for n in ("message", "status", "start", "end", "peak", "score")}
+    )
     subject = _texts({"key": incident.get("key")}).get("key", config.name)
     summary = f"{subject}: {told['message']}" if "message" in told else subject
     return told | {"summary": summary, "link": config.notify.link(incident["id"])}

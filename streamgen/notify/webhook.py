@@ -11,7 +11,7 @@ from streamgen.core.http import HttpError
 from streamgen.notify.endpoint import Endpoint, credentials
 from streamgen.notify.receiver import Pending
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.ledger import Incident
+from streamgen.pipeline.incidents.ledger import Incident, reaches
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,8 @@ class Webhook:
         self._is_busy = False
 
     def take(self, change: Incident) -> None:
-        self._pending.put(hashlib.sha256(orjson.dumps(change)).hexdigest()[:32], change)
+        if reaches(change, self._config.notify.min_severity):
+            self._pending.put(hashlib.sha256(orjson.dumps(change)).hexdigest()[:32], change)
 
     def deliver(self) -> None:
         deadline = time.monotonic() + _TURN_SECONDS

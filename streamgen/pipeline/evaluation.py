@@ -10,22 +10,27 @@ import numpy as np
 from streamgen.core.kernels import Floats
 
 _MOST_LISTED = 2_000
+_COUNTS = (
+    "warming_up", "unlabelled", "incidents", "alerts", "false_alerts", "incidents_noticed",
+    "openings", "false_openings",
+)  # fmt: skip
 
 
 @dataclass(slots=True)
 class Labelled:
     """A run of one key's events that are labelled anomalous.
 
-    `first`, `last` and `alert` say where those events are. `outcome` is "found" or "missed", or
-    "not counted" if all of it lies in warm-up.
+    `first`, `last` and `alert` say where those events are. `outcome` is "found", "warned of" or
+    "missed", or "not counted" if all of it lies in warm-up.
     """
 
     key: str | None
     first: dict[str, Any]
     last: dict[str, Any]
     outcome: str = "not counted"
+    #: Its first event in a critical incident, or failing that in any.
     alert: dict[str, Any] | None = None
-    #: The events from its first judged one to its alert.
+    #: The events from its first judged one to that.
     delay: int | None = None
     #: Its judged events, and the events after its last one.
     length: int = 0
@@ -35,8 +40,9 @@ class Labelled:
 class Evaluation:
     """Takes each result with its label: True for an anomaly, or None if there is none.
 
-    An incident is found if it has an alert, or gets one within `grace` events of its end. Events
-    in warm-up count for nothing. It keeps nine bytes for each event.
+    A labelled incident is found if a critical one is open during it, or within `grace` events of
+    its end, and noticed if one of either severity is. Events in warm-up count for nothing.
+    It keeps nine bytes for each event.
     """
 
     def __init__(self, grace: int = 0) -> None:
@@ -48,13 +54,13 @@ class Evaluation:
         self._scores, self._labels = array("d"), array("b")
         self._runs: dict[str | None, Labelled] = {}
         self._delays: list[int] = []
-        self._counts = dict.fromkeys(
-            ("warming_up", "unlabelled", "incidents", "alerts", "false_alerts"), 0
-        )
+        #: For each key that has an open incident: its id, and whether it has paged.
+        self._open: dict[str | None, tuple[str, bool]] = {}
+        self._counts = dict.fromkeys(_COUNTS, 0)
 
     def add(self, result: Mapping[str, Any], label: bool | None) -> bool:
         """Take a result, and say whether it is a false alert."""
-        counts = self._counts
+        counts, (is_opening, is_critical) = self._counts, self._track(result)
         run = None if label is None else self._follow(result, label)
         if result["warming_up"] or label is None:
             counts["warming_up" if result["warming_up"] else "unlabelled"] += 1
@@ -66,18 +72,16 @@ class Evaluation:
                 run.outcome = "missed"
                 counts["incidents"] += 1
             run.length += 1
-        if not result["alert"]:
-            return False
-        counts["alerts"] += 1
         if run is None or not run.length or run.since > self._grace:
-            counts["false_alerts"] += 1
+            run = None
+        elif result["incident"] is not None:
+            self._credit(run, result, is_critical)
+        for name, is_one in (("openings", is_opening), ("alerts", result["alert"])):
+            counts[name] += is_one
+            counts[f"false_{name}"] += is_one and run is None
+        if is_false := result["alert"] and run is None:
             self._list(self.false_alerts, _whereabouts(result))
-            return True
-        if run.alert is None:
-            run.outcome, run.alert = "found", _whereabouts(result)
-            run.delay = run.length - 1 + run.since
-            self._delays.append(run.delay)
-        return False
+        return bool(is_false)
 
     def series(self) -> tuple[Floats, Any]:
         """Return the scores and the labels of the events that count, in order."""
@@ -97,6 +101,24 @@ class Evaluation:
             "median_delay": float(np.median(self._delays)) if self._delays else None,
             **self._counts,
         }
+
+    def _track(self, result: Mapping[str, Any]) -> tuple[bool, bool]:
+        """Say whether a result opens an incident, and whether it lies in a critical one."""
+        key, name = result["key"], result["incident"]
+        earlier, has_paged = self._open.pop(key, (None, False))
+        if name is None:
+            return False, False
+        self._open[key] = name, result["alert"] or (has_paged and name == earlier)
+        return name != earlier, self._open[key][1]
+
+    def _credit(self, run: Labelled, result: Mapping[str, Any], is_critical: bool) -> None:
+        if run.outcome == "found" or (run.alert and not is_critical):
+            return
+        self._counts["incidents_noticed"] += run.alert is None
+        run.outcome = "found" if is_critical else "warned of"
+        run.alert, run.delay = _whereabouts(result), run.length - 1 + run.since
+        if is_critical:
+            self._delays.append(run.delay)
 
     def _follow(self, result: Mapping[str, Any], label: bool) -> Labelled | None:
         """Return the key's latest labelled incident, with this event taken into account."""

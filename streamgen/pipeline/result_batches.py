@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import orjson
@@ -110,7 +110,7 @@ class BatchResults:
             _column(map(cache(encode_result), own(self.keys))),
             _column(map(cache(lambda time: encode_result(self._stamp(time))), own(self._times))),
             _column(sources[1:-1].replace(b"},{", b"}\n{").split(b"\n")),
-            Evidence(*columns[:3], False, *columns[3:]),
+            Evidence(*cast(Any, (*columns[:3], False, *columns[3:]))),
             further,
         )
 

@@ -79,17 +79,18 @@ class Review:
         if event.key in self._tracker.runs.items:  # a missing field is back in any measure
             measures = {MEASURED.sub("", name): own for name, own in measures.items()} | measures
         measured = series.event(event.key, event.time, measures)
-        judged, verdict = self.decide(measured, series, (evidence, further), context)
+        (evidence, further), verdict = self.decide(measured, series, (evidence, further), context)
         time = None if event.time is None else format_time(event.time)
-        return result_record(event.key, time, context.source, *judged, context.is_muted, *verdict)
+        return result_record(
+            event.key, time, context.source, evidence, further, context.is_muted, *verdict
+        )
 
     def silence(self, silence: Silence, origin: int, outage: str | None) -> bool:
-        """Open an incident and say so, unless the key is one of peers that come and go."""
+        """Open an incident, unless the key is one of peers that come and go. Say if it pages."""
         if self.fleet and self.fleet.has_left(silence.key, self._rhythm_of):
             return False
         peers = self.fleet.group_of(silence.key) if self.fleet else None
-        self._tracker.open_silence(silence, origin, peers, outage, self._rules(silence.key))
-        return True
+        return self._tracker.open_silence(silence, origin, peers, outage, self._rules(silence.key))
 
     def settle(self) -> None:
         """Let go of all else that belongs to the keys which have lost their models."""

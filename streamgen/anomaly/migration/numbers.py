@@ -11,6 +11,7 @@ from streamgen.anomaly.driver.layout import BlockLayout
 from streamgen.anomaly.engine import evidence, step
 from streamgen.anomaly.engine.predictors.fields import SIGMAS
 from streamgen.anomaly.engine.predictors.predict import SEEDS
+from streamgen.anomaly.importance import SHIPPED_WEIGHTS
 from streamgen.anomaly.migration import layout_v1 as v1
 from streamgen.core.durations import DAY, HOUR
 from streamgen.core.kernels import Floats
@@ -89,6 +90,7 @@ def _fit_sample(values: Floats) -> Any:
         rows,
         out,
         verdicts.threshold_rule(None, DAY),
+        SHIPPED_WEIGHTS,
         False,
         step.LEARN,
     )

@@ -32,9 +32,10 @@ def incidents(
         ),
     ] = None,
     only_open: Annotated[bool, typer.Option("--open", help="Leave out all that ended.")] = False,
+    only_critical: Annotated[bool, typer.Option("--critical", help="Leave out warnings.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
 ) -> None:
     """List incidents as they stand now, oldest first."""
     from streamgen.cli.runs.list_incidents import list_incidents
 
-    list_incidents(source, since, only_open, as_json)
+    list_incidents(source, since, only_open, only_critical, as_json)

@@ -96,7 +96,7 @@ def evaluate_file(
             raise BadInput(f"{file.source.name}: no labelled event comes after its key's warm-up")
         if page:
             page.evaluation = evaluation
-            page.condition.notes += [f"{name} {value}." for name, value in _rows(figures)[:4]]
+            page.condition.notes += [f"{name} {value}." for name, value in _rows(figures)[:5]]
             tell_omissions(page, run.summary, file, operator, label=labels.field)
     if as_json:
         print(json.dumps(figures))
@@ -126,6 +126,11 @@ def _rows(figures: dict[str, Any]) -> list[tuple[str, str]]:
             found + ("" if delay is None else f", a median of {delay:g} events in"),
         ),
         ("False alerts", f"{figures['false_alerts']:,} of {figures['alerts']:,} alerts"),
+        (
+            "With warnings",
+            f"{figures['incidents_noticed']:,} of {figures['incidents']:,} found; "
+            f"{figures['false_openings']:,} of {figures['openings']:,} openings false",
+        ),
         ("Events judged", f"{events:,}, of which {figures['anomalies']:,} are labelled anomalous"),
         ("Left out", f"{figures['warming_up']:,} in warm-up, {figures['unlabelled']:,} unlabelled"),
     ]

@@ -16,19 +16,31 @@ from streamgen.cli.pipeline_file import secretive_pipeline
 from streamgen.core.durations import parse_duration
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.times import find_zone, format_time, parse_iso
-from streamgen.pipeline.incidents.ledger import Incident, Ledger, event_time, is_open, parse_change
+from streamgen.pipeline.incidents.ledger import (
+    Incident,
+    Ledger,
+    event_time,
+    is_open,
+    parse_change,
+    reaches,
+    severity,
+)
 from streamgen.pipeline.wording import duration
 
-_HEADINGS = ("ID", "STATUS", "START (UTC)", "LASTED", "KEY", "MESSAGE")
+_HEADINGS = ("ID", "STATUS", "SEVERITY", "START (UTC)", "LASTED", "KEY", "MESSAGE")
 _WIDEST_COLUMN = 40
 
 
-def list_incidents(source: Path, since: str | None, only_open: bool, as_json: bool) -> None:
+def list_incidents(
+    source: Path, since: str | None, only_open: bool, only_critical: bool, as_json: bool
+) -> None:
     """Print the open incidents, and those that ended within `since`."""
     is_pipeline = source.suffix.lower() in (".yaml", ".yml")
     chosen = _from_topic(source, since) if is_pipeline else _from_file(source, since)
     if only_open:
         chosen = list(filter(is_open, chosen))
+    if only_critical:
+        chosen = [incident for incident in chosen if reaches(incident, "critical")]
     if as_json:
         sys.stdout.buffer.writelines(orjson.dumps(incident) + b"\n" for incident in chosen)
     elif chosen:
@@ -108,6 +120,7 @@ def _row(incident: Incident) -> tuple[str, ...]:
     cells = (
         incident["id"],
         "open" if is_open(incident) else incident["status"],
+        severity(incident),
         None if start is None else _shown(start),
         None if start is None or end is None else duration(max(end - start, 0)),
         incident.get("key"),

@@ -152,7 +152,8 @@ class Board:
 
         def rank(entity: Entity) -> float:
             is_named = needle and (entity.key or "").casefold() == needle
-            return entity.recent_score() + (entity.key in urgent) + (2 if is_named else 0)
+            lead = self._lead(entity.key) if entity.key in urgent else None
+            return entity.recent_score() + (1 + lead.rank[0] if lead else 0) + 4 * is_named
 
         top = heapq.nlargest(limit, entities, rank)
         with self._lock:
@@ -260,15 +261,19 @@ class Board:
     def _urgent(self) -> Iterable[str | None]:
         return self._incidents.open if self._scope.live else self._incidents.strongest
 
+    def _lead(self, key: str | None) -> Incident | None:
+        """Return a stream's newest open incident, or a file's strongest. Warnings come last."""
+        if not self._scope.live:
+            return self._incidents.strongest.get(key)
+        still_open = self._incidents.open.get(key, {}).values()
+        return max(still_open, key=lambda own: (own.rank[0], own.start), default=None)
+
     def _standing(self, entity: Entity) -> dict[str, Any]:
-        """`incident` is the one that ranks it: a stream's newest open one, a file's strongest."""
-        if self._scope.live:
-            still_open = self._incidents.open.get(entity.key, {}).values()
-            lead = max(still_open, key=lambda incident: incident.start, default=None)
-        else:
-            lead = self._incidents.strongest.get(entity.key)
+        lead = self._lead(entity.key)
         silent = "silent" if lead and lead.status == "open" else "was silent"
         state = lead and (silent if lead.aspects == ["silence"] else "alert")
+        if lead and lead.severity == "warning":
+            state = "warning"
         return {
             "key": entity.key,
             "state": state or entity.standing,

@@ -55,12 +55,16 @@ class Catalogue:
             return
         is_new = incident is None
         incident = incident or Incident(name, name, key, unit, x)
-        if result["anomalous"]:
+        if departs := result["anomalous"] or result.get("severity"):
             incident.end = None
         elif incident.end is None:
             incident.end = x
-        if is_new or (result["anomalous"] and result["score"] > incident.score):
+        # Releases that had no severities told only of critical incidents.
+        grade = result.get("severity", "critical")
+        is_stronger = departs and grade == incident.severity and result["score"] > incident.score
+        if is_new or is_stronger or (result["alert"] and incident.severity == "warning"):
             incident.explain(result)
+            incident.peak = x
             self.derived[key] = incident
             self._put(incident)
 
@@ -74,7 +78,7 @@ class Catalogue:
         elif self.open.get(key, {}).pop(name, None) and not self.open[key]:
             del self.open[key]
         strongest = self.strongest.get(key)
-        if strongest is None or strongest.id == name or incident.score > strongest.score:
+        if strongest is None or strongest.id == name or incident.rank > strongest.rank:
             self.strongest[key] = incident
         if len(self) > MAX_INCIDENTS:
             self._drop_oldest()

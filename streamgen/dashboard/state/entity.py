@@ -54,7 +54,8 @@ class Entity:
         unit, x = place_of(result) or ("event", float(number))
         if self.unit == "time" and unit != "time":  # it stays behind the one before
             unit, x = self.unit, self.x
-        anomalous, alert = result["anomalous"], _alert(result) if result["alert"] else None
+        anomalous = result["anomalous"] or result.get("severity")
+        alert = _alert(result) if result["alert"] else None
         ranges = result.get("ranges") or {}
         self._has_substance = self._has_substance or bool(ranges) or score > _LEAST_SURPRISE
         standing = _standing(result, self._has_substance)

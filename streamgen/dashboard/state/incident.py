@@ -6,12 +6,15 @@ from typing import Any, Self
 
 import orjson
 
-from streamgen.dashboard.state.reading import Record, key_of, parts_of, place_of
-from streamgen.pipeline.incidents.ledger import is_open
+from streamgen.dashboard.state.reading import Record, key_of, milliseconds, parts_of, place_of
+from streamgen.pipeline.incidents.ledger import is_open, severity
 from streamgen.pipeline.wording import explain
 
 _LONGEST_ID, _LONGEST_MESSAGE = 64, 1_000
-_IN_A_ROW = ("id", "group", "key", "status", "unit", "start", "end", "score", "message", "aspects")
+_IN_A_ROW = (
+    "id", "group", "key", "status", "severity", "unit", "start", "end", "peak", "score", "message",
+    "aspects",
+)  # fmt: skip
 
 
 @dataclass(slots=True)
@@ -28,6 +31,9 @@ class Incident:
     is_recorded: bool = False
     status: str = "open"
     end: float | None = None
+    severity: str = "critical"
+    #: Where its message comes from, if that is known.
+    peak: float | None = None
     score: float = 0.0
     message: str = ""
     aspects: list[str] = field(default_factory=list)
@@ -45,6 +51,8 @@ class Incident:
             incident.status = change["status"]
             end_unit, end = place_of(change, "end") or (unit, start)
             incident.end = end if end_unit == unit else start
+        if unit == "time" and change.get("peak"):
+            incident.peak = milliseconds(change["peak"])
         incident.explain(change)
         return incident
 
@@ -54,8 +62,13 @@ class Incident:
         message = record.get("message") or explain(record) or "an unlikely event"
         aspects = ["silence"] if record.get("kind") == "silence" else [p["aspect"] for p in parts]
         self._parts = memoryview(orjson.dumps(parts)).tobytes()  # without orjson's spare buffer
+        self.severity = severity(dict(record))
         self.score, self.message = score, str(message)[:_LONGEST_MESSAGE]
         self.aspects = list(dict.fromkeys(aspects)) or ["unlikely"]
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.severity == "critical", self.score
 
     def parts(self) -> list[dict[str, Any]]:
         parts: list[dict[str, Any]] = orjson.loads(self._parts)

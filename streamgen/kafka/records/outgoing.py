@@ -12,6 +12,7 @@ from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.kafka.topics.survey import Topology
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import encode_record
+from streamgen.pipeline.incidents.ledger import is_open
 from streamgen.pipeline.result_batches import Results
 from streamgen.pipeline.results import encode_result
 from streamgen.pipeline.windows.progress import Untimely
@@ -88,7 +89,8 @@ class Outgoing:
         """Add a change to an incident."""
         key = None if change["key"] is None else change["key"].encode(errors="replace")
         self._add(self.topology.names.incidents, key, change, origin)
-        self.tally["incidents"] += change["status"] == "opened"
+        self.tally["incidents"] += change["alerts"] == 1 and is_open(change)
+        self.tally["warnings"] += change["alerts"] == 0 and is_open(change)
 
     def counts(self) -> Counter[str]:
         """Return what each of the metrics' counters grows by."""

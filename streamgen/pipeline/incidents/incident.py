@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from streamgen.anomaly.engine.adapt import OUTLIER
-from streamgen.anomaly.findings import CRITICAL, NONE, SEVERITIES
+from streamgen.anomaly.findings import CRITICAL, SEVERITIES, WARNING
 from streamgen.anomaly.policy import OPENINGS, Policy, Status
 from streamgen.core.times import format_time
 
@@ -25,8 +25,8 @@ class Incident(Policy):
     id: str | None = None
     group: str | None = None
     kind: str = "anomaly"
-    #: The highest severity that it has had, which its last record still tells.
-    highest: int = NONE
+    #: How many times it has paged. Until it has, it is a warning.
+    alerts: int = 0
     #: The strongest result so far: its time, and what it said.
     peak: float | None = None
     score: float = 0.0
@@ -38,6 +38,11 @@ class Incident(Policy):
     origin: int = 0
     unheard: float = 0.0
 
+    @property
+    def highest(self) -> int:
+        """The highest severity that it has had, which its last record still tells."""
+        return CRITICAL if self.alerts else WARNING
+
     def record(self, key: str | None, status: Status, time: float | None) -> dict[str, Any]:
         """Return the record of a change. docs/incidents.md defines each field."""
         return {
@@ -46,6 +51,7 @@ class Incident(Policy):
             "key": key,
             "status": status.value,
             "severity": SEVERITIES[self.highest],
+            "alerts": self.alerts,
             "kind": self.kind,
             "start": _spelled(self.start),
             "end": None if status in OPENINGS else _spelled(self.end),
@@ -67,7 +73,7 @@ class Incident(Policy):
         if "severity" not in stored:
             incident.after = tuple(incident.after)
             if incident.id is not None:
-                score, incident.severity, incident.highest = incident.score, CRITICAL, CRITICAL
+                score, incident.severity, incident.alerts = incident.score, CRITICAL, 1
                 incident.bar = OUTLIER * score / (1.0 - score) if score < 1.0 else math.inf
                 incident.subjects = tuple(reason["field"] for reason in incident.explanation)
         return incident

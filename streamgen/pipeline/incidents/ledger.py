@@ -33,6 +33,16 @@ def is_open(incident: Incident) -> bool:
     return incident["status"] in _OPEN
 
 
+def severity(incident: Incident) -> str:
+    """Return an incident's highest severity so far. Older releases recorded only critical ones."""
+    return "warning" if incident.get("severity") == "warning" else "critical"
+
+
+def reaches(incident: Incident, least: str) -> bool:
+    """Say whether an incident has at least the severity `least`."""
+    return least == "warning" or severity(incident) == "critical"
+
+
 def event_time(incident: Incident, *fields: str) -> float | None:
     """Return the first of `fields` that holds a time, in epoch seconds."""
     for field in fields:

@@ -81,7 +81,8 @@ class Tracker:
             message = explain({"explanation": evidence.reasons})
             own.message = message or f"an unusual event (p = {evidence.p_value:.1g})"
         if status in OPENINGS:
-            own.kind, own.highest = "limit" if own.breaches else "anomaly", own.severity
+            own.kind = "limit" if own.breaches else "anomaly"
+            own.alerts = own.alerts * (status is Status.WORSENED) + verdict.alert
         if status is Status.OPENED:
             own.id = incident_id(key, time, context.serial)
             own.group = self._group_of(own, event, context.outage, group_clock)
@@ -97,13 +98,14 @@ class Tracker:
         peers: str | None,
         outage: str | None,
         rules: Rules | None = None,
-    ) -> None:
-        """Open an incident for a key that has stopped reporting."""
+    ) -> bool:
+        """Open an incident for a key that has stopped reporting. Say whether it is critical."""
         key, now, last, interval = silence
         if key in self.silences.items:
-            return
+            return bool(self.silences.items[key].alerts)
         own = Incident(kind="silence", peak=now, score=1.0, origin=origin)
-        status, own.highest = own.review(_SILENT._replace(pace=interval), now, {}, False, rules)
+        verdict = own.review(_SILENT._replace(pace=interval), now, {}, False, rules)
+        status, own.alerts = verdict.status, int(verdict.alert)
         own.start, own.message = last + interval, _silent_for(now - last, interval)
         own.id = own.group = incident_id(key, last, "silence")
         own.facts = {"peers": peers} if peers else {}
@@ -114,6 +116,7 @@ class Tracker:
                 own.id, peers, {"aspect": "silence"}, last, interval
             )
         self._write(self.silences, key, own, status, now)
+        return verdict.alert
 
     def accept(self, key: str | None, incident: str | None, reasons: list[Any]) -> None:
         """End `incident` if it is open, and let nothing like its `reasons` page again."""

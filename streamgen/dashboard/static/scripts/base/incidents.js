@@ -3,6 +3,7 @@
 const incidents = { epoch: null, revision: 0, byId: new Map(), newestFirst: [], changes: 0 };
 
 const isOpen = (incident) => incident.status === "open";
+const isWarning = (incident) => incident.severity === "warning";
 
 // Takes a view's incidents, and returns those that are new.
 function takeIncidents({ epoch, revision, incidents: changed }) {
@@ -21,9 +22,12 @@ function takeIncidents({ epoch, revision, incidents: changed }) {
 }
 
 // A stream's newest open incident, or a file's strongest.
+// A critical incident leads, however strong or new a warning is.
 function leadingIncident(view) {
-  if (view.live) return incidents.newestFirst.find(isOpen);
-  return incidents.newestFirst.reduce((a, b) => (a?.score > b.score ? a : b), undefined);
+  const candidates = view.live ? incidents.newestFirst.filter(isOpen) : incidents.newestFirst;
+  const critical = candidates.filter((incident) => !isWarning(incident));
+  const chosen = critical.length ? critical : candidates;
+  return view.live ? chosen[0] : chosen.reduce((a, b) => (a?.score > b.score ? a : b), undefined);
 }
 
 // The range of times that the user chose. "The last hours" are those of the results.
@@ -40,9 +44,9 @@ function chosenIncidents([since, until], search) {
   const needle = search.toLowerCase();
   const name = (incident) => (incident.key ?? "").toLowerCase();
   const chosen = incidents.newestFirst.filter((incident) => {
-    const { unit, start, end, id, message, aspects, status } = incident;
+    const { unit, start, end, id, message, aspects, status, severity } = incident;
     if (unit === "time" && (start > until || (!isOpen(incident) && end < since))) return false;
-    if (!needle || needle === id || needle === status) return true;
+    if (!needle || [id, status, severity].includes(needle)) return true;
     return `${name(incident)} ${message} ${aspects.join(" ")}`.toLowerCase().includes(needle);
   });
   return needle ? chosen.sort((a, b) => (name(b) === needle) - (name(a) === needle)) : chosen;

@@ -13,11 +13,12 @@ function feedRow(members, view, shownId) {
   const title = isGroup
     ? element("span", "name", `${counted(entities, "entity", "entities")} together`)
     : nameNode(first.key);
+  const isMild = members.every(isWarning);
   const isFalse = members.some(({ id }) => falseAlerts.has(id));
   return {
     id: isGroup ? `group ${first.group}` : first.id,
     href: linkTo({ incident: first.id, ...(isGroup && { group: first.group }) }),
-    className: `incident${open ? " open" : ""}${isGroup ? " group" : ""}`,
+    className: `incident${open && !isMild ? " open" : ""}${isGroup ? " group" : ""}`,
     isShown: members.some(({ id }) => id === shownId),
     children: [
       title,
@@ -31,7 +32,9 @@ function feedRow(members, view, shownId) {
       element(
         "small",
         "",
-        [placeOf(first.unit, first.start), standing].filter(Boolean).join(" · "),
+        [placeOf(first.unit, first.start), standing, isMild && "warning"]
+          .filter(Boolean)
+          .join(" · "),
       ),
     ],
   };

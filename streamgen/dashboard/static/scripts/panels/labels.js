@@ -10,7 +10,8 @@ function labelRow(row, outcome, remark) {
   const subject = row.incident ? { incident: row.incident } : { key: row.key, zoom: row.span };
   const place = link(linkTo(subject), "", placeOf(row.unit, row.start));
   const verdict = element("span", "pill", outcome);
-  verdict.dataset.tone = { found: "good", missed: "bad", "false alert": "warn" }[outcome] ?? "idle";
+  const tones = { found: "good", "warned of": "warn", missed: "bad", "false alert": "warn" };
+  verdict.dataset.tone = tones[outcome] ?? "idle";
   const cells = [verdict, nameNode(row.key), place, remark];
   return element("tr", "", ...cells.map((cell) => element("td", "", cell)));
 }

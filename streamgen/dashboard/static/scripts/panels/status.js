@@ -87,7 +87,9 @@ function setStatus(tone, title, words, lead = null, view = null) {
   setText("subline", words);
   byId("lead").hidden = !lead;
   if (!lead) return;
-  const when = `${view.live ? "Since" : "Strongest at"} ${placeOf(lead.unit, lead.start)}.`;
+  const hasPeak = !view.live && lead.peak !== null;
+  const x = hasPeak ? lead.peak : lead.start;
+  const when = `${hasPeak ? "Strongest at" : "Since"} ${placeOf(lead.unit, x)}.`;
   byId("lead").href = linkTo({ incident: lead.id });
   setChildren(
     byId("lead"),
@@ -98,15 +100,21 @@ function setStatus(tone, title, words, lead = null, view = null) {
 
 function showStatus(view) {
   const [stale, lead] = [staleness(view), leadingIncident(view)];
+  const isMild = Boolean(lead) && isWarning(lead);
+  const noun = isMild ? "warning" : "incident";
+  const live = isMild
+    ? `${counted(view.urgent, "entity has", "entities have")} a warning`
+    : `${counted(view.urgent, "entity needs", "entities need")} attention`;
   const trouble = view.live
-    ? `${counted(view.urgent, "entity needs", "entities need")} attention`
-    : `${counted(incidents.byId.size, "incident")} in ${counted(view.urgent, "entity", "entities")}`;
+    ? live
+    : `${counted(incidents.byId.size, noun)} in ${counted(view.urgent, "entity", "entities")}`;
   if (stale) {
     const [, title, why] = stale;
     const known = lead ? ` As last known, ${trouble}:` : "";
-    setStatus(lead && view.live ? "bad" : "warn", title, why + known, lead, view);
+    setStatus(lead && view.live && !isMild ? "bad" : "warn", title, why + known, lead, view);
   } else if (lead) {
-    setStatus("bad", trouble, isLoading(view) ? "Still reading the history." : "", lead, view);
+    const words = isLoading(view) ? "Still reading the history." : "";
+    setStatus(isMild ? "warn" : "bad", trouble, words, lead, view);
   } else {
     setStatus(...calmVerdict(view));
   }

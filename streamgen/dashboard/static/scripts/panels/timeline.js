@@ -24,7 +24,8 @@ function timelineMarks(own, [start, end], view, shownId) {
     let length = 1;
     while (cells[cell + length] === incident) length++;
     const { id, key, unit, message } = incident;
-    const classes = [view.live && isOpen(incident) && "open", id === shownId && "shown"];
+    const isUrgent = view.live && isOpen(incident) && !isWarning(incident);
+    const classes = [isUrgent && "open", id === shownId && "shown"];
     const mark = link(linkTo({ incident: id }), classes.filter(Boolean).join(" "));
     mark.title = isolated(`${nameOf(key)}: ${message}\n${placeOf(unit, incident.start)}`);
     mark.tabIndex = -1; // the feed has the same links

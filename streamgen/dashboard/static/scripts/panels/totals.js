@@ -1,6 +1,12 @@
 // The totals, the ranking of entities and the check of calibration.
 
-const TONES = { alert: "bad", silent: "bad", "was silent": "warn", normal: "good" };
+const TONES = {
+  alert: "bad",
+  silent: "bad",
+  warning: "warn",
+  "was silent": "warn",
+  normal: "good",
+};
 
 function tile(label, value, remark, extra = null) {
   return element(
@@ -49,7 +55,7 @@ function showTiles(view) {
 
 function entityRow(entity, shownKey) {
   const tone = TONES[entity.state] ?? "idle";
-  const hasScore = entity.events && ["normal", "alert"].includes(entity.state);
+  const hasScore = entity.events && ["normal", "warning", "alert"].includes(entity.state);
   return {
     id: JSON.stringify(entity.key),
     href: linkTo({ key: entity.key }),
