@@ -19,7 +19,7 @@ from streamgen.anomaly.engine.features import FEATURES
 from streamgen.anomaly.importance import PRIOR_FILE
 
 #: The weight and the cost of a miss. Simulated series raise few false alarms whatever the weights.
-_SIMULATED, _YOUNG = (0.6, 3.0), (0.6, 1.0)
+_SIMULATED, _YOUNG = (0.4, 2.0), (0.3, 1.0)
 
 
 def tally(series, rows):

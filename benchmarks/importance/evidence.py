@@ -6,7 +6,7 @@ import numpy as np
 from streamgen.anomaly import Detector
 from streamgen.anomaly.driver.columns import code_of
 from streamgen.anomaly.engine import step
-from streamgen.anomaly.engine.features import FIELDS, SIZE
+from streamgen.anomaly.engine.features import BASE, FIELDS, SIZE
 from streamgen.anomaly.engine.state import open_block
 
 
@@ -23,7 +23,7 @@ def features(series):
     for name, at in engine.columns.category_at.items():
         rows[:, at] = table[name].map(code_of)
     found = _run(np.array([engine.lend()]), rows, engine.rule, engine.weights)
-    notable = np.flatnonzero(found[:, 1:FIELDS].any(axis=1))
+    notable = np.flatnonzero(found[:, BASE + 1 : FIELDS].any(axis=1))
     return notable, found[notable]
 
 

@@ -15,9 +15,10 @@ from streamgen.anomaly.engine.features import (
     BASE,
     FIELDS,
     JUMP,
-    LONE_VALUE,
+    NEW_VALUE,
     SIZE,
     SURPRISE,
+    TRUSTED,
     WORN_SURPRISE,
 )
 
@@ -25,6 +26,10 @@ from streamgen.anomaly.engine.features import (
 _INCIDENTS = 200.0
 #: The shipped prior is as sure as so many verdicts would make it, so that a team's own soon count.
 _VERDICTS = 20.0
+#: These weights are priors, and are not fitted: the labelled corpora have no categories, and their
+#: series seldom follow a model. The first takes the faintest fault of one that does to even odds.
+#: The second makes a warning of a new value that comes once in a thousand events.
+_PRIORS = {TRUSTED: 6.0, NEW_VALUE: 4.0}
 _ROUNDS = 5
 
 
@@ -60,15 +65,15 @@ class Bags(NamedTuple):
 def fit(corpora):
     """Return the weights, and a covariance for them. More of a departure never counts for less."""
     weights = np.isin(np.arange(SIZE), (SURPRISE, JUMP)).astype(float)
-    bounds = [
-        (None if k in (BASE, WORN_SURPRISE, LONE_VALUE, FIELDS) else 0.0, None) for k in range(SIZE)
-    ]
+    bounds = [(None if k in (BASE, WORN_SURPRISE, FIELDS) else 0.0, None) for k in range(SIZE)]
+    bounds = [(0.0, 0.0) if k in _PRIORS else bound for k, bound in enumerate(bounds)]
     precision = (np.arange(SIZE) != BASE).astype(float)
     for _ in range(_ROUNDS):
         parts = (corpus.strongest(weights) for corpus in corpora)
         x, y, costs = map(np.concatenate, zip(*parts, strict=True))
         data = x, y, costs, precision
         weights = minimize(_loss, weights, data, "L-BFGS-B", jac=True, bounds=bounds).x
+    weights[list(_PRIORS)] = list(_PRIORS.values())
     # Verdicts are given on the events that have a severity, so those say what one is worth.
     chances = expit(x @ weights)
     shown = costs * (chances > 0.25)

@@ -160,11 +160,12 @@ MAKERS = (
     spike, shift, drift, stuck, jumpy, gone, latency, counts, nights, sawtooth, relation, fields,
     job, machine, status, stranger, gauge,
 )  # fmt: skip
+_SLOW_TO_LEARN = (nights, sawtooth, job, machine, stranger)
 #: These faults are found among records with no time, too.
 _UNTIMED = (spike, relation, status, stranger, fields)
 
 
-def corpus(seed=0, each=40):
+def corpus(seed=0, each=60):
     """Return `each` series of every maker. A quarter of them have no fault."""
     rng = np.random.default_rng(seed)
     return [_series(rng, make, number) for make in MAKERS for number in range(each)]
@@ -172,12 +173,17 @@ def corpus(seed=0, each=40):
 
 def _series(rng, make, number):
     is_timed = not (make in _UNTIMED and number % 3 == 0)
-    pace = 300.0 if make in (job, nights) else rng.choice([15.0, 60.0, 300.0, 300.0, 3600.0])
-    age = int(
-        _between(rng, 80 if make in (spike, shift) else 300 if make is stranger else 600, 8_000)
-    )
+    pace = 300.0 if make in (job, nights) else rng.choice([15.0, 60.0, 60.0, 300.0, 3600.0])
+    age = int(_between(rng, 600 if make in _SLOW_TO_LEARN else 120, 8_000))
     times = _MONDAY + pace * np.arange(age + 140)
-    fault = np.arange(age, age + 120 * bool(number % 4))
-    table = pd.DataFrame(make(rng, times if is_timed else 0 * times, fault)).rename(columns=str)
+    fault, moments = np.arange(age, age + 120 * bool(number % 4)), times * is_timed
+    table = pd.DataFrame(make(rng, moments, fault)).rename(columns=str)
     labels = np.arange(len(times)) >= (age if len(fault) else np.inf)
+    if age > 600 and make not in _SLOW_TO_LEARN and rng.random() < 0.3:  # an earlier incident
+        first, name = rng.integers(age // 2, age - 260), table.select_dtypes("number").columns[0]
+        earlier = slice(first, first + int(_between(rng, 1, 20)))
+        table.loc[earlier, name] += _sign(rng) * table[name].std() * _between(rng, 20, 1e4)
+        labels[earlier] = True
+    for k in range(int(_between(rng, 1, 12)) * (rng.random() < 0.4)):
+        table[f"bystander {k}"] = _metric(rng, moments)
     return Series(f"{make.__name__}-{number}", times, table, labels, 50, is_timed)

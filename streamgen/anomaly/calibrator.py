@@ -71,7 +71,7 @@ class Calibrator(Storable):
         importance = importance_of_surprise(max(nats, 0.0), rate, bursts)
         nats = nats if event >= WARM_UP else math.nan
         evidence = Evidence.of(nats, log_likelihood, rate, importance)
-        signs = (Sign(None, nats, importance, 1.0 / (1.0 + bursts)),)
+        signs = (Sign(None, nats, importance),)
         return evidence._replace(signs=signs) if evidence.anomalous else evidence
 
     def _state(self) -> dict[str, Any]:

@@ -54,7 +54,6 @@ class Found(NamedTuple):
     part: float
     nats: float
     gravity: float
-    novelty: float
     jump: float
     is_outage: bool
     is_blip: bool
@@ -98,10 +97,9 @@ class Review:
                 # The whole event's tests speak in the name of the field with most part in them.
                 is_spokesman = self._whole and not signs and found.nats < self._threshold
                 nats = self._surprise * found.gravity if is_spokesman else found.nats
-                novelty = self._whole[0].novelty if is_spokesman else found.novelty
                 own = importance * (share >= _BYSTANDER * most)
                 is_blip = found.is_blip and found.test not in _WITHOUT_SIZE
-                signs.append(Sign(name, nats, own, novelty, is_blip=is_blip))
+                signs.append(Sign(name, nats, own, is_blip=is_blip))
         return tuple(signs)
 
     def distance(self, place: int) -> tuple[float, float] | None:

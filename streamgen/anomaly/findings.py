@@ -22,8 +22,6 @@ class Sign(NamedTuple):
     surprise: float
     #: The event's, if the field has a large part in it, and otherwise 0.
     importance: float
-    #: 0 unless it is anomalous, and near 1 if a key that is no longer young has not had its like.
-    novelty: float = 0.0
     #: If the field is in an outage, what was expected of it.
     outage: float = 0.0
     #: It has lasted only seconds so far, in a field that is apt to do that.

@@ -11,6 +11,7 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from streamgen.anomaly.engine import features as f
 from streamgen.anomaly.engine.departures import LATELY
+from streamgen.anomaly.engine.predictors.fields import RECORD_MEMORY
 from streamgen.core.durations import DAY
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
@@ -32,7 +33,7 @@ class Importance(Storable):
     `Detector`, or to several, which then follow what it learns.
 
     >>> model = Importance()
-    >>> blip = {"surprise": 1.0, "jump": 1.5, "range": 3.0, "field_novelty": 0.5}
+    >>> blip = {"surprise": 1.0, "jump": 1.5, "range": 3.0, "calm": 0.5}
     >>> before = model.predict_proba_one(blip)[True]
     >>> for _ in range(3):
     ...     model.learn_one(blip, False)
@@ -91,7 +92,8 @@ def importance_of_surprise(surprise: float, threshold: float, bursts: float = 0.
     x[f.SURPRISE], x[f.BURSTS] = f.surprise_feature(surprise, nats), math.log1p(bursts)
     x[f.JUMP], x[f.RANGE] = f.jump_feature(z), f.range_feature(z)
     if surprise > nats:
-        x[f.FIELD_NOVELTY], x[f.KEY_NOVELTY] = 1.0 / (1.0 + bursts), f.key_novelty(bursts, _DAYS)
+        x[f.CALM] = f.calm(bursts, _DAYS)
+        x[f.TRUSTED] = f.is_trusted(bursts, RECORD_MEMORY, 1.0, x[f.CALM] * x[f.SURPRISE])
     return f.logistic(float(SHIPPED_WEIGHTS @ x))
 
 

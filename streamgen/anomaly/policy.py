@@ -26,8 +26,6 @@ _MANY_EVENTS, _SHORT_QUIET = 60, MINUTE
 _RELAPSE_SECONDS = 2.0 * HOUR
 #: So many fields that depart together are gross, even if none is anomalous.
 _MANY_FIELDS = 3
-#: A field that has had the like once before is half as novel.
-_NOVEL = 0.5
 #: An event is much worse than one that paged if it is this many times as surprising.
 _WORSE = 2.0
 #: The first ordinary values show whether the field went back, before a cycle can have moved it.
@@ -71,9 +69,9 @@ def grades(evidence: Evidence) -> dict[Hashable, int]:
     own, signs = dict[Hashable, int](), evidence.signs
     is_rare = evidence.p_value < evidence.threshold
     is_gross = sum(sign.importance >= CRITICAL_FROM for sign in signs) >= _MANY_FIELDS
-    for name, _, importance, novelty, outage, is_blip in signs:
-        enough = WARNING_FROM if novelty > _NOVEL else CRITICAL_FROM
-        is_critical = outage or ((is_rare or is_gross) and importance >= enough and not is_blip)
+    for name, _, importance, outage, is_blip in signs:
+        is_grave = (is_rare or is_gross) and importance >= CRITICAL_FROM and not is_blip
+        is_critical = outage or is_grave
         own[name] = CRITICAL if is_critical else WARNING if importance >= WARNING_FROM else NONE
     own |= {name: CRITICAL for name, _ in evidence.breaches}
     return own | {_COUNT: CRITICAL} if evidence.is_silent else own
@@ -270,14 +268,16 @@ class Policy:
         return bool(raised)
 
     def _note_signs(self, evidence: Evidence, own: dict[Hashable, int], is_told: bool) -> bool:
-        """Say whether a sign is much worse than the bar, or the first is of another field.
+        """Say whether a sign is much worse than the bar, or a strong one is of another field.
 
         The bar follows an incident that grows slowly, so that only a leap pages again.
         """
         threshold, severity = -math.log(evidence.threshold), max(own.values())
         signs = [sign for sign in evidence.signs if own[sign.field] == severity]
         worst = max([threshold, *(sign.surprise for sign in signs)])
-        is_news = bool(signs) and (worst > _WORSE * self.bar or signs[0].field not in self.subjects)
+        gross = (sign for sign in signs if sign.surprise > _WORSE * threshold)
+        is_news = any(sign.field not in self.subjects for sign in (*signs[:1], *gross))
+        is_news |= bool(signs) and worst > _WORSE * self.bar
         self.bar = max(self.bar, worst if is_news or is_told else worst / math.sqrt(_WORSE))
         blamed = (sign.field for sign in evidence.signs if own[sign.field] or not sign.importance)
         self.subjects = tuple(dict.fromkeys((*self.subjects, *blamed)))

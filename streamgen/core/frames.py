@@ -91,7 +91,16 @@ def frame_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
     import narwhals
 
     named = {str(name): _for_arrow(column) for name, column in columns.items()}
-    return narwhals.from_dict(named, backend=library).to_native()
+    # A column of nulls has no type of its own, and would not join those of other batches.
+    blank = [
+        name
+        for name, own in named.items()
+        if type(own) is list and set(map(type, own)) == {type(None)}
+    ]
+    frame = narwhals.from_dict(named, backend=library)
+    return (
+        frame.with_columns(narwhals.col(blank).cast(narwhals.String)) if blank else frame
+    ).to_native()
 
 
 def series_like(X: Any, name: str, values: NDArray[Any]) -> Any:

@@ -39,7 +39,9 @@ class Review:
         """Let the key's peers add their evidence, and learn the event."""
         assert self.fleet is not None
         own = self._tracker.runs.items.get(event.key)
-        return self.fleet.review(judged, event, not is_muted, bool(own and own.is_open))
+        return self.fleet.review(
+            judged, event, not is_muted, bool(own and own.is_open and own.alerts)
+        )
 
     def decide(
         self, event: Event, model: Any, judged: Judged, context: Context

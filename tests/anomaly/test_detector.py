@@ -97,7 +97,8 @@ def test_every_path_gives_the_same_results_and_state(time, text):
         batched.score_learn_many(table[a:b]) for a, b in ((0, 1), (1, 1), (1, 333), (333, 900))
     ]
     expected = pd.DataFrame(map(dataclasses.asdict, results)).drop(columns="explanation")
-    pd.testing.assert_frame_equal(pd.concat(pieces)[list(expected)], expected, check_exact=True)
+    whole = pd.concat(pieces)[list(expected)].astype({"severity": expected.severity.dtype})
+    pd.testing.assert_frame_equal(whole, expected, check_exact=True)
     assert expected.alert.sum() >= 2
     assert joined.to_bytes() == apart.to_bytes() == restarted.to_bytes() == batched.to_bytes()
 

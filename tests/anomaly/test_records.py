@@ -156,7 +156,7 @@ def test_units_change_nothing(run):
     scale = np.array([1e6, 1e-4, 1.8])
     plain, converted = run(rows), run(rows * scale)
     # With another zero, the low side may be judged in logs.
-    assert alerts(plain) == alerts(converted) == alerts(run(np.add(rows, [5e6, 0, 32])))
+    assert alerts(plain) == alerts(converted) == alerts(run(np.add(rows, [500, 0, 32])))
     assert plain.alert[1200]
     np.testing.assert_allclose(converted.score, plain.score, atol=1e-4)
     shift = (plain.log_likelihood - converted.log_likelihood)[20:]

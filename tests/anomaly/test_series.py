@@ -28,7 +28,8 @@ def test_a_level_shift_is_one_incident_and_then_normal(size):
     found(results, 2000, within=3)
     assert results.alert[2000:4000].sum() <= 2
     assert results.anomalous[2200:4000].sum() <= 3
-    assert results.alert[4000]
+    assert results.anomalous[4000]
+    assert results.alert[4000] == (size < 1e5)  # 8 on a level of 100,000 is a trifle
 
 
 @pytest.mark.holds(0.8)
@@ -349,7 +350,7 @@ def test_a_shift_in_slow_events_is_not_taken_for_a_habit(hours):
     values = noise(1000)
     values[400:] += 40
     values[-1] += 9
-    assert series(values, clock(1000, 3600 * hours)).alert.iloc[-1]
+    assert series(values, clock(1000, 3600 * hours)).anomalous.iloc[-1]
 
 
 def test_daily_outliers_do_not_excuse_one_another():

@@ -31,11 +31,11 @@ def reason(value, low=None, high=None, **rest):
         (reason(1234567.0, 1, 3, aspect="stuck"), "f stuck at 1234567"),
         (reason(2.0, 1 - 1e-9, 1 + 1e-9), "f 2, expected 1"),
         (reason(2.0, 1, 3, aspect="volatility"), "f 2, lately much calmer or jumpier than usual"),
-        (reason(2.5, 1, 3), "f 2.5, in an unusual pattern (normally 1 to 3)"),
-        (reason(2.0, expected=2.0), "f 2, in an unusual pattern (normally about 2)"),
+        (reason(2.5, 1, 3), "f 2.5, expected about 2"),
+        (reason(2.0, expected=2.0), "f 2"),
         (
             reason(2.5, 1, 3, aspect="time of day"),
-            "f 2.5, in an unusual pattern at this time of day (normally 1 to 3)",
+            "f 2.5, expected about 2 at this time of day",
         ),
         (
             reason("x", expected="y", aspect="new category"),

@@ -9,7 +9,6 @@ from typing import Annotated
 
 import numpy as np
 
-from streamgen.anomaly.engine.evidence import Episode
 from streamgen.anomaly.engine.predictors.fields import RECORD_MEMORY, Field, Signal, unit_of
 from streamgen.anomaly.engine.predictors.fit import SCALE_EVENTS
 from streamgen.anomaly.engine.predictors.predict import SEEDS, Prediction, Regime
@@ -122,9 +121,9 @@ def _floor(plain: Plain, field: Field, size: float) -> float:
 
 
 @subkernel
-def is_blip(plain: Plain, regime: Regime, episode: Episode, tick: Tick) -> bool:
+def is_blip(plain: Plain, regime: Regime, events: float, tick: Tick) -> bool:
     """Say whether a constant or spiky field has departed for mere seconds so far, as those do."""
-    events, noise = episode.strain + 1.0, min(regime.sides[ABOVE].scale, regime.sides[BELOW].scale)
+    noise = min(regime.sides[ABOVE].scale, regime.sides[BELOW].scale)
     is_brief = events < LASTING_EVENTS and 0.0 < events * tick.pace < 0.9 * MINUTE
     return is_brief and plain.jump_square >= (_SPIKY * noise) ** 2
 
@@ -160,7 +159,7 @@ def learn_plain(
     plain.grain = min(plain.grain or math.inf, abs(size - field.last_signal) or math.inf)
     plain.grain = plain.grain if plain.grain < math.inf else 0.0
     plain.jump, step = _jump(plain, out.residual), 1.0 / min(plain.count, lately(tick))
-    reach = max(FARTHEST * unit_of(field), plain.reach)
+    reach = max(_MAGNITUDE * unit_of(field), plain.reach)
     residual = clip(out.residual, -reach, reach)
     was_wild, plain.is_wild = plain.is_wild, residual != out.residual
     plain.reach = FARTHEST * reach if was_wild and not plain.is_wild else (1 - step) * plain.reach

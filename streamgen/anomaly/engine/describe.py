@@ -20,6 +20,7 @@ from streamgen.anomaly.engine.predictors.predict import (
     uses_logs,
 )
 from streamgen.anomaly.engine.state import Range
+from streamgen.anomaly.engine.weigh import run_of
 from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.states import MAIN
@@ -40,7 +41,6 @@ class Finding(Struct):
     part: float
     nats: float
     gravity: float
-    novelty: float
     jump: float
     is_outage: bool
     is_blip: bool
@@ -80,7 +80,7 @@ def list_findings(state: s.State, out: Array[Finding], least: float, z: float) -
             row, count = out[count], count + 1
             row.place, row.test, row.surprise, row.part = place, test, surprise, findings.part
             row.nats, row.gravity, row.jump = findings.nats, findings.gravity, jump
-            row.novelty, row.is_outage = findings.novelty, is_outage
+            row.is_outage = is_outage
             row.is_untimely, row.is_blip, row.span = False, False, 0.0
             row.figure = row.range.expected = row.range.low = row.range.high = math.nan
             if place < len(state.numbers) and test != evidence.MISSING:
@@ -95,7 +95,7 @@ def _describe_number(
     number, own, plain = state.numbers[j], state.number_notes[j], state.plains[j]
     field, regime, out = number.field, number.predictor.regimes[0], own.prediction
     test, span, tick, row.figure = row.test, row.range, state.notes[0].tick, own.signal.size
-    row.is_blip = departures.is_blip(plain, regime, state.subjects[j].episode, tick)
+    row.is_blip = departures.is_blip(plain, regime, run_of(state, j), tick)
     # A jump to a known state is told against the baseline, which it left.
     is_away = row.is_outage or (row.jump and not has_fired)
     baseline_range(number, own, z, span, not is_away)

@@ -86,11 +86,9 @@ class Findings(Struct):
     surprise: float
     #: Its part in the tests of the whole event.
     part: float
-    # Once the event has been weighed: 1 unless it is a trifle, its surprise as that counts, and
-    # if it is anomalous its novelty.
+    # Once the event has been weighed: 1 unless it is a trifle, and its surprise as that counts.
     gravity: float
     nats: float
-    novelty: float
     #: Ties make its surprises exact or too small, so calibration must not raise them.
     is_discrete: bool
     is_muted: bool
@@ -99,7 +97,7 @@ class Findings(Struct):
 @subkernel
 def clear(findings: Findings) -> None:
     findings.made, findings.surprise, findings.part, findings.is_discrete = 0, -math.inf, 0.0, False
-    findings.gravity, findings.nats, findings.novelty = 1.0, 0.0, 0.0
+    findings.gravity, findings.nats = 1.0, 0.0
 
 
 @subkernel

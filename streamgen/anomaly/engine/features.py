@@ -10,21 +10,25 @@ from streamgen.core.kernels import shared
 from streamgen.core.structs import Struct
 
 FEATURES = (
-    "base", "surprise", "worn_surprise", "lone_value", "pattern", "relation", "new_value",
-    "field_novelty", "steady_novelty", "key_novelty", "bursts", "jump", "second_jump",
-    "shared_jump", "lasting_jump", "range", "fields",
+    "base", "surprise", "worn_surprise", "pattern", "relation", "new_value", "calm", "bursts",
+    "jump", "second_jump", "shared_jump", "lasting_jump", "range", "fields", "trusted",
 )  # fmt: skip
 (
-    BASE, SURPRISE, WORN_SURPRISE, LONE_VALUE, PATTERN, RELATION, NEW_VALUE, FIELD_NOVELTY,
-    STEADY_NOVELTY, KEY_NOVELTY, BURSTS, JUMP, SECOND_JUMP, SHARED_JUMP, LASTING_JUMP, RANGE,
-    FIELDS,
+    BASE, SURPRISE, WORN_SURPRISE, PATTERN, RELATION, NEW_VALUE, CALM, BURSTS, JUMP, SECOND_JUMP,
+    SHARED_JUMP, LASTING_JUMP, RANGE, FIELDS, TRUSTED,
 ) = range(SIZE := len(FEATURES))  # fmt: skip
 #: Surprise counts from this share of the threshold's, up to this multiple of it.
 LEAST_SURPRISE, MOST_SURPRISE = 0.5, 8.0
 #: A jump counts from so many plain standard deviations, which 1 in 20 of Gaussian noise exceeds.
 LEAST_JUMP = 2.0
-#: A key is half as novel for so many events of youth, and for one burst in so many days.
-_YOUTH_EVENTS, _CALM_DAYS = 300.0, 4.0
+#: A key is half as calm for one burst in so many days. Before it is seen, it has had one in 0.4.
+_CALM_DAYS, _PRIOR_BURSTS, _PRIOR_DAYS = 4.0, 0.25, 0.1
+#: A field's record is worth half after so many events.
+_YOUTH = 100.0
+# The least record of a field that follows its model; and of any other, times calm and surprise.
+_STEADY, _STARK = 0.4, 0.7
+#: A key is worn once its bursts are about one in so many events.
+_WORN = 1_000.0
 
 
 class Bursts(Struct):
@@ -34,8 +38,10 @@ class Bursts(Struct):
     earlier: float
     #: The number of the latest anomalous event, from 1.
     last: float
-    #: The anomalous events up to that one, each counted by its age.
+    #: The anomalous events up to that one, each counted by its age and its place in its run.
     events: float
+    #: Those of them that each came within a minute of the one before, or next to it.
+    run: float
 
 
 @shared
@@ -71,20 +77,25 @@ def fading(then: float, event: float, memory: float) -> float:
 
 
 @shared
-def field_novelty(bursts: float, events: float) -> float:
-    return events / (events + _YOUTH_EVENTS) / (1.0 + bursts)
+def calm(bursts: float, days: float) -> float:
+    """The rate of bursts has a gamma prior, so a key's first hours prove little."""
+    return 1.0 / (1.0 + _CALM_DAYS * (bursts + _PRIOR_BURSTS) / (days + _PRIOR_DAYS))
 
 
 @shared
-def key_novelty(bursts: float, days: float) -> float:
-    """The rate of bursts has a gamma prior, so a key's first hours prove little."""
-    return 1.0 / (1.0 + _CALM_DAYS * (bursts + 0.25) / (days + 0.1))
+def is_trusted(bursts: float, events: float, wander: float, starkness: float) -> bool:
+    """Say whether an anomalous field has kept the promise of its p-values, and so is believed.
+
+    `wander` is 1 if its residuals are noise. `starkness` is the key's calm times the surprise.
+    """
+    record = events / (events + _YOUTH) / (1.0 + bursts)
+    return record > _STEADY * wander**2 or record * starkness > _STARK
 
 
 @shared
 def wear(anomalous: float, events: float) -> float:
     """Return how much a key's surprises are devalued by the share of its events that had one."""
-    return math.log(1.0 + _YOUTH_EVENTS * anomalous / (events + _YOUTH_EVENTS))
+    return math.log(1.0 + _WORN * anomalous / (events + _WORN))
 
 
 @shared

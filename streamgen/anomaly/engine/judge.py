@@ -89,7 +89,7 @@ def judge(state: s.State, row: Floats, is_series: bool) -> None:
 @subkernel
 def paced_threshold(tick: Tick, interval: float) -> float:
     """Return the p-value that events at this pace fall below once in `interval` seconds."""
-    return min(tick.pace / interval, LOOSEST_RATE) or FALSE_ALARM_RATE
+    return min(tick.pace / interval, LOOSEST_RATE) if tick.pace > 1e-100 else FALSE_ALARM_RATE
 
 
 @subkernel

@@ -204,7 +204,7 @@ def _learn_number(
             adapt.stand_on_cycle(predictor, gap, noise)
             _settle(number, subject, value)
             forget_errors(state.cycles[j])
-            departures.follow_regime(plain, regime, before)
+            plain.count = 0.0
             if noise < regime.step_sides[ABOVE].scale:  # the mean of a slot's errors cancels
                 evidence.take_for_noise(subject.pasts[evidence.SHORT])
             return

@@ -6,8 +6,9 @@ from streamgen.anomaly.engine import departures, trends
 from streamgen.anomaly.engine import evidence as e
 from streamgen.anomaly.engine import features as f
 from streamgen.anomaly.engine import state as s
-from streamgen.core.durations import DAY
+from streamgen.core.durations import DAY, MINUTE
 from streamgen.core.kernels import Floats, seldom, stage, subkernel
+from streamgen.robust.kernels.clock import events_in
 from streamgen.robust.kernels.tail import calibrated
 
 # The tests of a pattern have no size, so nothing that they find is a trifle.
@@ -15,6 +16,8 @@ _PATTERNS = sum(1 << t for t in (e.FREQUENCY, e.REPEATS, e.STAY, e.RARITY, e.PAI
 _RELATIONS = sum(
     1 << t for t in (e.RELATION, e.LASTING_RELATION, e.CONTEXT, e.DISTANCE, e.ISOLATION)
 )
+#: So many bursts of a key's other fields count as much against a field as one of its own.
+_KEY_BURSTS = 4.0
 
 
 @stage
@@ -55,6 +58,7 @@ def weigh(state: s.State, threshold: float, weights: Floats) -> float:
         x[f.RANGE] = f.range_feature(1.0)
     if x[f.SURPRISE] or x[f.JUMP]:
         x[f.BURSTS] = math.log(1.0 + _earlier(state, len(state.bursts) - 1))
+    x[f.FIELDS] *= 1.0 - x[f.CALM]  # its p-value has already allowed for their number
     odds = 0.0
     for k in range(f.SIZE):
         odds += weights[k] * x[k]
@@ -92,24 +96,24 @@ def _weigh_tests(state: s.State, nats: float, lead: int) -> int:
             if is_pattern or _RELATIONS >> test & 1:
                 kind = f.PATTERN if is_pattern else f.RELATION
                 x[kind] = max(x[kind], feature)
-            if test == e.LEVEL or test == e.EXTREME:
-                x[f.LONE_VALUE] = max(x[f.LONE_VALUE], feature)
             if test == e.RARITY and state.choices[place - len(state.numbers)].slot < 0:
                 x[f.NEW_VALUE] = max(x[f.NEW_VALUE], feature > 0.0)
             if feature and own_nats > most and place < last:
                 most, lead = own_nats, -1 if is_pattern else place
             x[f.SURPRISE] = max(x[f.SURPRISE], feature)
-        if findings.nats > nats:
-            findings.novelty = f.field_novelty(_earlier(state, place), key.events)
-            x[f.FIELD_NOVELTY] = max(x[f.FIELD_NOVELTY], findings.novelty)
-            sides = state.subjects[place].pasts[e.SHORT].sides  # an average of noise has scale 1
-            wander = max(0.5 * (sides[0].scale + sides[1].scale), 1.0)
-            x[f.STEADY_NOVELTY] = max(x[f.STEADY_NOVELTY], findings.novelty / wander**2)
     events = min(key.events, departures.lately(notes.tick))
     x[f.WORN_SURPRISE] = x[f.SURPRISE] * f.wear(_anomalous_events(state, last), events)
-    if x[f.FIELD_NOVELTY]:
-        days = events * notes.tick.pace / DAY
-        x[f.KEY_NOVELTY] = f.key_novelty(_earlier(state, last), days or departures.LATELY / DAY)
+    days = (events * notes.tick.pace or departures.LATELY) / DAY
+    for place in range(last + 1):
+        own_nats, sides = state.findings[place].nats, state.subjects[place].pasts[e.SHORT].sides
+        if own_nats > nats:
+            x[f.CALM] = f.calm(_earlier(state, last), days)
+            is_relation = _RELATIONS >> state.findings[place].strongest & 1  # to no baseline
+            wander = 1.0 if is_relation else max(0.5 * (sides[0].scale + sides[1].scale), 1.0)
+            starkness = x[f.CALM] * f.surprise_feature(own_nats, nats)
+            bursts = max(_earlier(state, place), _earlier(state, last) / _KEY_BURSTS)
+            if f.is_trusted(bursts, key.events, wander, starkness):
+                x[f.TRUSTED] = 1.0
     return lead
 
 
@@ -126,6 +130,13 @@ def _anomalous_events(state: s.State, place: int) -> float:
     return bursts.events * f.fading(bursts.last, state.key[0].events + 1.0, memory)
 
 
+@subkernel
+def run_of(state: s.State, place: int) -> float:
+    """Return the length of a subject's run of anomalous events, if this one is the latest."""
+    bursts, pause = state.bursts[place], events_in(MINUTE, 1.0, state.notes[0].tick)
+    return 1.0 + bursts.run * (state.key[0].events + 1.0 - bursts.last < pause + 0.5)
+
+
 @seldom
 def learn_bursts(state: s.State) -> None:
     """Count an anomalous event for its subjects. The last place counts the whole key's."""
@@ -135,5 +146,6 @@ def learn_bursts(state: s.State) -> None:
         has_any |= is_own
         if is_own or (has_any and place == last):
             bursts = state.bursts[place]
-            bursts.events = _anomalous_events(state, place) + 1.0
+            bursts.run = run_of(state, place)
+            bursts.events = _anomalous_events(state, place) + 1.0 / bursts.run
             bursts.earlier, bursts.last = _earlier(state, place), state.key[0].events + 1.0

@@ -153,7 +153,9 @@ class Board:
         def rank(entity: Entity) -> float:
             is_named = needle and (entity.key or "").casefold() == needle
             lead = self._lead(entity.key) if entity.key in urgent else None
-            return entity.recent_score() + (1 + lead.rank[0] if lead else 0) + 4 * is_named
+            return (
+                entity.recent_score() + (1 + lead.rank[0] if lead else 0) + (4 if is_named else 0)
+            )
 
         top = heapq.nlargest(limit, entities, rank)
         with self._lock:

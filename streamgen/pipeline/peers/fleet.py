@@ -39,7 +39,7 @@ class Fleet:
         self._seasonality: dict[str, Seasonality] = {}
         self._is_indexed = False
 
-    def review(self, judged: Judged, event: Observation, learn: bool, has_incident: bool) -> Judged:
+    def review(self, judged: Judged, event: Observation, learn: bool, has_paged: bool) -> Judged:
         """Judge an event by its group where its own model cannot yet, and then learn it."""
         self._index()
         (evidence, further), (key, name, time, _, _, categories) = judged, event
@@ -48,7 +48,7 @@ class Fleet:
         member, adjusted = self._member(event, group, seasonality), seasonality.adjust(event)
         if evidence.warming_up or member.events < WARM_UP or (time or math.inf) < member.handover:
             evidence, further = self._judge.young(judged, event, group, member, seasonality, learn)
-        elif categories and not evidence.departs:
+        elif categories:
             evidence = self._judge.new_values(evidence, categories, group, member)
         if learn:
             if not member.events:
@@ -60,7 +60,7 @@ class Fleet:
             is_due = member.events <= 2 * _STRIDE or not member.events % _STRIDE
             if self._judge.follow(evidence, member, time) and is_due:
                 restore = partial(seasonality.restore, time)
-                evidence = self._judge.level(evidence, group, member, event, has_incident, restore)
+                evidence = self._judge.level(evidence, group, member, event, has_paged, restore)
             member.calm = 0 if evidence.anomalous else min(member.calm + 1, 1_000)
             self.members.put(key, member)
             self._groups.put(name, group)

@@ -10,7 +10,7 @@ from streamgen.anomaly.engine.learn import WARM_UP
 from streamgen.anomaly.explanation import apportion
 from streamgen.anomaly.findings import Evidence, Sign
 from streamgen.anomaly.importance import importance_of_surprise
-from streamgen.anomaly.result import FALSE_ALARM_RATE, LOOSEST_RATE
+from streamgen.anomaly.result import CRITICAL_FROM, FALSE_ALARM_RATE, LOOSEST_RATE
 from streamgen.anomaly.rules import Rules
 from streamgen.core.durations import HOUR
 from streamgen.pipeline.config.settings import PipelineConfig
@@ -83,7 +83,7 @@ class Judge:
         self, evidence: Evidence, categories: dict[str, str], group: Group, member: Member
     ) -> Evidence:
         """A value that is new to a member is rarer still if none of its peers has had it."""
-        for name, value in categories.items():
+        for name, value in () if _is_grave(evidence) else categories.items():
             if member.has_had(name, value):
                 continue
             finding, threshold = judge_value(group, member, name, value), evidence.threshold
@@ -108,7 +108,7 @@ class Judge:
         group: Group,
         member: Member,
         event: Observation,
-        has_incident: bool,
+        has_paged: bool,
         restore: Restorer,
     ) -> Evidence:
         """Say, once, that a member's level is unlike its peers'."""
@@ -123,7 +123,7 @@ class Judge:
             return evidence
         level, member.unlike = restore(finding.name, level), (event.time or 0.0, 0)
         matters = _matters(self._rules(event.key), finding, level, restore)
-        if matters and not (has_incident or evidence.departs):
+        if matters and not (has_paged or _is_grave(evidence)):
             reasons = _explain([finding], {finding.name: level}, restore)
             return _evidence(finding.p_value, evidence.log_likelihood, threshold, reasons, group)
         # A young member's incident is about its level, so it is held open. An older member's
@@ -142,6 +142,11 @@ class Judge:
 def is_held(since: float, events: int, time: float | None) -> bool:
     """Say whether the incident of a member that is unlike its peers is still to stay open."""
     return events < _HELD_EVENTS or (time or math.inf) - since < _HELD_SECONDS
+
+
+def _is_grave(evidence: Evidence) -> bool:
+    """The peers could add nothing to what the member's own model has found."""
+    return evidence.anomalous and evidence.importance >= CRITICAL_FROM
 
 
 def _matters(rules: Rules | None, finding: Finding, value: Any, restore: Restorer) -> bool:
@@ -188,7 +193,7 @@ def _evidence(
         nats = surprise * own["share"] / reasons[0]["share"]
         size = gravity(abs(value - expected), value, expected) if isinstance(value, float) else 1.0
         importance = importance_of_surprise(size * min(nats, most), threshold)
-        signs.append(Sign(own["field"], nats, importance, novelty=1.0))
+        signs.append(Sign(own["field"], nats, importance))
     importance = max((sign.importance for sign in signs), default=0.0)
     found = evidence._replace(importance=importance, reasons=tuple(reasons), signs=tuple(signs))
     return found._replace(pace=group.pace)

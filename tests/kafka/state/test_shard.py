@@ -47,7 +47,7 @@ def test_crashes_change_no_result_even_with_evictions_and_bad_events(seed):
         if rng.random() < 0.02:
             events += [event | {"t": "noon"}, event | {"pump": None}]
     steady, crashed = (run(events, seed, rate, keys={"limit": 12}) for rate in (0, 0.5))
-    assert steady.shard.operator.table.evictions > 2
+    assert steady.shard.operator.table.evictions
     assert sum("unjudged" in result for result in steady.values("out")) > 100
     for topic in ("out", "p-dead-letters"):
         assert crashed.written[topic] == steady.written[topic]

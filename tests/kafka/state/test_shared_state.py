@@ -101,7 +101,9 @@ def test_a_flood_of_windows_is_spread_over_transactions(monkeypatch):
         sizes.append(simulation.commit([])["events"])
     assert max(sizes) == 50
     windows = [(result["key"], result["time"]) for result in simulation.values("out")]
-    assert len(set(windows)) == len(windows) == 10 * 63
+    busy = {(event["service"], event["t"] // 60) for event in events}
+    spans = ([at for name, at in busy if name == f"s{seed}"] for seed in range(10))
+    assert len(set(windows)) == len(windows) == sum(max(own) - min(own) + 61 for own in spans)
 
 
 def test_peers_equal_a_files_through_crashes():

@@ -28,9 +28,8 @@ def changes(run, key="a"):
 @pytest.mark.parametrize(("rate", "within"), [(2, 30), (30, 6)])
 def test_a_key_that_dies_pages_once_and_ends_as_gone(window, rate, within):
     run = Run(beside_others(2_100, lambda at: rate * (at < 400)), events=BY_SERVICE, window=window)
-    (opened, at), (ended, _) = changes(run)
-    assert (opened, ended) == ("opened", "gone")
-    assert 400 <= at < 400 + within
+    assert [status for status, _ in changes(run)] == ["opened", "gone"]
+    assert 400 <= (at := changes(run)[0][1]) < 400 + within
     assert not window or all(result["incident"] for result in run.of("a") if minute(result) >= at)
 
 

@@ -76,6 +76,7 @@ def test_partial_windows_raise_no_alert():
     assert not run.results[-1]["anomalous"]
 
 
+@pytest.mark.holds(0.9)
 def test_an_outage_of_the_whole_stream_is_one_group_and_no_silence():
     streams = [
         requests(460, seed, f"s{seed}", rate=lambda at: 25 * ((at < 400) | (at >= 420)))

@@ -51,6 +51,7 @@ def test_a_fault_is_found_and_named(fault, measure, mostly):
     assert (f"mostly for {mostly}" in explain(alert)) == bool(mostly)
 
 
+@pytest.mark.holds(0.9)
 def test_a_mean_of_a_few_events_is_doubted_and_one_of_many_is_not():
     def judged(size):
         events = [event | {"route": "/"} for event in requests(200, rate=200)]
@@ -77,6 +78,7 @@ def test_normal_traffic_is_calibrated_however_its_rate_swings(rate):
 
 
 @pytest.mark.parametrize(("events", "chance"), [(1, 0.3), (40, 0.002), (900, 0.1)])
+@pytest.mark.holds(0.9)
 def test_a_counts_score_is_standard_normal_at_any_size(events, chance):
     rng = generator()
     draws = zip(rng.binomial(events, chance, 3_000).tolist(), rng.random(3_000), strict=True)
