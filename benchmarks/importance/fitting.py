@@ -16,6 +16,7 @@ from streamgen.anomaly.engine.features import (
     FIELDS,
     JUMP,
     NEW_VALUE,
+    REPEAT,
     SIZE,
     SURPRISE,
     TRUSTED,
@@ -28,8 +29,9 @@ _INCIDENTS = 200.0
 _VERDICTS = 20.0
 #: These weights are priors, and are not fitted: the labelled corpora have no categories, and their
 #: series seldom follow a model. The first takes the faintest fault of one that does to even odds.
-#: The second makes a warning of a new value that comes once in a thousand events.
-_PRIORS = {TRUSTED: 6.0, NEW_VALUE: 4.0}
+#: The others make warnings of a new value that comes once in a thousand events, and of a large
+#: spike that has come so often that it is no longer anomalous.
+_PRIORS = {TRUSTED: 6.0, NEW_VALUE: 4.0, REPEAT: 0.6}
 _ROUNDS = 5
 
 

@@ -35,6 +35,18 @@ def spike(rng, times, fault):
     return {"v": values}
 
 
+def spikes(rng, times, fault):
+    """The same spike has come now and then, at any time. It is still an incident."""
+    values, size = _metric(rng, times), _sign(rng) * _between(rng, 15, 50)
+    values[repeats(len(times)) if len(fault) else []] += size
+    return {"v": values}
+
+
+def repeats(length):
+    """Return the rows of `spikes`, which are all labelled."""
+    return np.arange(length - 140, 100, -317)[:12]
+
+
 def shift(rng, times, fault):
     values = _metric(rng, times)
     values[fault] += _sign(rng) * _between(rng, 2, 12)
@@ -157,10 +169,10 @@ def gauge(rng, times, fault):
 
 
 MAKERS = (
-    spike, shift, drift, stuck, jumpy, gone, latency, counts, nights, sawtooth, relation, fields,
-    job, machine, status, stranger, gauge,
+    spike, spikes, shift, drift, stuck, jumpy, gone, latency, counts, nights, sawtooth, relation,
+    fields, job, machine, status, stranger, gauge,
 )  # fmt: skip
-_SLOW_TO_LEARN = (nights, sawtooth, job, machine, stranger)
+_SLOW_TO_LEARN = (spikes, nights, sawtooth, job, machine, stranger)
 #: These faults are found among records with no time, too.
 _UNTIMED = (spike, relation, status, stranger, fields)
 
@@ -179,6 +191,8 @@ def _series(rng, make, number):
     fault, moments = np.arange(age, age + 120 * bool(number % 4)), times * is_timed
     table = pd.DataFrame(make(rng, moments, fault)).rename(columns=str)
     labels = np.arange(len(times)) >= (age if len(fault) else np.inf)
+    if make is spikes and len(fault):
+        labels = np.isin(np.arange(len(times)), repeats(len(times)))
     if age > 600 and make not in _SLOW_TO_LEARN and rng.random() < 0.3:  # an earlier incident
         first, name = rng.integers(age // 2, age - 260), table.select_dtypes("number").columns[0]
         earlier = slice(first, first + int(_between(rng, 1, 20)))

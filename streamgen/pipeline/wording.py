@@ -86,13 +86,14 @@ def _describe_number(field: str, aspect: str, reason: Mapping[str, Any]) -> str:
         # The value must be seen to differ from the nearer bound.
         gap = min(abs(value - low), abs(value - high))
         step = gap if high - low < 1e-6 * gap else min(high - low, 10 * gap)
+        shown = max(step, gap / 10.0)
         least, most = _bound(low, step) + unit * (unit == "%"), _bound(high, step) + unit
         norm = most if most in (least, least + unit) else f"{least} to {most}"
     elif expected is not None and expected != value:
-        norm = f"about {_number(expected, step := abs(value - expected))}{unit}"
+        norm = f"about {_number(expected, shown := abs(value - expected))}{unit}"
     else:
         return f"{field} {value:.6g}{unit}"
-    figure, qualifier = f"{_number(value, step)}{unit}{of}", _ASPECTS.get(aspect, "")
+    figure, qualifier = f"{_number(value, shown)}{unit}{of}", _ASPECTS.get(aspect, "")
     if "average" in reason:
         span = f"over {duration(reason['seconds'], True)}" if "seconds" in reason else "lately"
         return f"{field} averaged {figure} {span}, usually {norm}{qualifier}"

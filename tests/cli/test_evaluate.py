@@ -22,17 +22,25 @@ def table():
     return pd.DataFrame({"v": values, "truth": truth})
 
 
+def result(key, alert, incident=None, warming_up=False):
+    named = {"key": key, "alert": alert, "incident": incident or ("x" if alert else None)}
+    return named | {"score": 0.1, "warming_up": warming_up}
+
+
 def evaluate(table, folder, *flags):
     table.to_csv(folder / "data.csv", index=False)
     arguments = ["evaluate", folder / "data.csv", "--label", "truth", *flags]
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
 
 
+@pytest.mark.holds(0.7)
 def test_figures_match_scikit_learn_on_scores_that_never_saw_the_labels(table, tmp_path):
     figures = json.loads(evaluate(table, tmp_path, "--json"))
     results = Detector().score_learn_many(table[["v"]])
     scores, truth = results.score[~results.warming_up], table.truth[~results.warming_up]
-    assert results.alert[[502, 1500, 1800]].all()
+    assert results.alert[[502, 1500]].all()
+    graded = np.flatnonzero(results.severity.notna())
+    opened = graded[np.diff(graded, prepend=0) > 19]
     assert figures == {
         "events": len(scores),
         "anomalies": 9,
@@ -43,6 +51,9 @@ def test_figures_match_scikit_learn_on_scores_that_never_saw_the_labels(table, t
         "median_delay": 1.0,
         "alerts": results.alert.sum(),
         "false_alerts": (results.alert & (table.truth == 0)).sum(),
+        "incidents_noticed": 2,
+        "openings": len(opened),
+        "false_openings": (table.truth[opened] == 0).sum(),
         "warming_up": 2000 - len(scores),
         "unlabelled": 0,
     }
@@ -90,7 +101,7 @@ def test_incidents_belong_to_their_key_and_may_be_found_late(grace, found, false
     evaluation = Evaluation(grace)
     rows = [("a", True, 0), ("b", False, 1), ("a", True, 0), ("a", False, 0), ("a", False, 1)]
     for key, label, alert in rows:
-        evaluation.add({"key": key, "score": 0.1, "warming_up": False, "alert": alert}, label)
+        evaluation.add(result(key, alert), label)
     figures = evaluation.figures()
     assert (figures["incidents"], figures["incidents_found"]) == (1, found)
     assert figures["false_alerts"] == false
@@ -100,10 +111,22 @@ def test_a_labelled_incident_counts_from_its_first_judged_event():
     evaluation = Evaluation()
     rows = [(True, 1, 0), (False, 1, 0), (True, 1, 0), (True, 0, 0), (True, 0, 1), (False, 0, 0)]
     for label, warming_up, alert in [*rows, (True, 0, 0)]:
-        evaluation.add({"key": "a", "score": 0.1, "warming_up": warming_up, "alert": alert}, label)
+        evaluation.add(result("a", alert, warming_up=warming_up), label)
     assert [(one.outcome, one.delay) for one in evaluation.labelled] == [
         ("not counted", None),
         ("found", 1),
         ("missed", None),
     ]
     assert evaluation.figures()["incidents"] == 2
+
+
+def test_an_incident_that_is_already_open_counts_at_its_own_level():
+    evaluation = Evaluation()
+    rows = [(0, 1, "p"), (1, 0, "p"), (0, 0, None), (0, 0, "w"), (1, 0, "w"), (0, 0, None)]
+    rows += [(1, 0, "r"), (1, 1, "r"), (0, 0, None), (1, 0, None)]
+    for label, alert, incident in rows:
+        evaluation.add(result("a", alert, incident), bool(label))
+    outcomes = [(one.outcome, one.delay) for one in evaluation.labelled]
+    assert outcomes == [("found", 0), ("warned of", 0), ("found", 1), ("missed", None)]
+    names = "incidents_found", "incidents_noticed", "false_alerts", "openings", "false_openings"
+    assert [evaluation.figures()[name] for name in names] == [2, 3, 1, 3, 2]

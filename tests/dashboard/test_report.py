@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from scipy import special
 from typer.testing import CliRunner
 
 from streamgen.cli import app
@@ -40,7 +41,8 @@ def report_of(tmp_path):
 
 
 def noise(rows, *spikes):
-    values = generator().normal(size=rows).round(3)
+    """Gaussian values that are spread too evenly to raise an alert by chance."""
+    values = special.ndtri(np.arange(1, rows + 1) * (5**0.5 - 1) / 2 % 1).round(3)
     values[list(spikes)] = 12
     return values
 

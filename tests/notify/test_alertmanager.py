@@ -5,6 +5,7 @@ import itertools
 import json
 import time
 from contextlib import closing
+from urllib.request import urlopen
 
 import pytest
 
@@ -51,6 +52,7 @@ def test_an_incident_is_one_alert_from_its_opening_to_its_end(alertmanager):
         "name": "cpu",
         "peers": "web",
         "team": "water",
+        "severity": "critical",
     }
     assert first["annotations"]["summary"] == "h1/cpu: pressure 9.1, expected 1.7 to 2.3"
     link = "http://127.0.0.1/board/#incident=a"
@@ -193,3 +195,34 @@ def test_a_service_that_shows_no_status_gets_alerts_and_the_token(sink):
     [[alert]] = sink.accepted("/hosted/api/v2/alerts")
     assert alert["labels"]["incident"] == "a"
     assert sink.requests[-1].headers["Authorization"] == "Bearer hunter2"
+
+
+def test_a_warning_is_sent_only_once_it_is_critical(alertmanager):
+    driver = Driver(alertmanager.url).tell(change("a", severity="warning"))
+    driver.tell(change("b", severity="warning"), change("b", "resolved", severity="warning"))
+    assert (alertmanager.firing(), driver.pending.entries) == ({}, {})
+    driver.tell(change("a", "worsened", severity="critical"))
+    assert alertmanager.firing()["a"]["labels"]["severity"] == "critical"
+
+
+@pytest.mark.parametrize(
+    ("own", "first", "then"), [({}, "warning", "critical"), ({"severity": "page"}, "page", "page")]
+)
+def test_a_sent_warning_gives_way_to_its_critical_alert(alertmanager, own, first, then):
+    def firing():
+        with urlopen(f"{alertmanager.url}/api/v2/alerts") as answer:
+            return [alert["labels"]["severity"] for alert in json.load(answer)]
+
+    driver = Driver(alertmanager.url, min_severity="warning", labels=own)
+    driver.tell(change("a", severity="warning"))
+    assert firing() == [first]
+    driver.tell(change("a", "worsened", severity="critical"))
+    driver.until(lambda: all(a["is_announced"] for a in driver.pending.entries.values()))
+    driver.until(lambda: firing() == [then])
+    driver.tell(change("a", "resolved", severity="critical")).until(lambda: not firing())
+
+
+def test_a_warning_still_ends_after_warnings_are_switched_off(alertmanager):
+    first = Driver(alertmanager.url, min_severity="warning").tell(change("a", severity="warning"))
+    later = Driver(alertmanager.url, first.pending.entries)
+    later.tell(change("a", "resolved", severity="warning")).until(lambda: not alertmanager.firing())

@@ -57,11 +57,11 @@ def test_the_table_has_one_line_for_each_incident_and_shows_keys_as_text(file):
     zipped.write_bytes(gzip.compress(file.read_bytes()))
     message = CHANGES[0]["message"]
     assert listed(zipped, "--since", "12h") == [
-        "ID       STATUS    START (UTC)          LASTED  KEY             MESSAGE",
-        f"lasting  open      2024-01-01 09:00:00  -       pump-lasting    {message}",
-        f"last     resolved  2025-01-06 09:10:00  30 min  [red]\\x1b[2J\\n  {message}",
-        f"future   resolved  2999-01-01 09:00:00  0 s     pump-future     {message}",
-        f"untimed  resolved  -                    -       -               {message}",
+        "ID       STATUS    SEVERITY  START (UTC)          LASTED  KEY             MESSAGE",
+        f"lasting  open      critical  2024-01-01 09:00:00  -       pump-lasting    {message}",
+        f"last     resolved  critical  2025-01-06 09:10:00  30 min  [red]\\x1b[2J\\n  {message}",
+        f"future   resolved  critical  2999-01-01 09:00:00  0 s     pump-future     {message}",
+        f"untimed  resolved  critical  -                    -       -               {message}",
     ]
 
 
@@ -75,3 +75,11 @@ def test_what_cannot_be_listed_is_named(file):
         listed(file)
     file.write_text("")
     assert listed(file, "--since", "1h") == []
+
+
+def test_warnings_can_be_left_out(tmp_path):
+    changes = [change("a", severity="warning"), change("b", severity="warning")]
+    changes.append(change("b", "worsened", severity="critical"))
+    (file := tmp_path / "two.jsonl").write_text("".join(f"{json.dumps(c)}\n" for c in changes))
+    assert [line.split()[2] for line in listed(file)[1:]] == ["warning", "critical"]
+    assert [line.split()[0] for line in listed(file, "--critical")[1:]] == ["b"]

@@ -89,3 +89,10 @@ def test_a_redirect_is_a_failure_that_leaks_nothing(sink, status, caplog):
     assert len(pending.entries) == 1
     assert f"answered {status}, a redirect" in caplog.text
     assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(("settings", "sent"), [({}, 2), ({"min_severity": "warning"}, 3)])
+def test_warnings_are_sent_only_if_asked_for(sink, settings, sent):
+    steps = [("opened", "warning"), ("worsened", "critical"), ("resolved", "critical")]
+    told(sink.url, *(change("a", status, severity=own) for status, own in steps), **settings)
+    assert sink.changes() == [("a", status) for status, _ in steps[-sent:]]

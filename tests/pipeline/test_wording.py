@@ -31,10 +31,28 @@ def reason(value, low=None, high=None, **rest):
         (reason(1234567.0, 1, 3, aspect="stuck"), "f stuck at 1234567"),
         (reason(2.0, 1 - 1e-9, 1 + 1e-9), "f 2, expected 1"),
         (reason(2.0, 1, 3, aspect="volatility"), "f 2, lately much calmer or jumpier than usual"),
-        (reason(2.5, 1, 3), "f 2.5, expected about 2"),
+        (reason(2.5, 1, 3, expected=2.0), "f 2.5, expected about 2"),
         (reason(2.0, expected=2.0), "f 2"),
+        (reason(5.0, 1, 2, aspect="date"), "f 5, expected 1 to 2 on this day"),
+        (reason(8.0, 7 - 3e-10, 7 + 9e-10), "f 8, expected 7"),
         (
-            reason(2.5, 1, 3, aspect="time of day"),
+            reason(1564475392.0, 311219125, 676110447),
+            "f 1,564,475,392, expected 310,000,000 to 680,000,000",
+        ),
+        (
+            reason(300.0, 240, 410, average=31.2, seconds=21_600),
+            "f averaged 31 over 6 h, usually 240 to 410",
+        ),
+        (
+            reason(9e6, rate={"value": 30, "expected": 10, "low": 9, "high": 11, "per": "second"}),
+            "f rate 30/s, expected 9 to 11/s",
+        ),
+        (
+            reason(9e6, rate={"value": 0.5, "expected": 0.1, "per": "second"}),
+            "f rate 30/min, expected about 6/min",
+        ),
+        (
+            reason(2.5, 1, 3, expected=2.0, aspect="time of day"),
             "f 2.5, expected about 2 at this time of day",
         ),
         (

@@ -23,7 +23,6 @@ _PATIENCE, _PATIENCE_EVENTS = 6.0 * HOUR, 24.0
 # Records have no clock, so the longer their past, the longer a burst may last.
 _BURST_SHARE, _SHORTEST_BURST, _LONGEST_BURST = 0.25, 100.0, 2_000.0
 #: An episode lasts while at least a third of its events are outliers.
-_FAVOUR = 0.2
 _RELIEF = 0.5
 # In patiences: a regime must last a day to be worth returning to, and is remembered for three.
 _SETTLED, _REMEMBERED = 4.0, 12.0
@@ -121,9 +120,7 @@ def has_recovered(predictor: Predictor, out: Prediction, tick: Tick) -> bool:
     """Weigh the former regime against the present one, and go back to it if it has won."""
     if predictor.remembered <= 0.0:
         return False
-    gained = clip(
-        out.former.log_density - out.baseline.log_density + _FAVOUR, -SWITCH_NATS, SWITCH_NATS
-    )
+    gained = clip(out.former.log_density - out.baseline.log_density, -SWITCH_NATS, SWITCH_NATS)
     if abs(out.former.z) > WINSOR:  # it must fit, and not just fit less badly
         gained = -SWITCH_NATS
     predictor.recovery = max(predictor.recovery + gained, 0.0)

@@ -144,7 +144,7 @@ def gravity_of(plain: Plain, out: Departure, field: Field, signal: Signal, other
     distance = max(abs(out.residual), abs(plain.residuals[SHORT]))
     distance = max(distance, abs(signal.size - other)) if other == other else distance
     own = gravity(distance, signal.size, signal.size - out.residual)
-    is_counter = field.is_total or (field.rises and not field.falls and out.residual > 0.0)
+    is_counter = field.is_total or (field.rises > LASTING_EVENTS and not field.falls)
     if is_counter and field.last_value == np.floor(field.last_value):
         own = min(own, TRIFLE * distance * signal.unit)  # an idle counter's few counts
     return own

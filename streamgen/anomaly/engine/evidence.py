@@ -15,31 +15,31 @@ from streamgen.robust.kernels.student import Student, surprise_of
 
 class Test(NamedTuple):
     statistic: str
-    #: Of the false alarms, beside the largest share. Fields divide a share between them.
-    share: float
     aspect: str
     is_two_sided: bool = True
+    #: It often fires on real series that have no fault, so it gets a tenth of the false alarms.
+    is_minor: bool = False
 
 
 TABLE = (
-    Test("the short average of the baseline's residuals", 2.0, "level"),
-    Test("their long average", 0.1, "level"),
-    Test("the recent size of the residuals", 0.1, "volatility"),
-    Test("the recent rate of rare values and of switches", 1.0, "frequency", False),
-    Test("the residual given the other numbers", 0.6, "relation"),
-    Test("the long average of that", 0.3, "relation"),
-    Test("the residual given the most telling category", 0.3, "relation"),
-    Test("the distance from the centre and from sampled events", 1.0, "level", False),
-    Test("the distance to the nearest sampled event", 0.1, "relation", False),
-    Test("the long averages of all fields together", 1.0, "level", False),
-    Test("the length of a run of one value", 0.1, "stuck", False),
-    Test("the length of a stay in one state or category", 1.0, "stuck"),
-    Test("the baseline's residual", 1.0, "level"),
-    Test("the step forecast's residual", 0.5, "change"),
-    Test("how far the value lies beyond the extremes of recent weeks", 1.0, "level"),
-    Test("a category's rarity", 1.0, "rare category"),
-    Test("its rarity beside another category", 0.3, "relation"),
-    Test("the length of a run of events without the field", 1.0, "missing"),
+    Test("the short average of the baseline's residuals", "level"),
+    Test("their long average", "level", is_minor=True),
+    Test("the recent size of the residuals", "volatility", is_minor=True),
+    Test("the recent rate of rare values and of switches", "frequency", False),
+    Test("the residual given the other numbers", "relation"),
+    Test("the long average of that", "relation"),
+    Test("the residual given the most telling category", "relation"),
+    Test("the distance from the centre and from sampled events", "level", False),
+    Test("the distance to the nearest sampled event", "relation", False, is_minor=True),
+    Test("the long averages of all fields together", "level", False),
+    Test("the length of a run of one value", "stuck", False, is_minor=True),
+    Test("the length of a stay in one state or category", "stuck"),
+    Test("the baseline's residual", "level"),
+    Test("the step forecast's residual", "change"),
+    Test("how far the value lies beyond the extremes of recent weeks", "level"),
+    Test("a category's rarity", "rare category"),
+    Test("its rarity beside another category", "relation"),
+    Test("the length of a run of events without the field", "missing"),
 )
 (
     SHORT, LONG, SPREAD, FREQUENCY, RELATION, LASTING_RELATION, CONTEXT, DISTANCE, ISOLATION, DRIFT,
@@ -49,7 +49,7 @@ TABLE = (
 _LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
 #: An average of noise, and the root of a count, are nearly Gaussian. That is worth so many values.
 _KNOWN_SHAPE = 100.0
-PENALTIES = tuple(-math.log(test.share) for test in TABLE)
+PENALTIES = tuple(math.log(10.0) * test.is_minor for test in TABLE)
 _IS_TWO_SIDED = tuple(test.is_two_sided for test in TABLE)
 
 

@@ -11,11 +11,11 @@ from streamgen.core.structs import Struct
 
 FEATURES = (
     "base", "surprise", "worn_surprise", "pattern", "relation", "new_value", "calm", "bursts",
-    "jump", "second_jump", "shared_jump", "lasting_jump", "range", "fields", "trusted",
+    "jump", "second_jump", "shared_jump", "lasting_jump", "repeat", "range", "fields", "trusted",
 )  # fmt: skip
 (
     BASE, SURPRISE, WORN_SURPRISE, PATTERN, RELATION, NEW_VALUE, CALM, BURSTS, JUMP, SECOND_JUMP,
-    SHARED_JUMP, LASTING_JUMP, RANGE, FIELDS, TRUSTED,
+    SHARED_JUMP, LASTING_JUMP, REPEAT, RANGE, FIELDS, TRUSTED,
 ) = range(SIZE := len(FEATURES))  # fmt: skip
 #: Surprise counts from this share of the threshold's, up to this multiple of it.
 LEAST_SURPRISE, MOST_SURPRISE = 0.5, 8.0
@@ -25,8 +25,8 @@ LEAST_JUMP = 2.0
 _CALM_DAYS, _PRIOR_BURSTS, _PRIOR_DAYS = 4.0, 0.25, 0.1
 #: A field's record is worth half after so many events.
 _YOUTH = 100.0
-# The least record of a field that follows its model; and of any other, times calm and surprise.
-_STEADY, _STARK = 0.4, 0.7
+# The least record of a field that follows its model; and of any other, times its surprise.
+_STEADY, _STARK = 0.4, 0.85
 #: A key is worn once its bursts are about one in so many events.
 _WORN = 1_000.0
 
@@ -83,13 +83,13 @@ def calm(bursts: float, days: float) -> float:
 
 
 @shared
-def is_trusted(bursts: float, events: float, wander: float, starkness: float) -> bool:
+def is_trusted(bursts: float, events: float, wander: float, surprise: float) -> bool:
     """Say whether an anomalous field has kept the promise of its p-values, and so is believed.
 
-    `wander` is 1 if its residuals are noise. `starkness` is the key's calm times the surprise.
+    `wander` is 1 if its residuals are noise. `surprise` is the feature.
     """
     record = events / (events + _YOUTH) / (1.0 + bursts)
-    return record > _STEADY * wander**2 or record * starkness > _STARK
+    return record > _STEADY * wander**2 or record * surprise > _STARK
 
 
 @shared

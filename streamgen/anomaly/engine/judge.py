@@ -37,8 +37,6 @@ from streamgen.robust.kernels.tail import calibrated
 VIEW_WEIGHTS = (1.0, 0.35, 1.5)
 #: A relation is tested if it leaves less than this share of a field's scale unexplained.
 _TELLING = 0.8
-#: A record is at most this many times as surprising as the predictive finds it.
-_FORESEEN = 2.5
 # Among independent records an event's distance finds the most, so fields get this share of theirs.
 _RECORD_SHARE = 0.03
 
@@ -134,7 +132,7 @@ def _judge_history(
     margin = 2.0 if is_plain_noise(predictor) else 1.0  # whose tail keeps setting small records
     beyond = extreme_surprise(number.field, value, habit_memory(tick), margin)
     if not (math.isnan(beyond) or out.is_former):
-        note(findings, evidence.EXTREME, min(beyond, _FORESEEN * out.surprise))
+        note(findings, evidence.EXTREME, beyond)
     short = trends.short_span(tick, number.field.count)
     long = trends.long_span(tick, number.field.count)
     # Averages gain by the residual's full size, which a normal score compresses.

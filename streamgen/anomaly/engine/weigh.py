@@ -9,6 +9,7 @@ from streamgen.anomaly.engine import state as s
 from streamgen.core.durations import DAY, MINUTE
 from streamgen.core.kernels import Floats, seldom, stage, subkernel
 from streamgen.robust.kernels.clock import events_in
+from streamgen.robust.kernels.states import MAIN
 from streamgen.robust.kernels.tail import calibrated
 
 # The tests of a pattern have no size, so nothing that they find is a trifle.
@@ -47,6 +48,8 @@ def weigh(state: s.State, threshold: float, weights: Floats) -> float:
     x[f.SHARED_JUMP] = math.log(1.0 + x[f.SHARED_JUMP]) if x[f.SHARED_JUMP] else 0.0
     if count > 1.0:
         x[f.LASTING_JUMP], x[f.FIELDS] = x[f.LASTING_JUMP] / count, math.log(count)
+    if lead >= 0 and not notes.surprise > nats:
+        x[f.REPEAT] = x[f.JUMP] * (state.number_notes[lead].prediction.state != MAIN) / count
     if notes.surprise > f.LEAST_SURPRISE * min(nats, notes.usual_nats):
         lead = _weigh_tests(state, nats, lead)
     if 0 <= lead < len(state.numbers):
@@ -110,9 +113,8 @@ def _weigh_tests(state: s.State, nats: float, lead: int) -> int:
             x[f.CALM] = f.calm(_earlier(state, last), days)
             is_relation = _RELATIONS >> state.findings[place].strongest & 1  # to no baseline
             wander = 1.0 if is_relation else max(0.5 * (sides[0].scale + sides[1].scale), 1.0)
-            starkness = x[f.CALM] * f.surprise_feature(own_nats, nats)
             bursts = max(_earlier(state, place), _earlier(state, last) / _KEY_BURSTS)
-            if f.is_trusted(bursts, key.events, wander, starkness):
+            if f.is_trusted(bursts, key.events, wander, f.surprise_feature(own_nats, nats)):
                 x[f.TRUSTED] = 1.0
     return lead
 

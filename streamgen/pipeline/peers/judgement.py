@@ -37,6 +37,8 @@ class Finding(NamedTuple):
     view: int = m.PLAIN
     #: For a category's value that is new to the member, the peers' commonest.
     usual: str | None = None
+    #: The least that may be expected.
+    least: float = -math.inf
 
     def reason(self, value: Any, share: float, restore: Restorer) -> Reason:
         if self.expected is None:
@@ -49,7 +51,7 @@ class Finding(NamedTuple):
         assert self.expected is not None
         ends = self.expected.location, *self.expected.span(_ORDINARY)
         plain = (math.exp(min(end, 700.0)) if self.view == m.LOGS else end for end in ends)
-        return [restore(self.name, end) for end in plain]
+        return [max(restore(self.name, end), self.least) for end in plain]
 
 
 def judge_number(
@@ -92,7 +94,8 @@ def judge_number(
         p_value = min(p_value / (1.0 - _AVERAGE_SHARE / 2.0), lasting, 1.0)
         if learn:
             own[m.AVERAGE] = average
-    return Finding(name, p_value, "level" if count else "peers", densities[view], forecast, view)
+    aspect, least = "level" if count else "peers", _least(group, name, value)
+    return Finding(name, p_value, aspect, densities[view], forecast, view, least=least)
 
 
 def judge_value(group: Group, member: Member, name: str, value: str) -> Finding | None:
@@ -127,10 +130,17 @@ def judge_level(group: Group, member: Member) -> tuple[bool, tuple[Finding, floa
         if worst is None or p_value < worst[0].p_value:
             view = group.view_of(name, own[m.PLAIN] * (m.LOGS in usable))
             level = math.exp(own[view]) if view == m.LOGS else own[view]
-            worst = Finding(name, p_value, "peers", 0.0, forecasts[view], view), level
+            least = _least(group, name, level)
+            worst = Finding(name, p_value, "peers", 0.0, forecasts[view], view, least=least), level
     if worst is None or (p_value := worst[0].p_value * tested) > _ALIKE:
         return tested > 0, None
     return True, (worst[0]._replace(p_value=p_value), worst[1])
+
+
+def _least(group: Group, name: str, value: float) -> float:
+    """Counts, and what the group can read in logs, are not expected to be negative."""
+    is_positive = name in group.counts or m.LOGS in group.priors[name]
+    return 0.0 if is_positive and value >= 0.0 else -math.inf
 
 
 def _widening(group: Group, name: str, forecast: Forecast, view: int, value: float) -> float:

@@ -255,7 +255,7 @@ class Measurer:
             level = self.recent.get(measure)
             if sureness < 1.0 and level is not None and kind not in ("sum", "min", "max"):
                 value = level + sureness * (value - level)
-                reading.unscale[measure] = partial(_stretch, level, sureness)
+                reading.unscale[measure] = partial(_stretch, level, sureness, own.low >= 0.0)
             reading.signals[measure] = value
 
     def _read_shares(self, reading: Reading, name: str, summary: Summary, window: int) -> None:
@@ -336,5 +336,6 @@ def _measure(own: Numbers, kind: str) -> float | None:
     return {"sum": own.total, "min": own.low, "max": own.high}.get(kind)
 
 
-def _stretch(level: float, sureness: float, signal: float) -> float:
-    return level + (signal - level) / sureness if math.isfinite(signal) else signal
+def _stretch(level: float, sureness: float, is_positive: bool, signal: float) -> float:
+    value = level + (signal - level) / sureness if math.isfinite(signal) else signal
+    return max(value, 0.0) if is_positive and signal >= 0.0 else value

@@ -43,8 +43,6 @@ USUAL_Z = 2.0
 SWITCH_NATS = 3.0
 #: Evidence stops here, so that a family which has long lost can still come back.
 SETTLED = 10.0 * SWITCH_NATS
-#: The end of an outlier can be a surprise to the step forecast, but never a gross one.
-_RETURN = 15.0
 WHITE = 0.25  # residuals that keep less of the last one are taken to be independent
 _POISSON_EXCESS = 0.5
 _LEAST_CARRY = 0.1  # below this, the last residual says nothing of the next
@@ -316,7 +314,7 @@ def _predict_step(
             out.step_surprise = min(out.step_surprise, surprise_of(z))
         residual, last = (value - out.baseline.centre) / step.factor, predictor.residuals[0]
         if predictor.far_surprise and abs(residual) < abs(last):
-            most = min(predictor.far_surprise, _RETURN) * (regime.carry[0] > _LEAST_CARRY)
+            most = predictor.far_surprise * (regime.carry[0] > _LEAST_CARRY)
             out.is_return, out.step_surprise = True, min(out.step_surprise, most)
     out.log_amount, out.step_share = blend(log_step, out.log_amount, regime.step_share, 0.01)
 
