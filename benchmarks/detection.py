@@ -1,6 +1,8 @@
 """How well the default detector finds labelled anomalies, and how well it keeps its promise.
 
-python -m benchmarks.detection [--nab F] [--cloud F] [--skab F] [--adbench F] [--all] [--ablation]
+python -m benchmarks.detection [--nab F] [--cloud F] [--skab F] [--adbench F] [--ablation]
+
+It uses the shipped weights of importance. `benchmarks.importance` leaves each corpus out of a fit.
 """
 
 import argparse
@@ -24,14 +26,18 @@ PARTS = {
     "the step forecast and extremes": ("CHANGE", "EXTREME"),
     "relations and distances": ("RELATION", "LASTING_RELATION", "DISTANCE", "ISOLATION"),
 }
-# No constant was chosen on these files: every fourth series, and every second table.
-HELD_OUT_SERIES, HELD_OUT_TABLES = slice(3, None, 4), slice(1, None, 2)
 
 
 def detect(table, **settings):
     from streamgen.anomaly import Detector  # late, as an ablation first chooses its own cache
 
     return Detector(**settings).score_learn_many(table)
+
+
+def openings(results):
+    """Return the rows that have a severity, after six that have none."""
+    rows = np.flatnonzero(results["severity"].notna())
+    return rows[np.diff(rows, prepend=-np.inf) > 6]
 
 
 def nab_points(alerts, windows, length):
@@ -52,16 +58,16 @@ def nab_points(alerts, windows, length):
     return points, len(windows), len(found), false
 
 
-def nab(folder, chosen, skips=(0, 21, 59)):
+def nab(folder, skips=(0, 21, 59)):
     """Score each series whole, and again without its first rows, to show how much is luck."""
     labels = [*json.loads((folder / "labels" / "combined_windows.json").read_text()).items()]
     totals = np.zeros((len(skips), 4))
-    for name, spans in labels[chosen]:
+    for name, spans in labels:
         table = pd.read_csv(folder / "data" / name)
         times = pd.to_datetime(table.timestamp)
         windows = [tuple(int(np.argmax(times == pd.Timestamp(t))) for t in span) for span in spans]
         for k, skip in enumerate(skips):
-            alerts = np.flatnonzero(detect(table[skip:], time="timestamp").alert) + skip
+            alerts = openings(detect(table[skip:], time="timestamp")) + skip
             totals[k] += nab_points(alerts, windows, len(table))
     whole, *later = (f"{50 * (points / windows + 1):.1f}" for points, windows, *_ in totals)
     _, windows, found, false = totals[0]
@@ -71,14 +77,14 @@ def nab(folder, chosen, skips=(0, 21, 59)):
     )
 
 
-def cloud(folder, chosen, settle=72):
+def cloud(folder, settle=72):
     """Labels up to 6 rows apart are one incident, which may be found 2 rows early or 3 late."""
     found = incidents = false = 0
     precisions = []
-    for path in sorted(folder.glob("*.csv"))[chosen]:
+    for path in sorted(folder.glob("*.csv")):
         table = pd.read_csv(path)
         results = detect(table[["TimeStamp", "Value"]], time="TimeStamp")
-        alerts, labelled = np.flatnonzero(results.alert), np.flatnonzero(table.Label == 1)
+        alerts, labelled = openings(results), np.flatnonzero(table.Label == 1)
         unexplained = alerts = set(alerts[alerts >= settle])
         for run in filter(len, np.split(labelled, np.flatnonzero(np.diff(labelled) > 6) + 1)):
             window = range(run[0] - 2, run[-1] + 4)
@@ -94,19 +100,19 @@ def cloud(folder, chosen, settle=72):
     )
 
 
-def skab(folder, chosen, settle=400):
+def skab(folder, settle=400):
     areas = []
-    for path in sorted(folder.glob("*.csv"))[chosen]:
+    for path in sorted(folder.glob("*.csv")):
         table = pd.read_csv(path, sep=";")
         results = detect(table.drop(columns=["anomaly", "changepoint"]), time="datetime")
         areas.append(roc_auc_score(table.anomaly[settle:], results["score"][settle:]))
     return f"SKAB ROC AUC {np.mean(areas):.3f} over {len(areas)} files"
 
 
-def adbench(folder, chosen, settle=256):
+def adbench(folder, settle=256):
     """Shuffle each set that is not a capture, and cut it to 20,000 rows."""
     figures = []
-    for path in [p for p in sorted(folder.glob("*.npz")) if not p.stem.endswith(CAPTURES)][chosen]:
+    for path in [p for p in sorted(folder.glob("*.npz")) if not p.stem.endswith(CAPTURES)]:
         with np.load(path) as arrays:
             X, y = arrays["X"].astype(float), arrays["y"].astype(int)
         rows = np.random.RandomState(0).permutation(len(y))[:20_000]
@@ -114,9 +120,6 @@ def adbench(folder, chosen, settle=256):
         figures.append((roc_auc_score(truth, scores), average_precision_score(truth, scores)))
     auc, precision = np.mean(figures, axis=0)
     return f"ADBench ROC AUC {auc:.3f}, average precision {precision:.3f} over {len(figures)} sets"
-
-
-CORPORA = dict.fromkeys((nab, cloud, skab), HELD_OUT_SERIES) | {adbench: HELD_OUT_TABLES}
 
 
 def calibration(n=100_000):
@@ -142,9 +145,9 @@ def calibration(n=100_000):
 
 
 def labelled(arguments):
-    for corpus, held_out in CORPORA.items():
+    for corpus in (nab, cloud, skab, adbench):
         if folder := getattr(arguments, corpus.__name__):
-            yield corpus(folder, slice(None) if arguments.all else held_out)
+            yield corpus(folder)
 
 
 def without(part, arguments):
@@ -167,7 +170,6 @@ def main():
     )
     parser.add_argument("--skab", type=Path, help="a folder of SKAB's recordings")
     parser.add_argument("--adbench", type=Path, help="a folder of ADBench's .npz files")
-    parser.add_argument("--all", action="store_true", help="include the files used for tuning")
     parser.add_argument("--ablation", action="store_true", help="remove one part at a time")
     arguments = parser.parse_args()
     if not arguments.ablation:

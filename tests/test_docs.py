@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from streamgen.anomaly import Importance
 from streamgen.core import limits
 from streamgen.pipeline.config.settings import build_config, parse_config
 from tests.pipeline.driver import Driver
@@ -72,3 +73,9 @@ def test_each_limit_is_in_the_table(name):
     value = getattr(limits, name)
     spelled = f"{value >> 20} MiB" if name.endswith("BYTES") else f"{value:,}".replace("+", "")
     assert spelled in (ROOT / "docs" / "limits.md").read_text()
+
+
+def test_the_table_of_weights_is_the_shipped_one():
+    page = (Path(__file__).parents[1] / "docs" / "detector.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| .* \| (\S+\.\d+) \|$", page, re.MULTILINE)
+    assert {name: float(text.replace("\u2212", "-")) for name, text in rows} == Importance().weights

@@ -3,7 +3,7 @@
 python -m benchmarks.importance FOLDER[:WEIGHT[:MISS]] ... [--young FOLDER] [--write]
 
 WEIGHT is the corpus' share in the fit, and MISS the cost of a missed incident in false alarms.
-Simulated faults always count as a further corpus.
+Simulated faults always count as a further corpus. A folder named nab also gets NAB's own score.
 """
 
 import argparse
@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.detection import nab_points
 from benchmarks.importance import corpora, simulated
 from benchmarks.importance.fitting import Bags, fit
 from streamgen.anomaly import Detector, Importance
 from streamgen.anomaly.engine.features import FEATURES
 from streamgen.anomaly.importance import PRIOR_FILE
 
-#: The weight and the cost of a miss. Simulated series raise few false alarms whatever the weights.
+#: The weight and the cost of a miss.
 _SIMULATED, _YOUNG = (0.4, 2.0), (0.3, 1.0)
 
 
@@ -30,9 +31,15 @@ def tally(series, rows):
     return np.array([len(counted & set(hits)), len(counted), (hits == 0).sum()])
 
 
-def figures(corpus, weights):
+def nab_tally(series, rows):
+    edges = np.diff(series.labels.astype(int), prepend=0, append=0)
+    windows = list(zip(np.flatnonzero(edges > 0), np.flatnonzero(edges < 0) - 1, strict=True))
+    return np.array(nab_points(rows, windows, len(series.times))[:2])
+
+
+def figures(corpus, weights, is_nab):
     """Run the whole detector. An opening is an event with a severity, after an hour with none."""
-    importance, totals = Importance(), np.zeros((2, 3))
+    importance, totals, nab = Importance(), np.zeros((2, 3)), np.zeros(2)
     importance.mean[:] = weights
     for series in corpus:
         time = {"t": series.times} if series.is_timed else {}
@@ -43,11 +50,12 @@ def figures(corpus, weights):
             tally(series, np.array(openings, int)),
             tally(series, np.flatnonzero(results.alert)),
         )
+        nab += nab_tally(series, np.array(openings, int)) if is_nab else 0
     (found, labelled, false), (paged, _, false_pages) = totals
     return (
         f"F1 of {labelled:.0f} incidents {2 * found / (found + labelled + false):.2f}, "
         f"true pages {paged / max(paged + false_pages, 1):.2f}, paged {paged / labelled:.2f}"
-    )
+    ) + (f", NAB {50 * (nab[0] / nab[1] + 1):.1f}" if is_nab else "")
 
 
 def main():
@@ -74,8 +82,9 @@ def main():
         PRIOR_FILE.write_text(f'{{"weights": {json.dumps(named)},\n"covariance": [\n{rows}]}}\n')
         return
     for name, (corpus, *_) in sets.items():
-        print(f"{name}: {figures(corpus, weights)}", flush=True)
-        print(f"{name}, left out: {figures(corpus, fitted(name)[0])}", flush=True)
+        is_nab = name == "nab"
+        print(f"{name}: {figures(corpus, weights, is_nab)}", flush=True)
+        print(f"{name}, left out: {figures(corpus, fitted(name)[0], is_nab)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import numpy as np
 from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.engine import evidence as e
 from streamgen.anomaly.engine.describe import ORDINARY_Z
+from streamgen.anomaly.engine.features import MOST_SURPRISE
 from streamgen.anomaly.findings import Sign
 from streamgen.anomaly.result import Reason
 from streamgen.core.durations import DAY
@@ -88,7 +89,8 @@ class Review:
 
     def signs(self, importance: float) -> tuple[Sign, ...]:
         """Return the fields that depart by themselves, and the one that is most to blame."""
-        signs, most = list[Sign](), max(self.shares.values(), default=0.0)
+        shares = (share for at, share in self.shares.items() if not self._found[at][0].is_outage)
+        signs, most = list[Sign](), max(shares, default=0.0)
         for place, share in self.shares.items():
             found, name = self._telling(place), self._model.columns.name_at(place)
             if found.is_outage:
@@ -97,7 +99,7 @@ class Review:
                 # The whole event's tests speak in the name of the field with most part in them.
                 is_spokesman = self._whole and not signs and found.nats < self._threshold
                 nats = self._surprise * found.gravity if is_spokesman else found.nats
-                own = importance * (share >= _BYSTANDER * most)
+                own = importance * (nats >= self._threshold or share >= _BYSTANDER * most)
                 is_blip = found.is_blip and found.test not in _WITHOUT_SIZE
                 signs.append(Sign(name, nats, own, is_blip=is_blip))
         return tuple(signs)
@@ -166,9 +168,11 @@ class Review:
 
     def _weight(self, rows: list[Found]) -> float:
         first, surprise = rows[0], max(found.surprise for found in rows)
+        if (excess := surprise - MOST_SURPRISE * self._threshold) > 0.0:  # or it would hide others
+            surprise += math.log1p(excess) - excess
         if first.gravity < 1.0:
-            return max(first.nats, 1e-9) + self._threshold * first.jump
-        return surprise + first.part / 4.0 + self._threshold * first.jump
+            return max(first.nats, 1e-9) + self._threshold * first.jump**2
+        return surprise + first.part / 4.0 + self._threshold * first.jump**2
 
     def _is_partner(self, place: int, fired: set[int]) -> bool:
         return self._telling(place).test in _RELATIONS and fired <= _RELATIONS

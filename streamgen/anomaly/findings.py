@@ -20,7 +20,7 @@ class Sign(NamedTuple):
 
     field: Hashable
     surprise: float
-    #: The event's, if the field has a large part in it, and otherwise 0.
+    #: The event's, if the field is anomalous or has a large part in it, and otherwise 0.
     importance: float
     #: If the field is in an outage, what was expected of it.
     outage: float = 0.0
@@ -90,7 +90,8 @@ class Evidence(NamedTuple):
 
 def is_outage(reason: Mapping[str, Any]) -> bool:
     """Say whether a reason is a silence, or a fall to near nothing."""
-    value, expected, low = figure_of(reason), reason.get("expected"), reason.get("low")
+    figures = reason.get("rate") or reason
+    value, expected, low = figure_of(figures), figures.get("expected"), figures.get("low")
     if not (isinstance(value, int | float) and isinstance(expected, int | float)):
         return reason.get("aspect") == "silence"
     return abs(value) < NEAR_NOTHING * expected and (low is None or value < low)

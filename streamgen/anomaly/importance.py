@@ -93,7 +93,7 @@ def importance_of_surprise(surprise: float, threshold: float, bursts: float = 0.
     x[f.JUMP], x[f.RANGE] = f.jump_feature(z), f.range_feature(z)
     if surprise > nats:
         x[f.CALM] = f.calm(bursts, _DAYS)
-        x[f.TRUSTED] = f.is_trusted(bursts, RECORD_MEMORY, 1.0, x[f.SURPRISE])
+        x[f.TRUSTED] = f.trust(bursts, bursts, RECORD_MEMORY, 1.0, x[f.SURPRISE])
     return f.logistic(float(SHIPPED_WEIGHTS @ x))
 
 

@@ -214,7 +214,7 @@ class Policy:
         """Return the grades that the rules allow, and when the first of those fields departed."""
         allowed, waiting, self.pending, start = dict[Hashable, int](), self.pending, {}, time
         for name, grade in own.items() if rules else ():
-            _, _, lasts, ceiling = rules(name)  # type: ignore[misc]
+            lasts, ceiling = rules(name)[2:4]  # type: ignore[misc]
             since, highest = waiting.get(name, (time, NONE))
             grade = min(max(grade, highest), ceiling)
             is_told = name in self.subjects or name in self.breaches
@@ -237,29 +237,31 @@ class Policy:
             return Verdict(None, severity)
         is_news = self._note_outage(evidence, own, time) | self._note_breaches(evidence, own)
         is_news |= self._note_signs(evidence, own, is_news or severity > self.severity > NONE)
+        status: Status | None = Status.OPENED
         if self.is_open:
             is_worse = severity == CRITICAL and (is_news or self.severity < CRITICAL)
-            self.severity = severity
-            return Verdict(Status.WORSENED if is_worse else None, severity)
-        if not is_news:  # it is what an operator has accepted
+            status = Status.WORSENED if is_worse else None
+        elif is_news:
+            self.start = since
+        else:  # it is what an operator has accepted
             return Verdict()
-        self.severity, self.start = severity, since
-        return Verdict(Status.OPENED, severity)
+        self.severity, verdict = severity, Verdict(status, severity)
+        self.has_had_outage |= verdict.alert and self.outage is not None
+        return verdict
 
     def _note_outage(
         self, evidence: Evidence, own: dict[Hashable, int], time: float | None
     ) -> bool:
-        """Follow an outage that begins, and say whether it is news by itself."""
+        """Follow a fall to near nothing from its first event, and say whether it is news."""
         falls = [(sign.field, sign.outage) for sign in evidence.signs if sign.outage]
+        is_news = any(own[name] for name, _ in falls) and not self.has_had_outage
         if evidence.is_silent:
             falls = [(_COUNT, 0.0)]
-        is_news = evidence.is_silent or not self.is_open or bool(falls and not self.has_had_outage)
         falls += [(r["field"], r["expected"]) for r in evidence.reasons[:1] if is_outage(r)]
         if self.outage or not (falls := [fall for fall in falls if own.get(fall[0])]):
-            return False
+            return is_news
         self.outage = falls[0][0], NEAR_NOTHING * falls[0][1], time
-        self.has_had_outage |= max(own.values()) == CRITICAL
-        return is_news
+        return is_news or evidence.is_silent or not self.is_open
 
     def _note_breaches(self, evidence: Evidence, own: dict[Hashable, int]) -> bool:
         each = ((name, level) for name, level in evidence.breaches if own[name])
@@ -279,7 +281,7 @@ class Policy:
         is_news = any(sign.field not in self.subjects for sign in (*signs[:1], *gross))
         is_news |= bool(signs) and worst > _WORSE * self.bar
         self.bar = max(self.bar, worst if is_news or is_told else worst / math.sqrt(_WORSE))
-        blamed = (sign.field for sign in evidence.signs if own[sign.field] or not sign.importance)
+        blamed = (sign.field for sign in evidence.signs if own[sign.field])
         self.subjects = tuple(dict.fromkeys((*self.subjects, *blamed)))
         return is_news
 

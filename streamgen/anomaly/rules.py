@@ -18,9 +18,13 @@ class Rule(NamedTuple):
     #: The seconds that a departure must last, and the highest level of severity that it may have.
     lasts: float = 0.0
     ceiling: int = CRITICAL
+    #: Turns what the model judges into the field's units, if they differ.
+    to_units: Callable[[float], float] = float
 
     def admits(self, distance: float, expected: float) -> bool:
         """Say whether a value that lies `distance` above `expected` is of interest."""
+        value, expected = self.to_units(expected + distance), self.to_units(expected)
+        distance = distance if self.to_units is float else value - expected
         sign, (amount, is_share) = _SIGNS[self.direction], self.min_size
         least = amount * abs(expected) if is_share else amount
         return (not sign or sign * distance > 0.0) and abs(distance) >= least

@@ -1,6 +1,7 @@
 """The rule of each key's field: `model`'s settings, and then each of `rules` that matches."""
 
 import functools
+import math
 from collections.abc import Hashable
 
 from streamgen.anomaly.findings import SEVERITIES
@@ -31,7 +32,12 @@ class Rulebook:
         for own in self._rules:
             if matcher(own.keys)(key or "") and any(map(matcher(own.fields), names)):
                 rule = _amended(rule, own)
-        return rule
+        return rule._replace(to_units=_share) if self._has_windows and "=" in name else rule
+
+
+def _share(signal: float) -> float:
+    """A window's share is judged as the arcsine of its root."""
+    return math.sin(min(max(signal, 0.0), math.pi / 2.0)) ** 2
 
 
 def _amended(rule: Rule, own: RuleSettings) -> Rule:

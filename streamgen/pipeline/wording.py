@@ -89,7 +89,7 @@ def _describe_number(field: str, aspect: str, reason: Mapping[str, Any]) -> str:
         shown = max(step, gap / 10.0)
         least, most = _bound(low, step) + unit * (unit == "%"), _bound(high, step) + unit
         norm = most if most in (least, least + unit) else f"{least} to {most}"
-    elif expected is not None and expected != value:
+    elif expected is not None and not math.isclose(expected, value):
         norm = f"about {_number(expected, shown := abs(value - expected))}{unit}"
     else:
         return f"{field} {value:.6g}{unit}"

@@ -88,9 +88,8 @@ def measure(
     out.residual = size - baseline.centre
     out.is_low = abs(size) < NEAR_NOTHING * baseline.centre
     is_down = bool(out.is_low) and baseline.z < -ORDINARY
-    if is_down and not plain.fall:  # it must have been far above nothing, in plain terms too
-        level = min(baseline.centre, plain.signals[SHORT])
-        is_down = level > ORDINARY * math.sqrt(plain.jump_square)
+    if is_down and not plain.fall:  # it must have been there, and not only expected
+        is_down = plain.signals[SHORT] > 0.5 * baseline.centre
     out.fall, out.is_outage = (plain.fall + 1.0) * is_down, False
     if out.fall >= LASTING_EVENTS:  # which chance can explain, if single values are often so low
         out.is_outage = plain.fallen < HABITUAL and plain.fallen**out.fall < threshold

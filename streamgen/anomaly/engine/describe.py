@@ -23,7 +23,7 @@ from streamgen.anomaly.engine.state import Range
 from streamgen.anomaly.engine.weigh import run_of
 from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.kernels.states import MAIN
+from streamgen.robust.kernels.states import MAIN, share
 from streamgen.robust.kernels.student import ABOVE, BELOW, HUGE, Side, quantile, reaches
 from streamgen.robust.kernels.tail import calibrated
 
@@ -96,8 +96,9 @@ def _describe_number(
     field, regime, out = number.field, number.predictor.regimes[0], own.prediction
     test, span, tick, row.figure = row.test, row.range, state.notes[0].tick, own.signal.size
     row.is_blip = departures.is_blip(plain, regime, run_of(state, j), tick)
-    # A jump to a known state is told against the baseline, which it left.
-    is_away = row.is_outage or (row.jump and not has_fired)
+    # A value in a state is told against the baseline, unless that state is a habit.
+    is_rare = out.state != MAIN and share(number.predictor.states, out.state) < departures.HABITUAL
+    is_away = row.is_outage or is_rare or (row.jump and not has_fired)
     baseline_range(number, own, z, span, not is_away)
     usual = 0.5 * (span.high - span.low) / z
     if test == evidence.CHANGE and not out.is_return:
@@ -130,6 +131,8 @@ def _describe_number(
         is_seen = abs(reach) < field.extremes[int(reach < 0.0)] + 0.1 * unit_of(field)
         row.is_untimely = is_seen and regime.swing > 2.0 * usual and not row.is_outage
     make_possible(plain, own.signal.size, span)
+    if row.span and not (plain.has_negatives or own.signal.size < 0.0):
+        row.figure = max(row.figure, 0.0)
 
 
 @subkernel

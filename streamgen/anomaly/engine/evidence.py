@@ -17,22 +17,22 @@ class Test(NamedTuple):
     statistic: str
     aspect: str
     is_two_sided: bool = True
-    #: It often fires on real series that have no fault, so it gets a tenth of the false alarms.
-    is_minor: bool = False
+    #: Of the false alarms. A test that often fires on sound real series gets a tenth.
+    share: float = 1.0
 
 
 TABLE = (
-    Test("the short average of the baseline's residuals", "level"),
-    Test("their long average", "level", is_minor=True),
-    Test("the recent size of the residuals", "volatility", is_minor=True),
+    Test("the short average of the baseline's residuals", "level", share=2.0),
+    Test("their long average", "level", share=0.1),
+    Test("the recent size of the residuals", "volatility", share=0.1),
     Test("the recent rate of rare values and of switches", "frequency", False),
     Test("the residual given the other numbers", "relation"),
     Test("the long average of that", "relation"),
     Test("the residual given the most telling category", "relation"),
     Test("the distance from the centre and from sampled events", "level", False),
-    Test("the distance to the nearest sampled event", "relation", False, is_minor=True),
+    Test("the distance to the nearest sampled event", "relation", False, share=0.1),
     Test("the long averages of all fields together", "level", False),
-    Test("the length of a run of one value", "stuck", False, is_minor=True),
+    Test("the length of a run of one value", "stuck", False, share=0.1),
     Test("the length of a stay in one state or category", "stuck"),
     Test("the baseline's residual", "level"),
     Test("the step forecast's residual", "change"),
@@ -49,7 +49,7 @@ TABLE = (
 _LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
 #: An average of noise, and the root of a count, are nearly Gaussian. That is worth so many values.
 _KNOWN_SHAPE = 100.0
-PENALTIES = tuple(math.log(10.0) * test.is_minor for test in TABLE)
+PENALTIES = tuple(-math.log(test.share) for test in TABLE)
 _IS_TWO_SIDED = tuple(test.is_two_sided for test in TABLE)
 
 

@@ -27,6 +27,8 @@ _CALM_DAYS, _PRIOR_BURSTS, _PRIOR_DAYS = 4.0, 0.25, 0.1
 _YOUTH = 100.0
 # The least record of a field that follows its model; and of any other, times its surprise.
 _STEADY, _STARK = 0.4, 0.85
+#: So many bursts of a key's other fields count as much against a field as one of its own.
+_KEY_BURSTS = 4.0
 #: A key is worn once its bursts are about one in so many events.
 _WORN = 1_000.0
 
@@ -83,13 +85,17 @@ def calm(bursts: float, days: float) -> float:
 
 
 @shared
-def is_trusted(bursts: float, events: float, wander: float, surprise: float) -> bool:
-    """Say whether an anomalous field has kept the promise of its p-values, and so is believed.
+def trust(bursts: float, key_bursts: float, events: float, wander: float, surprise: float) -> float:
+    """Return 1 if an anomalous field has kept the promise of its p-values, or else 0.
 
-    `wander` is 1 if its residuals are noise. `surprise` is the feature.
+    It is a half while only a few repeats speak against it. `wander` is 1 if the field's residuals
+    are noise, and `surprise` is the feature.
     """
-    record = events / (events + _YOUTH) / (1.0 + bursts)
-    return record > _STEADY * wander**2 or record * surprise > _STARK
+    age = events / (events + _YOUTH)
+    record = age / (1.0 + max(bursts, key_bursts / _KEY_BURSTS))
+    if record > _STEADY * wander or record * surprise > _STARK:
+        return 1.0
+    return 0.5 if bursts > 1.0 and age / (1.0 + key_bursts) > 0.5 * _STEADY * wander else 0.0
 
 
 @shared

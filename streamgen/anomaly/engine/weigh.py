@@ -6,6 +6,7 @@ from streamgen.anomaly.engine import departures, trends
 from streamgen.anomaly.engine import evidence as e
 from streamgen.anomaly.engine import features as f
 from streamgen.anomaly.engine import state as s
+from streamgen.anomaly.engine.predictors.predict import persistence
 from streamgen.core.durations import DAY, MINUTE
 from streamgen.core.kernels import Floats, seldom, stage, subkernel
 from streamgen.robust.kernels.clock import events_in
@@ -17,8 +18,6 @@ _PATTERNS = sum(1 << t for t in (e.FREQUENCY, e.REPEATS, e.STAY, e.RARITY, e.PAI
 _RELATIONS = sum(
     1 << t for t in (e.RELATION, e.LASTING_RELATION, e.CONTEXT, e.DISTANCE, e.ISOLATION)
 )
-#: So many bursts of a key's other fields count as much against a field as one of its own.
-_KEY_BURSTS = 4.0
 
 
 @stage
@@ -61,7 +60,7 @@ def weigh(state: s.State, threshold: float, weights: Floats) -> float:
         x[f.RANGE] = f.range_feature(1.0)
     if x[f.SURPRISE] or x[f.JUMP]:
         x[f.BURSTS] = math.log(1.0 + _earlier(state, len(state.bursts) - 1))
-    x[f.FIELDS] *= 1.0 - x[f.CALM]  # its p-value has already allowed for their number
+    x[f.FIELDS] *= 1.0 - max(x[f.CALM], x[f.TRUSTED])  # a sound p-value allows for their number
     odds = 0.0
     for k in range(f.SIZE):
         odds += weights[k] * x[k]
@@ -87,6 +86,8 @@ def _weigh_tests(state: s.State, nats: float, lead: int) -> int:
         for test in range(e.TESTS):
             if not findings.made >> test & 1:
                 continue
+            if test == e.CHANGE and state.number_notes[place].prediction.is_return:
+                continue  # a recovery is no fault
             raw = max(findings.surprises[test] - notes.log_fields * (place < last), 0.0)
             is_pattern = _PATTERNS >> test & 1
             own_nats = min(calibrated(key.tail, raw), notes.surprise)
@@ -108,15 +109,30 @@ def _weigh_tests(state: s.State, nats: float, lead: int) -> int:
     x[f.WORN_SURPRISE] = x[f.SURPRISE] * f.wear(_anomalous_events(state, last), events)
     days = (events * notes.tick.pace or departures.LATELY) / DAY
     for place in range(last + 1):
-        own_nats, sides = state.findings[place].nats, state.subjects[place].pasts[e.SHORT].sides
+        own_nats = state.findings[place].nats
         if own_nats > nats:
             x[f.CALM] = f.calm(_earlier(state, last), days)
-            is_relation = _RELATIONS >> state.findings[place].strongest & 1  # to no baseline
-            wander = 1.0 if is_relation else max(0.5 * (sides[0].scale + sides[1].scale), 1.0)
-            bursts = max(_earlier(state, place), _earlier(state, last) / _KEY_BURSTS)
-            if f.is_trusted(bursts, key.events, wander, f.surprise_feature(own_nats, nats)):
-                x[f.TRUSTED] = 1.0
+            wander = _wander(state, place)
+            bursts, all_bursts = _earlier(state, place), _earlier(state, last)
+            trust = f.trust(
+                bursts, all_bursts, key.events, wander, f.surprise_feature(own_nats, nats)
+            )
+            x[f.TRUSTED] = max(x[f.TRUSTED], trust)
     return lead
+
+
+@subkernel
+def _wander(state: s.State, place: int) -> float:
+    """Return the variance of an average of a subject's residuals, over that of noise.
+
+    Of two measures it takes the lesser: a young average is in doubt, and a fault inflates either.
+    """
+    if place >= len(state.numbers) or _RELATIONS >> state.findings[place].strongest & 1:
+        return 1.0  # it has no baseline, or was not tested against it
+    sides = state.subjects[place].pasts[e.SHORT].sides
+    kept = persistence(state.numbers[place].predictor.regimes[0])
+    seen = (0.5 * (sides[0].scale + sides[1].scale)) ** 2
+    return max(min(seen, (1.0 + kept) / (1.0 - kept)), 1.0)
 
 
 @subkernel

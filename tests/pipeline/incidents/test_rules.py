@@ -176,3 +176,69 @@ def test_daily_data_has_no_time_of_day_and_a_constant_zero_no_range():
     run = Run(events, events={"time": "t"})
     assert run.changes[-1]["message"].endswith("on this day")
     assert {tuple(r["ranges"]["idle"]) for r in run.results[20:]} == {(0, 0, 0)}
+
+
+def level(minutes, seed=0):
+    return generator(seed).normal(100, 5, minutes)
+
+
+def pages(columns, step=1, **sections):
+    rows = zip(*columns.values(), strict=True)
+    events = [
+        {"t": START + 60 * step * at, **dict(zip(columns, map(float, row), strict=True))}
+        for at, row in enumerate(rows)
+    ]
+    run = Run(events, events={"time": "t"}, **sections)
+    return [round(minute(alert) / step) for alert in run.alerts]
+
+
+def test_earlier_spikes_hide_no_outage():
+    values = level(3_700)
+    values[2_000:3_001:200] *= 20
+    values[3_600:3_604] = 0
+    assert sum(3_600 <= at < 3_603 for at in pages({"v": values})) == 1
+
+
+def test_an_outage_pages_within_another_incident():
+    values = level(2_400)
+    values[2_000] *= 2
+    values[2_020:] = 0
+    first, second = pages({"v": values})
+    assert (first, 2_020 <= second <= 2_022) == (2_000, True)
+
+
+def test_a_counter_that_stalls_pages_once():
+    steps = generator().poisson(600, 1_100)
+    steps[1_000:1_060] = 0
+    assert pages({"v": steps.cumsum()}) == [1_000]
+
+
+def test_the_end_of_a_blip_is_no_page():
+    up = np.ones(600)
+    up[500:502] = 0
+    assert pages({"up": up}, step=1 / 4) == []
+
+
+@pytest.mark.parametrize("factor", [0, 10])
+@pytest.mark.parametrize("rule", [{"severity": "warning"}, {"for": "2h"}])
+def test_a_field_that_a_rule_holds_back_hides_no_other(factor, rule):
+    a, b = level(1_100), level(1_100, 1)
+    a[1_000:] *= factor
+    b[1_050:1_070] *= 1.5
+    assert pages({"a": a, "b": b}, rules=[{"fields": "a"} | rule]) == [1_050]
+
+
+@pytest.mark.parametrize(("size", "alerts"), [(0.2, 1), (0.6, 0), ("1000%", 1), ("9000%", 0)])
+def test_the_least_size_of_a_share_is_in_its_own_units(size, alerts):
+    events = requests(420, rate=100, errors=lambda at, _: np.where(at < 400, 0.01, 0.4))
+    sections = {"events": {"key": "service", "time": "t"}, "window": "1m"}
+    rules = [{"fields": "status", "min_size": size}]
+    assert len(Run(events, **sections, rules=rules).alerts) == alerts
+
+
+def test_the_fifth_repeat_of_a_fault_is_still_an_incident():
+    rates, starts = np.full(3_500, 40.0), (1_500, 1_911, 2_350, 2_790, 3_333)
+    for start in starts:
+        rates[start : start + 30] *= 0.4
+    results = Run(by_minute(generator().poisson(rates)), events={"time": "t"}).results
+    assert all(any(r["severity"] for r in results[start : start + 30]) for start in starts)
