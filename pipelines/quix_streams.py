@@ -24,7 +24,8 @@ def score(event: dict[str, Any], state: State) -> dict[str, Any]:
     pump = event.pop("pump")
     result = detector.score_learn_one(event)
     state.set_bytes("detector", detector.to_bytes())
-    return {"key": pump, **asdict(result)}
+    reasons = [reason.record() for reason in result.explanation]
+    return {"key": pump, **asdict(result), "explanation": reasons}
 
 
 def main(broker: str, source: str, target: str) -> None:

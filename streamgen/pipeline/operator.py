@@ -161,11 +161,14 @@ class Operator:
             return
         (_, positions, origins, _), watch = places, self.state.watch
         handling = Handling(skipped, self._planned.muted_rows(batch, places), may_evict=False)
-        for row, entry, own in self._scoring.score(batch, positions, handling):
+        for rows, entry, own in self._scoring.score(batch, positions, handling):
             if isinstance(own, Tick):
                 watch.clock(own.origin, own.time).stand_at(own.time)
-            elif self._is_watched and (time := batch.times[row]) is not None:
-                watch.hear(batch.keys[row], time, origins[row], positions[row], entry is not None)
+                continue
+            has_model = entry is not None or type(own) is Runs
+            for row in rows if self._is_watched else ():
+                if (time := batch.times[row]) is not None:
+                    watch.hear(batch.keys[row], time, origins[row], positions[row], has_model)
 
     def resume(self, position: int, stored: Mapping[str, Any]) -> None:
         """End a restore, and stand at `position`."""
@@ -200,33 +203,38 @@ class Operator:
             if not entry.seen:
                 output.admitted.append(row)
             if charted:
-                output.charted[len(rows)] = alone[1].pop("charted", {})
+                output.charted[len(results)] = alone[1].pop("charted", {})
             is_muted = row in muted
             judged = review.among_peers(observed(row), alone, is_muted) if observed else alone
             if not (is_of_note or judged[0].departs):  # the policy has nothing to decide
                 return row if is_in_run and judged == alone else own.record(row, judged, is_muted)
-            context = Context(sources[row], is_muted, entry.seen, origins[row])
+            serial = entry.seen + keys[span.start : row].count(keys[row])
+            context = Context(sources[row], is_muted, serial, origins[row])
             judged, verdict = review.decide(batch.event(row), entry.model, judged, context)
             return own.record(row, judged, is_muted, *verdict)
 
-        for row, entry, found in self._scoring.score(batch, positions, handling, charted):
-            is_of_note = (key := keys[row]) in runs or key in silences or row in checked
+        entries, is_plain = self.table.entries, not (observed or charted)
+        for span, entry, found in self._scoring.score(batch, positions, handling, charted):
             if is_in_run := type(found) is Runs:
                 own.runs = found
-                if is_of_note or observed or charted:
-                    results.append(result_of(row, entry, own.judged(row, charted), is_of_note))
-                else:  # no stage has anything to add, so its result stays in columns
-                    results.append(row)
-            elif type(found) is tuple:
-                results.append(result_of(row, entry, found, is_of_note))
-            else:
-                self._meet(found, row, positions[row])
+            elif type(found) is not tuple:
+                self._meet(found, span.start, positions[span.start])
                 continue
-            rows.append(row)
-            if (is_watched or runs or silences) and (time := times[row]) is not None:
-                origin, position = origins[row], positions[row]
-                if hear(key, time, origin, position, is_watched and entry is not None):
-                    self._look_for_silences(origin, position)
+            rows += span
+            is_reporter = is_watched and (is_in_run or entry is not None)
+            for row in span:
+                is_of_note = (key := keys[row]) in runs or key in silences or row in checked
+                if not is_in_run:
+                    results.append(result_of(row, entry, found, is_of_note))
+                elif is_plain and not is_of_note:  # no stage adds to it, so it stays in columns
+                    results.append(row)
+                else:
+                    judged = own.judged(row, charted)
+                    results.append(result_of(row, entries[key], judged, is_of_note))
+                if (is_watched or runs or silences) and (time := times[row]) is not None:
+                    origin, position = origins[row], positions[row]
+                    if hear(key, time, origin, position, is_reporter):
+                        self._look_for_silences(origin, position)
 
     def _meet(self, mark: BadInput | Tick | None, row: int, position: int) -> None:
         if isinstance(mark, BadInput):

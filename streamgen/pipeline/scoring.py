@@ -56,24 +56,20 @@ class Scoring:
 
     def score(
         self, batch: Batch, positions: Sequence[int], handling: Handling, charted: int = 0
-    ) -> Iterator[tuple[int, Entry | None, Any]]:
-        """Judge and learn each row. Yield it with its key's entry, and what was found.
+    ) -> Iterator[tuple[range, Entry | None, Any]]:
+        """Judge and learn the rows. Yield them in order, with what was found.
 
-        That is a `Judged`, with up to `charted` ranges in its field "charted"; or the `Runs` that
-        holds its verdict; or its mark, or the error. An entry's `seen` does not count the row yet.
+        For a run of ordinary rows that is the `Runs` that holds their verdicts. One row comes with
+        its key's entry and a `Judged`, with up to `charted` ranges in its field "charted"; or with
+        its mark, or the error. No entry's `seen` counts the rows yet.
         """
-        keys, table, entries, at = batch.keys, self._table, self._table.entries, 0
+        keys, table, at = batch.keys, self._table, 0
         owner_of = {key: owner for owner, key in enumerate(dict.fromkeys(keys))}
         runs = self._runs(batch, owner_of, handling, max(self._ranges, charted))
         while at < len(batch):
             if runs and (end := runs.end_of_run(at)) > at:
-                for key, count in Counter(keys[at:end]).items():
-                    innermost(entries[key].model).count_events(count)
-                growth, changed = 0, set[Any]()
-                for row, key in enumerate(keys[at:end], at):
-                    yield row, (entry := entries[key]), runs
-                    growth += table.touch(key, entry, positions[row])
-                at = end
+                yield range(at, end), None, runs
+                growth, changed, at = self._count(keys[at:end], positions[at:end]), set[Any](), end
             else:
                 growth = yield from self._step(batch, at, positions[at], handling, charted)
                 at, changed = at + 1, {keys[at]}
@@ -84,15 +80,27 @@ class Scoring:
             if table.departed:
                 self._settle()
 
+    def _count(self, keys: list[Any], positions: Sequence[int]) -> int:
+        """Tell the table and the models of a run. Return the bytes that those have grown by."""
+        table, counts, growth = self._table, Counter(keys), 0
+        firsts = dict(zip(reversed(keys), reversed(positions), strict=True))
+        lasts = dict(zip(keys, positions, strict=True))
+        for key in counts:
+            table.unsaved.setdefault(key, firsts[key])
+        for key in reversed(firsts):  # by their last events
+            innermost((entry := table.entries[key]).model).count_events(counts[key])
+            growth += table.touch(key, entry, lasts[key], counts[key])
+        return growth
+
     def _step(self, batch: Batch, row: int, position: int, handling: Handling, charted: int) -> Any:
         """Take a row that no run has. Return the bytes that its model has grown by."""
-        key, table = batch.keys[row], self._table
+        key, table, rows = batch.keys[row], self._table, range(row, row + 1)
         if row in batch.marks or row in handling.skipped:
-            yield row, None, batch.marks.get(row)
+            yield rows, None, batch.marks.get(row)
             return 0
         if (known := table.entries.get(key)) is None and not table.may_enter(key, position):
             table.turn_away(key, position)
-            yield row, None, (UNJUDGED, {"unjudged": True})
+            yield rows, None, (UNJUDGED, {"unjudged": True})
             return 0
         if known:  # first: a user's model may change and then fail, which a replay must repeat
             table.unsaved.setdefault(key, position)
@@ -100,13 +108,13 @@ class Scoring:
         try:
             evidence, further = self._kind.step(entry.model, event, row not in handling.muted)
         except BadInput as error:
-            yield row, None, error
+            yield rows, None, error
             return 0
         if event.totals is not None:  # its measures were filled in, and later stages need them
             batch.filled[row] = event
         if charted and isinstance(model := innermost(entry.model), Detector):
             further = further | {"charted": model.ranges(charted)}
-        yield row, entry, (evidence, further)
+        yield rows, entry, (evidence, further)
         if known:
             return table.touch(key, entry, position)
         entry.seen = 1

@@ -38,8 +38,8 @@ def parse_record(data: bytes, limit: int = MAX_EVENT_BYTES) -> dict[str, Any]:
 
 
 def batch_size(config: PipelineConfig) -> int:
-    """Results are cheapest while they fit the cache. A window gains from many events of its key."""
-    return 8_192 if config.window else 1_024
+    """Many events of one key are cheapest together, but a batch's results should fit the cache."""
+    return 8_192 if config.window else 4_096
 
 
 def parse_records(texts: Sequence[Any]) -> list[dict[str, Any]] | None:
