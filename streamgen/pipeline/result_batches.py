@@ -85,7 +85,7 @@ class BatchResults:
 
     def _fields(self, rows: list[int], ranges: Floats) -> dict[str, Any]:
         def own(column: Sequence[Any]) -> Sequence[Any]:
-            return column if len(rows) == len(column) else list(map(column.__getitem__, rows))
+            return column if len(rows) == len(column) else list(map([*column].__getitem__, rows))
 
         surprises, log_likelihoods, thresholds, importances = self.runs.verdicts(np.array(rows)).T
         is_warming_up, surprises = np.isnan(surprises), np.where(surprises > 0.0, surprises, 0.0)

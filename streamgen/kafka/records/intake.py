@@ -1,14 +1,22 @@
 """From a partition's records to a batch of events."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from streamgen.core.errors import BadInput
-from streamgen.kafka.clients.interface import Record
+from streamgen.kafka.clients.interface import Partition, Record
 from streamgen.kafka.records.envelope import open_envelope, read_notice
 from streamgen.kafka.records.outgoing import Place, Tombstone
-from streamgen.kafka.records.payload import forwarded_parser, key_reader, key_text, parser, splitter
+from streamgen.kafka.records.payload import (
+    forwarded_parser,
+    key_reader,
+    key_text,
+    parse_plain,
+    parser,
+    splitter,
+)
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Batch, Places, Table
@@ -38,9 +46,21 @@ class Intake:
         self._parse = forwarded_parser(config) if is_forwarded else parser(config)
         # The forwarder has already split what it sends.
         self._split = splitter(config) if config.events.is_split and not is_forwarded else None
+        self._is_plain = not (config.events.is_split or is_forwarded)
 
     def read(self, records: Sequence[Record], origin: int) -> tuple[Batch, list[Row]]:
         """Return a row for each event, fault and notice. `origin` is the partition's."""
+        items = parse_plain([record[2] for record in records]) if self._is_plain else None
+        if items is not None:
+            offsets, raw_keys, values, timestamps, _ = zip(*records, strict=True)
+            distinct = () if self._has_key_field else set(raw_keys)
+            keys = map({key: self._read_key(key, origin) for key in distinct}.get, raw_keys)
+            places = zip(repeat(origin), offsets, repeat(None))
+            rows = map(_as_row, zip(records, values, places, timestamps, strict=True))
+            return self._decode(Table.of_records(items), list(keys)), list(rows)
+        return self._read_each(records, origin)
+
+    def _read_each(self, records: Sequence[Record], origin: int) -> tuple[Batch, list[Row]]:
         rows: list[Any] = []
         items: list[Any] = []
         keys: list[str | None] = []
@@ -77,16 +97,35 @@ class Intake:
         return self._decode(Table.of_records(items), keys), list(map(_as_row, rows))
 
     def places(self, rows: Sequence[Row]) -> Places:
-        partition_at, places = self._partition_at, [row.place for row in rows]
-        sources: list[dict[str, Any]] = [
-            {"topic": (own := partition_at(origin))[0], "partition": own[1], "offset": offset}
-            for origin, offset, _ in places
+        places, arrivals = [row[2] for row in rows], [row[3] / 1000 for row in rows]
+        positions, origins = [row[0][0] for row in rows], [place[0] for place in places]
+        return Places(_Sources(places, self._partition_at), positions, origins, arrivals)
+
+
+class _Sources(Sequence[dict[str, Any]]):
+    """Sources that are made when they are asked for, as a window wants only its last event's."""
+
+    def __init__(self, places: list[Place], partition_at: Callable[[int], Partition]) -> None:
+        self._places, self._partition_at = places, partition_at
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, row: Any) -> Any:
+        return self._of([self._places[row]])[0]
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self._of(self._places))
+
+    def _of(self, places: list[Place]) -> list[dict[str, Any]]:
+        partition_at = self._partition_at
+        return [
+            {"topic": own[0], "partition": own[1], "offset": offset}
+            if item is None
+            else {"topic": own[0], "partition": own[1], "offset": offset, "item": item}
+            for origin, offset, item in places
+            for own in [partition_at(origin)]
         ]
-        for source, (_, _, item) in zip(sources, places, strict=True):
-            if item is not None:
-                source["item"] = item
-        origins, arrivals = [place[0] for place in places], [row.timestamp / 1000 for row in rows]
-        return Places(sources, [row.record[0] for row in rows], origins, arrivals)
 
 
 _as_row = functools.partial(tuple.__new__, Row)

@@ -3,7 +3,7 @@
 import functools
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -13,8 +13,8 @@ from streamgen.core.values import flatten
 from streamgen.kafka.records.framed import FramedReader, is_framed
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decimals import with_decimals
-from streamgen.pipeline.events.decoding import parse_record
+from streamgen.pipeline.events.decimals import ENVELOPE_FIELDS, with_decimals
+from streamgen.pipeline.events.decoding import parse_record, parse_records
 from streamgen.pipeline.events.spelling import as_text, key_of
 from streamgen.pipeline.events.unreadable import unless_all_unreadable
 from streamgen.pipeline.events.unwrapping import Unwrapper
@@ -27,6 +27,8 @@ KeyReader: TypeAlias = Callable[[bytes | None, int], str | None]
 
 # Where the parser of a format of metrics leaves a record's events for the splitter.
 _EVENTS = "events"
+_OTLP = "resourceMetrics"
+_NOT_PLAIN = ENVELOPE_FIELDS | {_OTLP}
 
 _framed_reader = functools.cache(FramedReader)
 
@@ -55,6 +57,14 @@ def parser(config: PipelineConfig) -> Parser:
             raise BadInput(_advice(value, config) or str(error)) from None
 
     return parse_or_advise
+
+
+def parse_plain(values: Sequence[Any]) -> list[dict[str, Any]] | None:
+    """Read JSON values at once, as `parser` would. Return None if any needs more than that."""
+    if None in values or max(map(len, values), default=0) > MAX_EVENT_BYTES:
+        return None
+    records = parse_records(values)
+    return records if records and _NOT_PLAIN.isdisjoint(set().union(*records)) else None
 
 
 def forwarded_parser(config: PipelineConfig) -> Parser:
@@ -97,7 +107,7 @@ def _json_parser(config: PipelineConfig) -> Parser:
         if not isinstance(record, dict):
             raise BadInput("an event must be an Avro record, a message or a JSON object")
         # Flattened, its metrics would be told apart by their positions.
-        if is_whole and "resourceMetrics" in record:
+        if is_whole and _OTLP in record:
             raise BadInput("this looks like OTLP metrics: set events.format to otlp")
         return with_decimals(record)
 
