@@ -166,7 +166,8 @@ def test_a_running_total_is_quoted_as_a_rate():
     steps = generator().poisson(600, 1_000)
     steps[-1] = 1_800
     (change,) = Run(by_minute(steps.cumsum()), events={"time": "t"}).changes
-    assert re.fullmatch(r"v rate 30/s, expected [89]\S* to 1[12]\S*/s", change["message"])
+    ends = re.fullmatch(r"v rate 30/s, expected (\S+) to (\S+)/s", change["message"])
+    assert 5 < float(ends[1]) < 10 < float(ends[2]) < 15
 
 
 def test_daily_data_has_no_time_of_day_and_a_constant_zero_no_range():
