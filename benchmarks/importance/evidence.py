@@ -22,16 +22,22 @@ def features(series):
         rows[:, at] = table[name]
     for name, at in engine.columns.category_at.items():
         rows[:, at] = table[name].map(code_of)
-    found = _run(np.array([engine.lend()]), rows, engine.rule, engine.weights)
+    found, done = np.zeros((len(rows), SIZE)), 1
+    while done < len(rows):
+        done = _run(np.array([engine.lend()]), rows, done, found, engine.rule, engine.weights)
+        engine.revise_cycles()
     notable = np.flatnonzero(found[:, BASE + 1 : FIELDS].any(axis=1))
     return notable, found[notable]
 
 
 @numba.njit
-def _run(block, rows, rule, weights):
-    found, out = np.zeros((len(rows), SIZE)), np.zeros((1, step.VERDICT))
-    notes = open_block(block[0]).notes[0]
-    for i in range(1, len(rows)):
+def _run(block, rows, start, found, rule, weights):
+    """Learn rows until the cycles need the driver, and return how many are done."""
+    state, out = open_block(block[0]), np.zeros((1, step.VERDICT))
+    for i in range(start, len(rows)):
+        has_needs = state.key[0].has_needs
         step.advance(block, rows[i : i + 1], out, rule, weights, False, step.LEARN)
-        found[i] = notes.features
-    return found
+        found[i] = state.notes[0].features
+        if has_needs:
+            return i + 1
+    return len(rows)

@@ -19,7 +19,12 @@ from streamgen.anomaly.explanation import Review
 from streamgen.anomaly.findings import Evidence
 from streamgen.anomaly.forecasts import forecast_fields
 from streamgen.anomaly.importance import SHIPPED_WEIGHTS, Importance
-from streamgen.anomaly.migration import migrate_bursts, migrate_detector, stored_policy
+from streamgen.anomaly.migration import (
+    migrate_arrays,
+    migrate_bursts,
+    migrate_detector,
+    stored_policy,
+)
 from streamgen.anomaly.policy import Policy, decide, pass_time
 from streamgen.anomaly.result import WARNING_FROM, Forecast, Result
 from streamgen.anomaly.rules import Rule, Rules, rules_by_field
@@ -27,6 +32,7 @@ from streamgen.core.durations import FALSE_ALARM_INTERVAL, parse_duration
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.storage.snapshot import Storable
 from streamgen.core.values import find_value
+from streamgen.robust.discovery.store import Period
 
 _VERSION = 3
 _COMPRESSION = 24
@@ -56,6 +62,10 @@ class Detector(base.AnomalyDetector, Storable):
         A series may raise one false alert in this long, on average: seconds, or text such as "30d".
     importance
         The model of which events matter. By default its weights are the shipped ones.
+    holidays
+        A country whose public holidays count, such as "US", or one with a region, such as "DE-BY".
+    context
+        The fields that explain the others, and are never judged themselves.
 
     One thread at a time may use a detector, even to score.
 
@@ -81,6 +91,8 @@ class Detector(base.AnomalyDetector, Storable):
         min_size: Mapping[Any, float | str] | None = None,
         false_alarm_interval: float | str | timedelta = FALSE_ALARM_INTERVAL,
         importance: Importance | None = None,
+        holidays: str | None = None,
+        context: Collection[Hashable] | None = None,
     ) -> None:
         self.time = time
         self.timezone = timezone
@@ -93,6 +105,8 @@ class Detector(base.AnomalyDetector, Storable):
         self.direction = direction
         self.min_size = min_size
         self.importance = importance
+        self.holidays = holidays
+        self.context = context
         self._policy: Policy | None = None
         self._events = self._selection = 0
         self._scored: tuple[object, object] | None = None
@@ -149,10 +163,34 @@ class Detector(base.AnomalyDetector, Storable):
         self._model.weights = SHIPPED_WEIGHTS if importance is None else importance.mean
 
     @property
+    def holidays(self) -> str | None:
+        return self._holidays
+
+    @holidays.setter
+    def holidays(self, holidays: str | None) -> None:
+        if not isinstance(holidays, str | None):
+            raise ConfigError(f"holidays must be a code such as US or DE-BY, not {holidays!r:.60}")
+        if holidays is not None and self.time is None:
+            raise ConfigError("holidays need the events' time: give the detector a time field")
+        self._model.set_holidays(holidays)
+        self._holidays = holidays
+
+    @property
+    def context(self) -> Collection[Hashable] | None:
+        return self._context
+
+    @context.setter
+    def context(self, context: Collection[Hashable] | None) -> None:
+        if not isinstance(context, list | tuple | None):
+            raise ConfigError(f"context must be a list of fields, not {context!r:.60}")
+        self._model.set_context(tuple(context or ()))
+        self._context = context
+
+    @property
     def nbytes(self) -> int:
         """About the memory that its arrays take. They are compressed for the first few events."""
         size = self._model.columns.layout.size // (1 if self._events >= SEEDS else _COMPRESSION)
-        return size + self._model.admission.nbytes
+        return size + self._model.nbytes
 
     @property
     def pace(self) -> float:
@@ -161,7 +199,7 @@ class Detector(base.AnomalyDetector, Storable):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"false_alarm_rate", "false_alarm_interval", "direction", "min_size", "importance"}
+        return set(self._get_params()) - {"time", "timezone"}
 
     def expect_aggregates(self) -> None:
         """Say that each event sums up many, as a window does, before the first is learned.
@@ -190,7 +228,7 @@ class Detector(base.AnomalyDetector, Storable):
             return self._assess(learn=False).score
         if model.is_plain:  # just numbers, which `learn_one` need not read again
             self._scored = x, {**x}
-        surprise = model.verdict[0]
+        surprise = model.work.verdict[0]
         return verdicts.score(surprise) if surprise == surprise else 0.0
 
     def explain_one(
@@ -220,7 +258,7 @@ class Detector(base.AnomalyDetector, Storable):
             return
         self._events += 1
         if policy:
-            self._policy = pass_time(policy, [model.row.item(0)])
+            self._policy = pass_time(policy, [model.work.row.item(0)])
 
     def score_learn_one(
         self, x: Mapping[Any, Any], t: float | None = None, offset: float = 0.0
@@ -246,7 +284,7 @@ class Detector(base.AnomalyDetector, Storable):
         self._load(x, t, offset)
         if learn and self._events >= SEEDS and self._model.learn_ordinary():
             self._events += 1
-            return Evidence.of(*self._model.verdict)
+            return Evidence.of(*self._model.work.verdict)
         return self._assess(learn, rules=rules)
 
     def score_learn_many(self, X: Any) -> Any:
@@ -309,8 +347,19 @@ class Detector(base.AnomalyDetector, Storable):
         return {name: v for j, name in names if not math.isnan(v := self._model.value_at(j))}
 
     def field_kinds(self) -> dict[Hashable, str]:
-        """Say what each field is: "number", "running total", "category" or "identifier"."""
+        """Name each field a "number", "running total", "category", "identifier" or "context"."""
         return self._model.field_kinds()
+
+    def cycles(self) -> dict[Hashable, list[Period]]:
+        """Return the cycles and the jobs that it has found in each field, the shortest first.
+
+        >>> detector = Detector(time="t")
+        >>> for step in range(1_000):
+        ...     detector.learn_one({"t": 300 * step, "cpu": 10 + 50 * (step % 60 < 3)})
+        >>> print(*detector.cycles()["cpu"])
+        a job every 5 hours
+        """
+        return self._model.periods()
 
     def engine_for_batches(self) -> Engine | None:
         """Return the engine, once it can learn rows unaided. Tell `count_events` of them."""
@@ -332,7 +381,7 @@ class Detector(base.AnomalyDetector, Storable):
         if self._policy is None and not evidence.departs:
             return evidence.result()
         model = self._model
-        time, values = float(model.row[0, 0]), x if model.is_plain else model.values
+        time, values = model.work.row.item(0), x if model.is_plain else model.work.values
         self._policy, result = decide(
             self._policy, evidence, time if time == time else None, values, learn
         )
@@ -342,9 +391,9 @@ class Detector(base.AnomalyDetector, Storable):
         """Judge the loaded event in full: who is to blame, and whether that matters."""
         model = self._model
         model.judge()
-        log_likelihood, ranges, muted = model.verdict[1], model.ranges.copy(), set[int]()
+        log_likelihood, ranges, muted = model.work.verdict[1], model.ranges.copy(), set[int]()
         while True:
-            surprise, _, threshold, importance = model.verdict
+            surprise, _, threshold, importance = model.work.verdict
             evidence = Evidence.of(surprise, log_likelihood, threshold, importance)
             if evidence.warming_up or not (
                 evidence.anomalous or importance >= WARNING_FROM or model.has_outage
@@ -387,6 +436,8 @@ class Detector(base.AnomalyDetector, Storable):
             state = migrate_detector(state, self.time, self.timezone)
         elif state["version"] not in (2, _VERSION):
             raise SnapshotError("the detector was stored by a newer streamgen: upgrade")
+        elif state["version"] == 2:
+            state = migrate_arrays(state, self.time)
         self._model.restore(state)
         if "pager" in state:
             migrate_bursts(state["pager"], self._model)

@@ -26,10 +26,10 @@ _USUAL_Z = 2.576
 # When several tests fire, the one that is plainest to a reader explains the field.
 _PLAINEST_FIRST = (
     e.REPEATS, e.STAY, e.LEVEL, e.EXTREME, e.CONTEXT, e.RELATION, e.RARITY, e.PAIRING, e.CHANGE,
-    e.SHORT, e.FREQUENCY, e.LONG, e.LASTING_RELATION, e.SPREAD, e.MISSING,
+    e.SHORT, e.FREQUENCY, e.LONG, e.LASTING_RELATION, e.SPREAD, e.MISSING, e.NO_REST,
 )  # fmt: skip
 _RELATIONS = {e.RELATION, e.LASTING_RELATION}
-_WITHOUT_SIZE = (e.REPEATS, e.STAY, e.FREQUENCY, e.MISSING)
+_WITHOUT_SIZE = (e.REPEATS, e.STAY, e.FREQUENCY, e.MISSING, e.NO_REST)
 _WITHOUT_RANGE = (*_WITHOUT_SIZE, e.SPREAD)
 
 
@@ -109,8 +109,8 @@ class Review:
         found = self._telling(place)
         if place >= self._numbers or found.test in _WITHOUT_SIZE:
             return None
-        unit = float(self._model.array("number_notes")[place]["signal"]["unit"])
-        return unit * (found.figure - found.range[0]), unit * found.range[0]
+        *_, unit, shift = self._model.array("number_notes")[place]["signal"].item()
+        return unit * (found.figure - found.range[0]), unit * (found.range[0] + shift)
 
     def reason(self, place: int) -> Reason:
         found, share, model = self._telling(place), self.shares[place], self._model
@@ -119,6 +119,20 @@ class Review:
         if place >= self._numbers:
             return self._category_reason(place - self._numbers, found, share)
         pace, aspect = model.pace, e.TABLE[found.test].aspect
+        if found.test == e.NO_REST and model.array("number_notes")[place]["averages"]["repeats"]:
+            aspect = "stuck"
+        if found.test == e.NO_REST:
+            seconds = pace * (float(model.array("numbers")[place]["rests"]["gap"]) + 1.0)
+            name, value = model.columns.numbers[place], model.value_at(place)
+            _, base, unit, shift = model.array("number_notes")[place]["signal"].item()
+            return Reason(
+                name,
+                value,
+                base - unit * shift,
+                share,
+                aspect=aspect,
+                seconds=None if aspect == "stuck" else seconds,
+            )
         if found.is_untimely:
             aspect = "time of day" if pace < DAY / 2.0 else "date"
         ends: dict[str, Any] = dict(zip(("expected", "low", "high"), found.range, strict=True))
@@ -129,10 +143,11 @@ class Review:
             ends = self._narrower(found)
         if found.span:
             ends["average"] = found.figure
-        size, base, unit = model.array("number_notes")[place]["signal"].item()
+        size, base, unit, shift = model.array("number_notes")[place]["signal"].item()
         own: dict[str, Any] = {name: base + unit * end for name, end in ends.items()}
         if model.array("numbers")[place]["field"]["is_total"]:
-            own["rate"] = {"value": size, **ends, "per": "second" if pace else "event"}
+            rates = {name: end + shift for name, end in {"value": size, **ends}.items()}
+            own["rate"] = rates | {"per": "second" if pace else "event"}
         if found.span and pace:
             own["seconds"] = found.span * pace
         name, value = model.columns.numbers[place], model.value_at(place)
@@ -208,4 +223,4 @@ class Review:
             weights = model.array("pairs")[other, c, choices[other]["slot"]]
         code = category["codes"][np.argmax(weights)]
         expected = model.labels[c].get(int(code)) if math.isfinite(code) else None
-        return Reason(name, str(model.values[name]), expected, share, aspect=aspect)
+        return Reason(name, str(model.work.values[name]), expected, share, aspect=aspect)

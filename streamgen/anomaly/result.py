@@ -27,7 +27,8 @@ class Reason:
     `expected`, `low` and `high` are given the other fields and the past. For a category,
     `expected` is the likeliest one and there is no range. `aspect` is what was odd: "level",
     "relation", "change", "time of day", "date", "volatility", "stuck", "new category",
-    "rare category", "frequency" or "missing". A missing field's `value` and `expected` are None.
+    "rare category", "frequency", "no rest" or "missing". A missing field's `value` and
+    `expected` are None.
     """
 
     field: Hashable

@@ -25,6 +25,8 @@ Ints: TypeAlias = NDArray[np.int64]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
+#: The folders and modules of which no kernel reads anything, so that editing them compiles nothing.
+_WITHOUT_KERNELS = {"driver", "migration", "discovery", "explanation", "policy", "forecasts"}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -156,7 +158,8 @@ def _cache_folder(package: str) -> Path | None:
         digest.update((_PACKAGE / "core" / f"{name}.py").read_bytes())
     for name in (package, "stats", *["robust"] * (package == "anomaly")):
         for source in sorted((_PACKAGE / name).rglob("*.py")):
-            digest.update(source.read_bytes())
+            if _WITHOUT_KERNELS.isdisjoint((source.parent.name, source.stem)):
+                digest.update(source.read_bytes())
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     root = os.environ.get("STREAMGEN_CACHE_DIR") or Path(user_cache, "streamgen")
     folder = Path(root, f"{package}-{digest.hexdigest()[:16]}")

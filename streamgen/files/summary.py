@@ -213,6 +213,8 @@ def _reading(name: str, kinds: dict[str, Counter[str]], file: EventFile, operato
         return "ignored, as asked"
     if name == operator.config.events.peers:
         return "peers"
+    if any(covers(prefix, name) for prefix in operator.config.events.context):
+        return "context"
     if (used := operator.config.events.use) and not any(covers(prefix, name) for prefix in used):
         return "ignored: it is not in events.use"
     if operator.config.window and (

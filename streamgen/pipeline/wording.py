@@ -64,6 +64,8 @@ def _describe(reason: Mapping[str, Any]) -> str:
         return f"{field} \u201c{_short(value)}\u201d, {verdict}{usual}"
     if aspect == "silence":
         return f"no events for {duration(reason['seconds'])}"
+    if aspect == "no rest":
+        return f"{field} has not been at rest for {duration(reason['seconds'])}"
     if aspect == "limit":
         return _describe_limit(field, value, reason)
     if aspect == "stuck" and not (reason.get("rate") or {}).get("value"):

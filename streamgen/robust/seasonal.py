@@ -1,4 +1,4 @@
-"""The public form of `cycles`: a robust level and scale, and the cycles that stand on them."""
+"""The public form of `seasons`: a robust level and scale, and the cycles that stand on them."""
 
 import math
 from typing import Annotated, Any, NamedTuple
@@ -11,8 +11,13 @@ from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import kernel, subkernel
 from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.kernels import cycles
+from streamgen.robust.discovery.migration import migrate_cycles
+from streamgen.robust.discovery.revision import Moment, revise
+from streamgen.robust.discovery.store import Bytes, Contents, Period, address_of, checked_store
+from streamgen.robust.kernels import seasons
 from streamgen.robust.kernels.clock import Clock, Tick, events_in, learn_clock, read_clock
+from streamgen.robust.kernels.cycles import Outcome
+from streamgen.robust.kernels.history import Search
 from streamgen.robust.kernels.profiles import ORDINARY
 from streamgen.robust.kernels.start import FIRST_VALUES, Start, check_start, keep_first, least_scale
 from streamgen.robust.kernels.student import (
@@ -55,11 +60,12 @@ class _Series(Struct):
 
 class _Notes(Struct):
     tick: Tick
-    season: cycles.Season
+    season: seasons.Season
+    search: Search
 
 
 class Cycles(Storable):
-    """A series' usual centre and spread, by the minute, hour, day, week and month.
+    """A series' usual centre and spread, by the cycles and the jobs that it finds in it.
 
     A cycle has an effect once it has proved itself, which takes about three periods. An incident
     leaves no echo, and a new level is accepted after three days. Days are those of `timezone`.
@@ -71,6 +77,8 @@ class Cycles(Storable):
     ...     model.update(rng.normal(80 if 9 <= hour % 24 < 17 else 20), time=3_600 * hour)
     >>> [round(model.predict(f"1970-01-29T{hour}:00").centre, -1) for hour in ("03", "12")]
     [20.0, 80.0]
+    >>> print(*model.periods)
+    a cycle every day
     """
 
     def __init__(self, timezone: str = "UTC") -> None:
@@ -81,7 +89,13 @@ class Cycles(Storable):
         self._start = np.zeros(1, Start.dtype)
         self._student: Any = np.zeros(1, Student.dtype)
         self._series: Any = np.zeros(1, _Series.dtype)
-        self._cycles: Any = np.zeros(1, cycles.Cycles.dtype)
+        self._known: Any = np.zeros(1, seasons.Seasonality.dtype)
+        self._store: Bytes | None = None
+
+    @property
+    def periods(self) -> list[Period]:
+        """The cycles and the jobs that it has found, the shortest first."""
+        return Contents.of(self._store).periods()
 
     def update(self, value: float | None, time: object) -> None:
         """Learn `value`, unless it is missing. `time` is a datetime, ISO 8601 or an epoch."""
@@ -89,15 +103,19 @@ class Cycles(Storable):
         if math.isnan(number):
             return
         is_first = keep_first(self._start, self._student, number, 1.0)
-        if _learn(*self._records(), number, seconds, local, is_first):
-            _move_level(self._student, self._cycles, float(np.median(self._series["errors"])))
+        *_, address, notes = records = self._records()
+        if _learn(*records, number, seconds, local, is_first):
+            gap = float(np.median(self._series["errors"]))
+            _move_level(self._student, self._known, address, gap)
+        if self._known["needs"][0]:
+            self._store = revise(self._known[0], self._store, Moment.of(notes[0]["tick"]))
 
     def predict(self, time: object) -> Expected:
         """Return the `centre` and `spread` that are usual at `time`."""
         seconds, local = self._read_time(time)
         if not self._start["size"][0]:
             raise BadInput("the model has learned nothing yet: call update first")
-        return Expected(*_predict(*self._records(), seconds, local))
+        return Expected(*_predict(*self._records(), seconds, local, math.nan))
 
     def effect(self, time: object) -> float:
         """Return what the cycles add to the level at `time`. It is 0 until one has been proved."""
@@ -105,8 +123,9 @@ class Cycles(Storable):
             return 0.0
         return self.predict(time).centre - float(self._student["centre"][0])
 
-    def _records(self) -> tuple[Any, Any, Any, Any]:
-        return self._student, self._series, self._cycles, np.zeros(1, _Notes.dtype)
+    def _records(self) -> tuple[Any, Any, Any, int, Any]:
+        notes = np.zeros(1, _Notes.dtype)
+        return self._student, self._series, self._known, address_of(self._store), notes
 
     def _read_time(self, time: object) -> tuple[float, float]:
         clock = times.Clock.of(self.timezone)
@@ -119,19 +138,30 @@ class Cycles(Storable):
             "start": self._start,
             "student": self._student,
             "series": self._series,
-            "cycles": self._cycles,
+            "seasonality": self._known,
         }
 
     def _state(self) -> dict[str, Any]:
-        return {name: structs.store(part, version=1) for name, part in self._parts().items()}
+        state = {name: structs.store(part, version=1) for name, part in self._parts().items()}
+        return state | {"store": None if self._store is None else self._store.tobytes()}
 
     def _restore(self, state: dict[str, Any]) -> None:
+        if "cycles" in state:
+            state = self._migrated(state)
         for name, part in self._parts().items():
             structs.load(state[name], part, version=1)
+        self._store = None if state["store"] is None else checked_store(state["store"])
         # The cycles hold NaN by design, and their kernels check the slots that they read.
         check_start(self._start, self._student)
         check_finite(self._series)
         check_finite(self._series["astray"], low=0.0)
+
+    def _migrated(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Convert the state of format version 2, which had room for five cycles of the clock."""
+        structs.convert(structs.read(state["series"], version=1), self._series)
+        old, clock = structs.read(state["cycles"], version=1)[0], self._series[0]["clock"]
+        self._store = migrate_cycles(old, self._known[0], clock["time"], clock["pace"])
+        return self._state() | {name: state[name] for name in ("start", "student")}
 
 
 @subkernel
@@ -145,22 +175,26 @@ def _spread(student: Student) -> float:
 def _predict(
     student: Array[Student],
     series: Array[_Series],
-    known: Array[cycles.Cycles],
+    known: Array[seasons.Seasonality],
+    store: int,
     notes: Array[_Notes],
     time: float,
     local_time: float,
+    value: float,
 ) -> tuple[float, float]:
-    level, tick, season = student[0].centre, notes[0].tick, notes[0].season
+    tick, season = notes[0].tick, notes[0].season
     read_clock(series[0].clock, tick, time, local_time)
-    cycles.read_cycles(known[0], season, tick, level, 1.0)
-    return level + season.effect, season.factor * _spread(student[0])
+    season.level, season.amplitude = student[0].centre, 1.0
+    seasons.read_season(known[0], store, season, tick, value)
+    return season.level + season.effect, season.factor * _spread(student[0])
 
 
 @kernel
 def _learn(
     student: Array[Student],
     series: Array[_Series],
-    known: Array[cycles.Cycles],
+    known: Array[seasons.Seasonality],
+    store: int,
     notes: Array[_Notes],
     value: float,
     time: float,
@@ -169,7 +203,7 @@ def _learn(
 ) -> bool:
     """Learn an event, and say if the series has been astray for so long that it has changed."""
     own, tick, season = series[0], notes[0].tick, notes[0].season
-    centre, spread = _predict(student, series, known, notes, time, local_time)
+    centre, spread = _predict(student, series, known, store, notes, time, local_time, value)
     learn_clock(own.clock, tick)
     if is_first or not tick.is_believed:  # a late event says nothing of the present
         return False
@@ -181,11 +215,13 @@ def _learn(
     if own.astray > events_in(_CHANGE_TIME, _CHANGE_EVENTS, tick):
         own.astray = 0.0
         return True
-    outcome = cycles.Outcome(error, spread, is_outlier * own.astray * tick.pace, math.inf, 1.0)
-    gap, noise = cycles.learn_cycles(known[0], season, tick, value, outcome)
+    astray = is_outlier * own.astray * tick.pace
+    outcome = Outcome(error, spread, astray, math.inf, 1.0, 0.0, value == own.previous)
+    news = seasons.learn_season(known[0], store, season, notes[0].search, tick, value, outcome)
+    gap, noise = news.gap, news.noise
     if max(abs(gap) / 2.0, spread) > 2.0 * noise:
         _stand_on_cycle(student[0], gap, noise)
-        cycles.forget_errors(known[0])
+        seasons.forget_errors(known[0], store)
         own.astray = 0.0
     else:
         _learn_residual(student[0], tick, error, season.factor, value == own.previous)
@@ -218,10 +254,12 @@ def _stand_on_cycle(student: Student, gap: float, noise: float) -> None:
 
 
 @kernel
-def _move_level(student: Array[Student], known: Array[cycles.Cycles], gap: float) -> None:
+def _move_level(
+    student: Array[Student], known: Array[seasons.Seasonality], store: int, gap: float
+) -> None:
     student[0].centre += gap
     for k in range(2):  # the excursion has widened one side, and a young scale soon forgets that
         side = student[0].sides[k]
         start_side(side, side.scale, float(FIRST_VALUES), side.caution)
-    cycles.forget_errors(known[0])
-    cycles.rebase(known[0], 1.0)
+    seasons.forget_errors(known[0], store)
+    seasons.rebase(known[0], store, 1.0)

@@ -261,18 +261,26 @@ def test_a_wrong_setting_cannot_be_given_later_either(settings):
 
 def test_a_forged_snapshot_is_refused_or_harmless():
     """Arbitrary words in the arrays, behind a right checksum, must not crash the process."""
-    detector, table = Detector(time="t"), eventful(text=True)
+    detector, table = Detector(time="t", context=["load"]), eventful(text=True)
+    steps = np.arange(len(table))
+    table = table.assign(wave=np.sin(steps / 3), job=9.0 * (steps % 53 < 2), load=steps % 7)
     detector.score_learn_many(table)
     tree, rng = unpack(detector.to_bytes()), generator()
-    arrays = tree["state"]["arrays"]
-    originals = {name: np.frombuffer(part["data"], np.float64) for name, part in arrays.items()}
+    state = tree["state"]
+    block, stores = state["block"], state["cycles"]
+    assert any(stores)
     poison = [np.nan, np.inf, -np.inf, -1.0, 0.0, 1e18, -1e18, 1e300, 5e-324, 4e-320]
     events, scored = table[-40:].to_dict("records"), 0
+
+    def poisoned(data, share):
+        words = np.frombuffer(data, np.float64, len(data) // 8)
+        forged = np.where(rng.random(len(words)) < share, rng.choice(poison, len(words)), words)
+        return forged.tobytes() + data[forged.nbytes :]
+
     for _ in range(150):
         share = rng.choice([0.003, 0.3])
-        for name, words in originals.items():
-            forged = np.where(rng.random(len(words)) < share, rng.choice(poison, len(words)), words)
-            arrays[name]["data"] = forged.tobytes()
+        state["block"] = poisoned(block, share)
+        state["cycles"] = [own and own[:16] + poisoned(own[16:], share) for own in stores]
         restored = streamgen.from_bytes(pack(tree))
         with np.errstate(all="ignore"):
             scored += len([restored.score_learn_one(event) for event in events])
@@ -282,7 +290,9 @@ def test_a_forged_snapshot_is_refused_or_harmless():
 @pytest.mark.parametrize(
     ("model", "name", "value"),
     [
-        (Detector(), "arrays", b"short"),
+        (Detector(), "block", b"short"),
+        (Detector(), "members", 1),
+        (Detector(), "cycles", [b"more than there are fields"]),
         (Detector(), "numbers", ["more", "fields"]),
         (Detector(), "numbers", list(range(10**5))),
         (Detector(), "pager", "text"),

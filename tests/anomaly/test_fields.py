@@ -7,7 +7,6 @@ import pytest
 import streamgen
 from streamgen.anomaly import Detector, Reason
 from streamgen.core.limits import MAX_FIELDS
-from streamgen.core.storage.packing import pack, unpack
 from tests.anomaly.streams import clock
 from tests.seeds import generator
 
@@ -94,16 +93,6 @@ def test_a_field_that_is_absent_each_night_is_known_after_three():
     table = steady(20 * 288).drop(columns="mode")
     table.loc[table.index % 288 >= 200, "b"] = None
     assert set(missed(table)[0] // 288) == {0, 1, 2}
-
-
-def test_state_from_before_gaps_were_counted_opens_and_comes_to_miss_a_field():
-    table, detector = steady(1_330), Detector(time="t")
-    table.loc[1_300:, "b"] = None
-    detector.score_learn_many(table[:1_000])
-    tree = unpack(detector.to_bytes())
-    del tree["state"]["arrays"]["presences"], tree["state"]["selection"]
-    results = streamgen.from_bytes(pack(tree)).score_learn_many(table[1_000:])
-    assert results.explanation.iloc[-1] == "b (missing)"
 
 
 @pytest.mark.parametrize("value", [1.5, "text"])

@@ -34,6 +34,22 @@ def test_a_stored_detector_predicts_as_well_and_finds_the_next_fault(stored, str
         assert results.log_likelihood[:end].mean() > likelihoods[:end].mean() - 0.5
 
 
+def test_a_stored_detector_comes_to_miss_a_field(stored):
+    detector, future = (
+        streamgen.from_bytes(stored["related"][0]),
+        released.events(released.related)[1],
+    )
+    detector.score_learn_many(future[:FAULT])
+    results = detector.score_learn_many(future[:60].drop(columns="load"))
+    assert results.explanation.iloc[-1] == "load (missing)"
+
+
+@pytest.mark.parametrize("name", ["daily", "weekly", "office"])
+def test_a_stored_detector_keeps_its_daily_cycle(stored, name):
+    (periods,) = streamgen.from_bytes(stored[name][0]).cycles().values()
+    assert "a cycle every day" in map(str, periods)
+
+
 def test_an_open_incident_stays_anomalous_and_does_not_page_again(stored):
     results = streamgen.from_bytes(stored["incident"][0]).score_learn_many(
         released.incident()[-10:]

@@ -5,7 +5,7 @@ import pytest
 
 from streamgen.core.errors import SnapshotError
 from streamgen.core.storage.packing import pack, unpack
-from streamgen.core.structs import Array, Struct, load, store
+from streamgen.core.structs import Array, Single, Struct, convert, load, read, store
 
 
 def struct(**members):
@@ -72,6 +72,16 @@ def test_short_data_and_another_version_are_refused():
         load(data, array, version=2)
 
 
-def test_a_member_must_fill_whole_words():
-    with pytest.raises(TypeError, match="whole words"):
-        struct(flags=Annotated[Array[int], 3, np.uint8])
+def test_a_record_converts_to_a_narrower_one_that_has_other_members():
+    class Narrow(struct(count=int, mean=float, extra=float)):
+        mean: Single
+
+    twin = np.zeros(3, Narrow.dtype)
+    convert(read(stored()[1], version=1), twin)
+    assert twin.tolist() == [(0, 0.5, 0.0), (1, 1.5, 0.0), (2, 2.5, 0.0)]
+    assert twin.itemsize == 20
+
+
+def test_stored_members_cannot_be_objects():
+    with pytest.raises(ValueError, match="no known type"):
+        read({"version": 1, "members": '"|O"', "shape": (1,), "data": bytes(8)}, version=1)

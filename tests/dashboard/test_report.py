@@ -70,6 +70,15 @@ def test_a_report_says_what_was_skipped_ignored_or_cut(page, report_of, monkeypa
     expect(page.locator("#status")).to_have_attribute("data-tone", "warn")
 
 
+def test_an_entity_shows_the_cycles_that_its_model_has_found(page, report_of):
+    steps = np.arange(2_000)
+    values = 20 * np.sin(2 * np.pi * steps / 288) + 80 * (steps % 60 < 2) + noise(2_000)
+    page.goto(report_of({"<b>load": values, "t": 1736121600 + 300 * steps}, "--time", "t"))
+    expect(page.locator("#cycles")).to_have_text(
+        "<b>load has a job every 5 hours and a cycle every day."
+    )
+
+
 def test_a_report_needs_nothing_but_itself_and_charts_any_blamed_field(page, report_of):
     table = {f"f{k}": generator(k + 1).normal(size=600) for k in range(11)}
     table |= {"last": (last := noise(600, 500)), "t": 1736121600 + 60 * np.arange(600)}
@@ -152,7 +161,8 @@ def test_a_report_renders_in_firefox(report_of, tmp_path):
 def test_a_silence_in_a_file_grouped_by_key_has_its_length_and_no_line(page, report_of):
     minutes = {"slow": range(0, 600, 10), "a": range(600), "b": [*range(300), *range(400, 600)]}
     rows = [(key, 1736121600 + 60 * minute) for key, own in minutes.items() for minute in own]
-    table = pd.DataFrame(rows, columns=["pump", "t"]).assign(v=noise(len(rows)))
+    table = pd.DataFrame(rows, columns=["pump", "t"])
+    table["v"] = noise(600)[(table.t - table.t.min()) // 60]
     page.goto(report_of(table, "--key", "pump", "--time", "t"))
     expect(page.locator("#headline")).to_have_text("1 incident in 1 entity")
     expect(page.locator("#lead")).to_contain_text("silent for 1.68 h")

@@ -133,7 +133,7 @@ def test_a_partition_through_crashes_and_evictions(twice, window, is_keyed):
 
 def test_windows_that_outgrow_the_memory_give_way(tmp_path, monkeypatch):
     monkeypatch.setattr(budget, "memory_limit", lambda: 0)
-    monkeypatch.setattr(budget, "_LEAST_BYTES", 1_500_000)
+    monkeypatch.setattr(budget, "_LEAST_BYTES", 600_000)
     path = tmp_path / "in.jsonl"
     path.write_text("".join(json.dumps(event) + "\n" for event in readings(12_000, pumps=36)))
     words = ["score", str(path), "--key", "pump", "--time", "t", "--window", "10m"]

@@ -1,7 +1,7 @@
 """The kernels against SciPy, the calendar, simulation, and twins in plain Python."""
 
-import calendar
 import math
+from calendar import monthrange
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from streamgen.robust.kernels import (
+    calendar,
     clock,
     counts,
-    cycles,
     joint,
     profiles,
     ranks,
@@ -41,8 +41,8 @@ count_score = callable_from_python(counts.count_score)
 learn_tail = callable_from_python(tail.learn_tail)
 calibrated = callable_from_python(tail.calibrated)
 mix = callable_from_python(states.mix)
-day_of_month = callable_from_python(cycles.day_of_month)
-find_median = callable_from_python(profiles._find_median)
+calendar_day = callable_from_python(calendar.calendar_day)
+find_median = callable_from_python(profiles.find_median)
 read_clock = callable_from_python(clock.read_clock)
 learn_clock = callable_from_python(clock.learn_clock)
 learn_rank = callable_from_python(ranks.learn_rank)
@@ -217,19 +217,24 @@ def test_days_of_the_month_follow_the_calendar():
     """The last three days count from the month's end."""
     for days in range(-26_000, 48_000):  # 1898 to 2101
         day = date(1970, 1, 1) + timedelta(days)
-        left = calendar.monthrange(day.year, day.month)[1] - day.day
-        assert day_of_month(days) == (30 - left if left < 3 else day.day - 1), day
+        left = monthrange(day.year, day.month)[1] - day.day
+        months = 12 * (day.year - 1970) + day.month - 1
+        assert calendar_day(days) == 31 * months + (30 - left if left < 3 else day.day - 1), day
+        assert calendar.weekday(86_400.0 * days) == day.weekday()
 
 
 @pytest.mark.parametrize("visited", [1, 2, 31, 60])
 def test_a_profile_finds_its_median_slot(visited):
-    rng, known, k = generator(visited), record(profiles.Profiles), 1
-    known["values"] = rng.lognormal(3, 2, len(known["values"]))
-    slots = profiles.STARTS[k] + rng.permutation(profiles.SLOTS[k])[:visited]
-    known["visits"][slots], known["each"]["noise"] = 1, 0.08
-    find_median(known, k)
-    truth = np.quantile(known["values"][slots], 0.5, method="higher")
-    assert known["each"]["centre"][k] == pytest.approx(truth, abs=0.08 / profiles.VISITS)
+    rng, profile, slots = (
+        generator(visited),
+        record(profiles.Profile),
+        np.zeros(70, profiles.Slot.dtype),
+    )
+    slots["value"], known = rng.lognormal(3, 2, len(slots)), 5 + rng.permutation(60)[:visited]
+    slots["visits"][[0, *known, -1]], profile["noise"] = 1, 0.08
+    find_median(profile, slots, 5, 60)
+    truth = np.quantile(slots["value"][known], 0.5, method="higher")
+    assert profile["centre"] == pytest.approx(truth, abs=0.08 / profiles.VISITS)
 
 
 def judged(missing):

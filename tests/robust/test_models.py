@@ -211,9 +211,9 @@ def test_forged_state_is_refused_or_usable(kind, size):
     for path, node in places(tree):
         forgeries += [(path, forged) for forged in (-1, 10**12, "x", (), np.nan)]
         for _ in range(100 * isinstance(node, bytes)):
-            data = np.frombuffer(node, np.int64).copy()
+            data = np.frombuffer(node, np.int64, len(node) // 8).copy()
             data[rng.integers(len(data), size=1 + len(data) // 20)] = rng.choice(words)
-            forgeries.append((path, data.tobytes()))
+            forgeries.append((path, data.tobytes() + node[data.nbytes :]))
     for path, forged in forgeries:
         try:
             twin = streamgen.from_bytes(pack(replaced(tree, path, forged)))

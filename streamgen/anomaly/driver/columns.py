@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from streamgen.anomaly.driver.layout import BlockLayout
+from streamgen.anomaly.driver.workspace import Values
 from streamgen.anomaly.engine.state import FIRST_FIELD
 from streamgen.core.errors import BadInput
 from streamgen.core.kernels import Floats
@@ -24,7 +25,6 @@ _NUMBER_OR_NONE = frozenset({float, int, type(None)})
 _SCALAR = _PLAIN | SCALARS
 
 Names = tuple[Hashable, ...]
-Values = dict[Hashable, float | str]
 
 
 class Columns:
@@ -33,25 +33,36 @@ class Columns:
     A field that holds both numbers and text has a place among each kind.
     """
 
-    def __init__(self, time: Hashable | None, numbers: Names, categories: Names) -> None:
+    def __init__(
+        self, time: Hashable | None, numbers: Names, categories: Names, context: Names
+    ) -> None:
         if max(len(numbers), len(categories)) > MAX_FIELDS:
             raise BadInput(f"a model has places for {MAX_FIELDS:,} fields of each kind")
         self.time, self.numbers, self.categories = time, numbers, categories
+        self.context = context
         room = _room(len(numbers)), _room(len(categories))
-        self.layout = BlockLayout(*room, timed=time is not None)
+        self.layout = BlockLayout.of(*room, time is not None, bool(context))
         self.width = FIRST_FIELD + sum(room)
         self.number_at = {name: FIRST_FIELD + j for j, name in enumerate(numbers)}
         self.category_at = {name: FIRST_FIELD + room[0] + c for c, name in enumerate(categories)}
         if (len(self.number_at), len(self.category_at)) != (len(numbers), len(categories)):
             raise BadInput("a field is named twice")
+        #: The places of the fields that are context. A window's measures of one are too.
+        self.context_places = [
+            at - FIRST_FIELD
+            for name, at in (*self.number_at.items(), *self.category_at.items())
+            if is_context(name, context)
+        ]
         self._pack = struct.Struct(f"{self.width}d").pack
         self._spare = (math.nan,) * (self.width - FIRST_FIELD - len(numbers))
         self._all_numbers = _getter(numbers)
 
     @staticmethod
     @functools.lru_cache(maxsize=64)
-    def of(time: Hashable | None, numbers: Names = (), categories: Names = ()) -> "Columns":
-        return Columns(time, numbers, categories)
+    def of(
+        time: Hashable | None, numbers: Names = (), categories: Names = (), context: Names = ()
+    ) -> "Columns":
+        return Columns(time, numbers, categories, context)
 
     def name_at(self, place: int) -> Hashable:
         first = self.layout.numbers
@@ -132,6 +143,13 @@ class Cells(NamedTuple):
 def code_of(text: str) -> int:
     """Return the number by which the engine knows a category."""
     return zlib.crc32(text.encode(errors="surrogatepass"))
+
+
+def is_context(name: Hashable, context: Names) -> bool:
+    """A name in `context` stands for all that is under it too, such as `weather.wind`."""
+    if name in context or not isinstance(name, str):
+        return name in context
+    return any(name.startswith((f"{own}.", f"{own}=")) for own in context)
 
 
 def _room(fields: int) -> int:

@@ -106,8 +106,6 @@ class Runs:
                 self._note_learned(slice(at, at := end))
                 if at == stop:
                     return
-                if self._addresses[at] and (engine := self._engines[self._owners[at]]):
-                    engine.note_judged(self._rows[at])
             at = self._ends[self._owners[at]]
 
     def _note_learned(self, slots: slice) -> None:

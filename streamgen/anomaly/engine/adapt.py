@@ -9,7 +9,13 @@ import math
 
 from streamgen.anomaly.engine.evidence import Episode
 from streamgen.anomaly.engine.predictors.fit import seed
-from streamgen.anomaly.engine.predictors.predict import SEEDS, SWITCH_NATS, Prediction, Predictor
+from streamgen.anomaly.engine.predictors.predict import (
+    SEEDS,
+    SWITCH_NATS,
+    Prediction,
+    Predictor,
+    Regime,
+)
 from streamgen.core.durations import HOUR
 from streamgen.core.kernels import seldom, subkernel
 from streamgen.robust.kernels.clock import Tick, events_in
@@ -113,6 +119,17 @@ def stand_on_cycle(predictor: Predictor, gap: float, noise: float) -> None:
     for k in range(len(regime.sides)):
         side = regime.sides[k]
         start_side(side, min(side.scale, 2.0 * least), SEEDS, side.caution)
+
+
+@seldom
+def widen(regime: Regime, factor: float, step_factor: float, count: float) -> None:
+    """Multiply the baseline's and the step's scales, and make them worth at most `count` values."""
+    for k in range(len(regime.sides) + len(regime.step_sides)):
+        is_step = k >= len(regime.sides)
+        side = regime.step_sides[k - len(regime.sides)] if is_step else regime.sides[k]
+        own = step_factor if is_step else factor
+        side.scale, side.target = own * side.scale, own * own * side.target
+        side.count = min(side.count, count)
 
 
 @subkernel

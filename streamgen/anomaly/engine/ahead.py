@@ -4,13 +4,13 @@ import math
 
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.describe import amount_range, count_range, make_possible
-from streamgen.anomaly.engine.judge import local_time
+from streamgen.anomaly.engine.judge import read_seasonality, read_time
 from streamgen.anomaly.engine.predictors import predict
 from streamgen.anomaly.engine.predictors.fit import level_memory
+from streamgen.anomaly.engine.regression import last_effect
 from streamgen.core.kernels import Floats, kernel, subkernel
 from streamgen.core.structs import Array
-from streamgen.robust.kernels.clock import Tick, read_clock
-from streamgen.robust.kernels.cycles import read_cycles
+from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.states import STATES, share
 from streamgen.robust.kernels.student import gain, quantile
 
@@ -19,15 +19,17 @@ from streamgen.robust.kernels.student import gain, quantile
 def forecast_signal(block: int, j: int, rows: Floats, z: float, out: Array[s.Range]) -> None:
     """Find field j's range, out to the normal score `z`, at each row's time. Spoils the notes."""
     state = s.open_block(block)
-    key, tick, own = state.key[0], state.notes[0].tick, state.number_notes[j]
+    tick, own, shift = state.notes[0].tick, state.number_notes[j], 0.0
+    if len(state.inputs):  # the context is taken to stay as it last was
+        shift = last_effect(state.regressions[j], state.inputs[0])
     predictor, season, at = state.numbers[j].predictor, own.season, own.prediction.baseline
     regime, tail = predictor.regimes[0], 0.5 * math.erfc(z / math.sqrt(2.0))
     for i in range(len(rows)):
-        time = rows[i, s.TIME]
-        read_clock(key.clock, tick, time, local_time(key, time, rows[i, s.OFFSET]))
-        read_cycles(state.cycles[j], season, tick, regime.level + regime.trend, regime.amplitude)
-        at.centre = predict.level_at(regime, tick) + season.effect
-        if regime.count_evidence > predict.SWITCH_NATS:
+        read_time(state, rows[i, s.TIME], rows[i, s.OFFSET])
+        tick.widening = 1.0
+        read_seasonality(state, j, math.nan)
+        at.centre = predict.level_at(regime, tick) + season.effect + shift
+        if regime.count_evidence > predict.SWITCH_NATS and not (season.is_job or season.possible):
             mean = predict.count_mean(regime, at.centre, season.effect)
             count_range(mean, regime.dispersion, z, out[i])
             continue
@@ -40,9 +42,11 @@ def forecast_signal(block: int, j: int, rows: Floats, z: float, out: Array[s.Ran
             other = predictor.states.each[k]
             if other.is_established and share(predictor.states, k) > tail:
                 reach = other.side.scale * quantile(other.side, z)
-                out[i].low = min(out[i].low, other.centre - reach)
-                out[i].high = max(out[i].high, other.centre + reach)
-        make_possible(state.plains[j], predictor.previous, out[i])
+                out[i].low = min(out[i].low, other.centre + shift - reach)
+                out[i].high = max(out[i].high, other.centre + shift + reach)
+        out[i].low += min(season.possible, 0.0)
+        out[i].high += max(season.possible, 0.0)
+        make_possible(state.plains[j], predictor.previous + shift, 0.0, out[i])
 
 
 @subkernel

@@ -81,12 +81,12 @@ def lately(tick: Tick) -> float:
 
 @subkernel
 def measure(
-    plain: Plain, out: Departure, field: Field, size: float, at: Prediction, threshold: float
+    plain: Plain, out: Departure, field: Field, signal: Signal, at: Prediction, threshold: float
 ) -> None:
-    """Fill in `out` for the signal `size`. `threshold` is the default one."""
-    baseline = at.former if at.is_former else at.baseline
+    """Fill in `out` for a signal. `threshold` is the default one."""
+    baseline, size = at.former if at.is_former else at.baseline, signal.size
     out.residual = size - baseline.centre
-    out.is_low = abs(size) < NEAR_NOTHING * baseline.centre
+    out.is_low = abs(size + signal.shift) < NEAR_NOTHING * (baseline.centre + signal.shift)
     is_down = bool(out.is_low) and baseline.z < -ORDINARY
     if is_down and not plain.fall:  # it must have been there, and not only expected
         is_down = plain.signals[SHORT] > 0.5 * baseline.centre

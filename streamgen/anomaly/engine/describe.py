@@ -130,9 +130,9 @@ def _describe_number(
         reach = own.signal.size - field.centre
         is_seen = abs(reach) < field.extremes[int(reach < 0.0)] + 0.1 * unit_of(field)
         row.is_untimely = is_seen and regime.swing > 2.0 * usual and not row.is_outage
-    make_possible(plain, own.signal.size, span)
-    if row.span and not (plain.has_negatives or own.signal.size < 0.0):
-        row.figure = max(row.figure, 0.0)
+    make_possible(plain, own.signal.size, own.signal.shift, span)
+    if row.span and not (plain.has_negatives or own.signal.size < -own.signal.shift):
+        row.figure = max(row.figure, -own.signal.shift)
 
 
 @subkernel
@@ -161,15 +161,15 @@ def event_range(number: s.Number, own: s.NumberNotes, plain: Plain, span: Range)
         baseline_range(number, own, ORDINARY_Z, span, True)
     else:
         _around(out.step, regime.step_sides[ABOVE], regime.step_sides[BELOW], ORDINARY_Z, span)
-    make_possible(plain, own.signal.size, span)
+    make_possible(plain, own.signal.size, own.signal.shift, span)
     base, unit = own.signal.base, own.signal.unit  # which turn a rate back into its total
     span.low, span.high = base + unit * span.low, base + unit * span.high
 
 
 @subkernel
-def make_possible(plain: Plain, size: float, span: Range) -> None:
+def make_possible(plain: Plain, size: float, shift: float, span: Range) -> None:
     """A field that has never been negative is not expected to be, and a constant 0 has no range."""
-    least = -math.inf if plain.has_negatives or size < 0.0 else 0.0
+    least = -math.inf if plain.has_negatives or size < -shift else 0.0 - shift
     span.expected, span.low = _snapped(span.expected, least), _snapped(span.low, least)
     span.high = _snapped(span.high, least)
 

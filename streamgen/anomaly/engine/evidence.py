@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels import student
-from streamgen.robust.kernels.student import Student, surprise_of
+from streamgen.robust.kernels.student import CompactStudent, Student, surprise_of
 
 
 class Test(NamedTuple):
@@ -40,13 +40,16 @@ TABLE = (
     Test("a category's rarity", "rare category"),
     Test("its rarity beside another category", "relation"),
     Test("the length of a run of events without the field", "missing"),
+    Test("the length of a run of events in which it has not been at rest", "no rest"),
 )
 (
     SHORT, LONG, SPREAD, FREQUENCY, RELATION, LASTING_RELATION, CONTEXT, DISTANCE, ISOLATION, DRIFT,
-    REPEATS, STAY, LEVEL, CHANGE, EXTREME, RARITY, PAIRING, MISSING,
+    REPEATS, STAY, LEVEL, CHANGE, EXTREME, RARITY, PAIRING, MISSING, NO_REST,
 ) = range(TESTS := len(TABLE))  # fmt: skip
 # Runs are learned when they end. From LEVEL on, a predictive distribution gives the surprise.
 _LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
+#: Where each test's past is kept. The whole event's three use places that only fields need.
+PAST_OF = (*range(DISTANCE), 0, 1, 2, DISTANCE, DISTANCE + 1)
 #: An average of noise, and the root of a count, are nearly Gaussian. That is worth so many values.
 _KNOWN_SHAPE = 100.0
 PENALTIES = tuple(-math.log(test.share) for test in TABLE)
@@ -63,7 +66,7 @@ class Episode(Struct):
 
 class Subject(Struct):
     episode: Episode
-    pasts: Annotated[Array[Student], _WITH_PAST]
+    pasts: Annotated[Array[CompactStudent], max(PAST_OF) + 1]
 
 
 class Measure(Struct):
@@ -118,7 +121,7 @@ def measure(
 
     `stride` of its values say as much as one independent one.
     """
-    past, made = subject.pasts[test], findings.measures[test]
+    past, made = subject.pasts[PAST_OF[test]], findings.measures[test]
     made.statistic, made.least, made.stride, made.weight = statistic, least, stride, 1.0
     made.z = student.score(past, statistic, least) if past.sides[0].doubt else 0.0
     surprise = surprise_of(made.z)
@@ -133,7 +136,7 @@ def learn_pasts(
 ) -> None:
     for test in range(_LEARNED_EACH_EVENT if findings.made % (1 << _LEARNED_EACH_EVENT) else 0):
         if findings.made >> test & 1:
-            past, made = subject.pasts[test], findings.measures[test]
+            past, made = subject.pasts[PAST_OF[test]], findings.measures[test]
             if not past.sides[0].doubt:
                 centre = 0.0 if _IS_TWO_SIDED[test] else made.statistic
                 # An average of winsorised values cannot have a heavy tail.
@@ -148,7 +151,7 @@ def learn_pasts(
 
 @subkernel
 def learn_run(subject: Subject, test: int, statistic: float, least: float, memory: float) -> None:
-    past = subject.pasts[test]
+    past = subject.pasts[PAST_OF[test]]
     if not past.sides[0].doubt:
         student.start_student(past, 0.0, 2.0 * least, 1.0)
     student.learn(past, statistic, student.score(past, statistic, least), least, 1.0, memory, 1.0)
@@ -185,4 +188,4 @@ def expect_no_bursts(past: Student, least: float) -> None:
 def forget(subject: Subject, test: int) -> None:
     """Let a statistic's past start again."""
     for side in range(2):
-        subject.pasts[test].sides[side].doubt = 0.0
+        subject.pasts[PAST_OF[test]].sides[side].doubt = 0.0

@@ -2,7 +2,7 @@
 
 import math
 
-from streamgen.anomaly.engine import departures, evidence, presence, trends
+from streamgen.anomaly.engine import context, departures, evidence, presence, trends
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.evidence import Findings, Subject, measure, note
 from streamgen.anomaly.engine.predictors.categories import (
@@ -27,8 +27,10 @@ from streamgen.anomaly.result import FALSE_ALARM_RATE, LOOSEST_RATE
 from streamgen.core.durations import FALSE_ALARM_INTERVAL
 from streamgen.core.kernels import Floats, stage, subkernel
 from streamgen.robust.kernels import joint, neighbours, student
+from streamgen.robust.kernels.calendar import HOLIDAY, day_number
 from streamgen.robust.kernels.clock import Tick, read_clock
-from streamgen.robust.kernels.cycles import read_cycles
+from streamgen.robust.kernels.cycles import RANGE
+from streamgen.robust.kernels.seasons import read_season
 from streamgen.robust.kernels.states import MAIN, blend, log_multiply, share
 from streamgen.robust.kernels.student import HUGE, WINSOR, chi_score, clip, score_as_noise
 from streamgen.robust.kernels.tail import calibrated
@@ -39,12 +41,18 @@ VIEW_WEIGHTS = (1.0, 0.35, 1.5)
 _TELLING = 0.8
 # Among independent records an event's distance finds the most, so fields get this share of theirs.
 _RECORD_SHARE = 0.03
+#: A context is unusual if the doubt about its effect widens the noise so many times.
+_WIDE = 1.5
+#: With this share of repeated values, the surprises of the others are no sample of a smooth tail.
+_MANY_TIES = 0.25
 
 
 @stage
 def judge(state: s.State, row: Floats, is_series: bool) -> None:
     key, notes = state.key[0], state.notes[0]
-    read_clock(key.clock, notes.tick, row[s.TIME], local_time(key, row[s.TIME], row[s.OFFSET]))
+    read_time(state, row[s.TIME], row[s.OFFSET])
+    if len(state.inputs):
+        context.read_context(state)
     notes.usual_threshold = paced_threshold(notes.tick, FALSE_ALARM_INTERVAL)
     notes.usual_nats = -math.log(notes.usual_threshold)
     for place in range(len(state.findings)):
@@ -58,18 +66,20 @@ def judge(state: s.State, row: Floats, is_series: bool) -> None:
             read_signal(number.field, own.signal, value, notes.tick)
             own.is_predicted = number.predictor.seeded > 1 and not math.isnan(own.signal.size)
         if own.is_predicted:
-            regime = number.predictor.regimes[0]
-            own.thinning = thinning(regime, key.events, notes.tick)
-            own.season.effect, own.season.factor = 0.0, 1.0
+            own.thinning = thinning(number.predictor.regimes[0], key.events, notes.tick)
+            widening = context.take_out_context(state, j) if len(state.inputs) else 1.0
+            own.season.effect, own.season.factor, own.season.is_job = 0.0, 1.0, False
+            own.season.log_chance = 0.0
             if is_series:
-                level = regime.level + regime.trend
-                read_cycles(state.cycles[j], own.season, notes.tick, level, regime.amplitude)
+                read_seasonality(state, j, own.signal.size)
+            own.season.factor *= widening
+            own.is_wide = own.season.is_job or widening > _WIDE
             _judge_number(number, own, state.findings[j], notes.tick)
             departures.measure(
                 state.plains[j],
                 own.departure,
                 number.field,
-                own.signal.size,
+                own.signal,
                 own.prediction,
                 notes.usual_threshold * is_series,
             )
@@ -91,8 +101,20 @@ def paced_threshold(tick: Tick, interval: float) -> float:
 
 
 @subkernel
-def local_time(key: s.Key, time: float, offset: float) -> float:
-    return time if math.isnan(key.home_offset) else time + offset - key.home_offset
+def read_time(state: s.State, time: float, offset: float) -> None:
+    """Fill in the notes' tick."""
+    key, tick, holidays = state.key[0], state.notes[0].tick, state.head[0].holidays
+    local_time = time if math.isnan(key.home_offset) else time + offset - key.home_offset
+    read_clock(key.clock, tick, time, local_time)
+    if holidays and s.is_holiday(holidays, day_number(time + offset)):
+        tick.day = HOLIDAY
+
+
+@subkernel
+def read_seasonality(state: s.State, j: int, size: float) -> None:
+    season, regime = state.number_notes[j].season, state.numbers[j].predictor.regimes[0]
+    season.level, season.amplitude = regime.level + regime.trend, regime.amplitude
+    read_season(state.seasonalities[j], state.stores[j], season, state.notes[0].tick, size)
 
 
 @subkernel
@@ -101,26 +123,32 @@ def _judge_gaps(state: s.State, row: Floats) -> None:
 
     An aggregate of unusually few events says less of them, and an empty or partial one nothing.
     """
-    notes, step = state.notes[0], 1.0
-    if state.key[0].is_aggregated and notes.count_at:
-        count, usual = row[notes.count_at], state.numbers[notes.count_at - s.FIRST_FIELD].field
+    notes, count_at, step = state.notes[0], state.head[0].count_at, 1.0
+    if state.key[0].is_aggregated and count_at:
+        count, usual = row[count_at], state.numbers[count_at - s.FIRST_FIELD].field
         step = min(count / max(usual.centre, 1.0), 1.0) if count > 0.0 else 0.0
     notes.gap_step = step
     for place in range(len(state.findings) - 1):
         if not math.isfinite(row[s.FIRST_FIELD + place]):
-            presence.test_gap(state.presences[place], state.findings[place], step, notes.tick)
+            presence.test_gap(
+                state.presences[place], state.findings[place], evidence.MISSING, step, notes.tick
+            )
 
 
 @subkernel
 def _judge_number(number: s.Number, own: s.NumberNotes, findings: Findings, tick: Tick) -> None:
     predictor, out, value = number.predictor, own.prediction, own.signal.size
-    predict(predictor, out, value, tick, own.season.effect, own.season.factor, own.thinning > 0.0)
+    effect, factor = own.season.effect, own.season.factor
+    predict(predictor, out, value, tick, effect, factor, own.thinning > 0.0, own.is_wide != 0)
+    out.log_density += own.season.log_chance
     if predictor.seeded < SEEDS:
         return
     note(findings, evidence.LEVEL, out.surprise)
     note(findings, evidence.CHANGE, out.step_surprise)
-    is_coarse = 2.0 * out.baseline.least > predictor.regimes[0].sides[out.baseline.side].scale
-    findings.is_discrete = out.is_count or is_coarse or out.state != MAIN
+    regime, least = predictor.regimes[0], out.baseline.least * max(factor / RANGE, 1.0)
+    is_coarse = 2.0 * least > regime.sides[out.baseline.side].scale  # now, or at calmer times
+    is_tied = is_coarse or regime.repeats > _MANY_TIES
+    findings.is_discrete = out.is_count or is_tied or out.state != MAIN
 
 
 @subkernel
@@ -130,6 +158,7 @@ def _judge_history(
     predictor, out, value = number.predictor, own.prediction, own.signal.size
     regime, old, new = predictor.regimes[0], number.averages, own.averages
     margin = 2.0 if is_plain_noise(predictor) else 1.0  # whose tail keeps setting small records
+    margin *= own.season.factor if own.is_wide else tick.widening
     beyond = extreme_surprise(number.field, value, habit_memory(tick), margin)
     if not (math.isnan(beyond) or out.is_former):
         note(findings, evidence.EXTREME, beyond)
@@ -151,12 +180,22 @@ def _judge_history(
     if has_spread and abs(out.z) < WINSOR:
         z = out.z if math.isnan(out.step_z) else out.step_z
         trends.test_spread(subject, findings, old, new, z, long)
+    if not is_at_rest(number, own):
+        presence.test_gap(number.rests, findings, evidence.NO_REST, 1.0, tick)
     if predictor.states.established:
         chance = share(predictor.states, out.state)
         rarity = 0.0 if out.state == MAIN else -math.log(chance)
         own.average_rarity = trends.test_sequence(
             subject, findings, number.sequence, float(out.state), chance, rarity, long
         )
+
+
+@subkernel
+def is_at_rest(number: s.Number, own: s.NumberNotes) -> bool:
+    """Say whether a value is zero, or in a usual state at a small share of the field's level."""
+    value, state = own.signal.size + own.signal.shift, own.prediction.state
+    is_low = abs(value) < departures.NEAR_NOTHING * number.predictor.regimes[0].level
+    return value == 0.0 or (is_low and state != MAIN)
 
 
 @subkernel

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from streamgen.anomaly.engine import adapt, departures, evidence, presence, trends
+from streamgen.anomaly.engine import adapt, context, departures, evidence, presence, trends
 from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.adapt import OUTLIER
+from streamgen.anomaly.engine.departures import Plain
 from streamgen.anomaly.engine.evidence import Findings, Subject
+from streamgen.anomaly.engine.judge import is_at_rest
 from streamgen.anomaly.engine.predictors import categories, fields
 from streamgen.anomaly.engine.predictors.fit import (
     caution,
@@ -28,17 +30,10 @@ from streamgen.anomaly.engine.predictors.predict import (
 )
 from streamgen.anomaly.engine.weigh import learn_bursts
 from streamgen.core.kernels import Floats, seldom, stage, subkernel
-from streamgen.robust.kernels import joint, states
+from streamgen.robust.kernels import joint, seasons, states
 from streamgen.robust.kernels.clock import Tick, learn_clock
-from streamgen.robust.kernels.cycles import (
-    Outcome,
-    forget_cycles,
-    forget_errors,
-    learn_cycles,
-    rebase,
-)
+from streamgen.robust.kernels.cycles import Outcome
 from streamgen.robust.kernels.neighbours import EXAMPLES, choose_example
-from streamgen.robust.kernels.profiles import finds_spread
 from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain, trust
 from streamgen.robust.kernels.tail import calibrated, learn_tail
 
@@ -73,6 +68,8 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
         for j in range(len(state.numbers)):
             blamed = max(blamed, 0.5 * state.findings[j].part)
     _learn_gaps(state, row, patience)
+    if len(state.inputs):
+        context.learn_context(state)
     _learn_categories(state, row, is_series, weight)
     _learn_event(state, weight * weight, not (is_series or is_outlier))
     is_ready = len(state.categories) == 0 or key.events > 4 * SEEDS
@@ -83,7 +80,7 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
         field.presence += step * (math.isfinite(value) - field.presence)
         if not math.isfinite(value):
             continue
-        state.plains[j].has_negatives |= own.signal.size < 0.0
+        state.plains[j].has_negatives |= own.signal.size < -own.signal.shift
         if tick.is_believed and fields.learn_kind(field, own.signal, value, tick.time, is_alone):
             _forget_number(state, j, is_series)
         elif math.isnan(own.signal.size):
@@ -169,10 +166,11 @@ def _forget_number(state: s.State, j: int, is_series: bool) -> None:
     number.field.count = number.field.changes = state.plains[j].count = state.plains[j].grain = 0.0
     states.forget(number.predictor.states)
     states.forget(number.predictor.jumps)
-    for test in range(len(state.subjects[j].pasts)):
+    for test in range(len(evidence.PAST_OF)):
         evidence.forget(state.subjects[j], test)
     if is_series:
-        forget_cycles(state.cycles[j])
+        seasons.forget(state.seasonalities[j])
+        state.stores[j] = 0
 
 
 @stage
@@ -198,20 +196,12 @@ def _learn_number(
     if out.is_former:
         weight = 0.0
     if is_series and tick.is_believed:
-        outcome = _outcome(predictor, own, tick, is_outlier * subject.episode.strain, patience)
-        gap, noise = learn_cycles(state.cycles[j], own.season, tick, value, outcome)
-        if max(abs(gap) / 2.0, outcome.scale) > 2.0 * noise:
-            adapt.stand_on_cycle(predictor, gap, noise)
-            _settle(number, subject, value)
-            forget_errors(state.cycles[j])
-            plain.count = 0.0
-            if noise < regime.step_sides[ABOVE].scale:  # the mean of a slot's errors cancels
-                evidence.take_for_noise(subject.pasts[evidence.SHORT])
+        if _learn_season(state, j, is_outlier * subject.episode.strain, patience):
             return
-        if finds_spread(state.cycles[j].profiles):  # what lay far out was the noisy hours' noise
-            states.forget_candidates(predictor.states)
-            states.forget_candidates(predictor.jumps)
         _learn_trends(number, own, subject, findings, tick)
+        presence.learn_rests(number.rests, is_at_rest(number, own), habit_memory(tick), tick)
+        if tick.is_new_pace:
+            _follow_pace(number, subject, plain, tick)
     evidence.learn_pasts(
         subject, findings, weight, _PAST_MEMORY * scale_memory(tick), caution(tick)
     )
@@ -224,7 +214,7 @@ def _learn_number(
     if predictor.remembered > 0.0:
         predictor.remembered -= 1.0
         if predictor.remembered <= 0.0 and is_series:
-            rebase(state.cycles[j], regime.amplitude)
+            seasons.rebase(state.seasonalities[j], state.stores[j], regime.amplitude)
             regime.amplitude = 1.0
     for a in range(len(state.contexts) if j < state.joint.shape[1] else 0):
         if 0 <= state.choices[a].slot < categories.LEVELS:
@@ -241,9 +231,51 @@ def _learn_number(
     if abs(out.baseline.z) < USUAL_Z and out.state == states.MAIN:
         weight *= own.thinning
     if weight or (out.is_former and own.thinning):
-        fit(predictor, out, value, tick, own.season.effect, weight)
+        fit(predictor, out, value, tick, own.season, weight)
     else:
         pass_over(predictor, value)
+
+
+@stage
+def _learn_season(state: s.State, j: int, astray: float, patience: float) -> bool:
+    """Say whether a cycle has replaced the baseline, of which the event then says nothing."""
+    number, own, notes = state.numbers[j], state.number_notes[j], state.notes[0]
+    known, store, predictor = state.seasonalities[j], state.stores[j], number.predictor
+    if own.is_wide and not own.season.is_job:  # the context's effect is not known yet
+        return False
+    outcome, value = _outcome(predictor, own, notes.tick, astray, patience), own.signal.size
+    news = seasons.learn_season(known, store, own.season, notes.search, notes.tick, value, outcome)
+    state.key[0].has_needs |= known.needs != 0
+    if max(abs(news.gap) / 2.0, outcome.scale) > 2.0 * news.noise:
+        adapt.stand_on_cycle(predictor, news.gap, news.noise)
+        _settle(number, state.subjects[j], value)
+        seasons.forget_errors(known, store)
+        state.plains[j].count = 0.0
+        for test in (evidence.SHORT, evidence.LONG):  # they have followed the baseline's error
+            state.subjects[j].pasts[test].centre = 0.0
+        # The mean of a slot's errors cancels.
+        if news.noise < predictor.regimes[0].step_sides[ABOVE].scale:
+            evidence.take_for_noise(state.subjects[j].pasts[evidence.SHORT])
+        return True
+    if news.has_found_spread:  # what lay far out was the noisy hours' noise
+        states.forget_candidates(predictor.states)
+        states.forget_candidates(predictor.jumps)
+    if news.growth != 1.0:
+        adapt.widen(predictor.regimes[0], news.growth, news.growth, math.inf)
+    return False
+
+
+@seldom
+def _follow_pace(number: s.Number, subject: Subject, plain: Plain, tick: Tick) -> None:
+    """The noise may have changed with the pace: take the worst case, and learn it again soon."""
+    step = max(tick.widening, math.sqrt(tick.steps))
+    adapt.widen(number.predictor.regimes[0], tick.widening, step, float(SEEDS))
+    plain.jump_square *= step * step
+    number.averages.size = 0.0
+    for side in range(2):
+        number.field.extremes[side] *= tick.widening
+    for test in range(evidence.FREQUENCY):
+        evidence.forget(subject, test)
 
 
 @subkernel
@@ -260,7 +292,9 @@ def _outcome(
         most = -math.log(states.share(predictor.states, out.state)) * is_entry
     error = own.signal.size - out.baseline.centre
     weight = 1.0 / math.sqrt(stride(regime))
-    return Outcome(error, max(scale, least_scale(regime)), astray * tick.pace, most, weight)
+    scale = max(scale, least_scale(regime))
+    is_repeat = own.signal.size == predictor.previous
+    return Outcome(error, scale, astray * tick.pace, most, weight, regime.slope, is_repeat)
 
 
 @subkernel
@@ -302,6 +336,7 @@ def _settle(number: s.Number, subject: Subject, value: float) -> None:
     averages.short.mean = averages.long.mean = averages.relation.mean = averages.size = 0.0
     averages.repeats = number.sequence.stay = -math.inf  # this run is accepted, but not the next
     predictor.previous = field.last_signal = value
+    number.rests.is_expected = False
     for test in range(evidence.FREQUENCY, evidence.CONTEXT + 1):
         evidence.forget(subject, test)
 
@@ -311,6 +346,8 @@ def _learn_trends(
     number: s.Number, own: s.NumberNotes, subject: Subject, findings: Findings, tick: Tick
 ) -> None:
     old, new, memory, k = number.averages, own.averages, scale_memory(tick), own.prediction.state
+    if not findings.made >> evidence.SHORT & 1:  # the notes may be another key's
+        return
     if not new.repeats:
         trends.learn_repeats(subject, old.repeats, memory)
     old.short.mean, old.short.ended = new.short.mean, new.short.ended

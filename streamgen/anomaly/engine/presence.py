@@ -1,7 +1,8 @@
-"""Whether a field that events always have has gone missing.
+"""Whether a field that events always have has gone missing, or one that often rests no longer does.
 
-A gap is a run of events without the field. Of n events, about three have begun a gap as long as
-the third longest so far, and the chance of a longer one is taken to fall as a power of its length.
+A gap is a run of events without the field, or without a rest. Of n events, about three have begun
+a gap as long as the third longest so far, and the chance of a longer one is taken to fall as a
+power of its length.
 """
 
 import math
@@ -12,6 +13,7 @@ from streamgen.anomaly.engine.evidence import Findings
 from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick, events_in
+from streamgen.robust.kernels.states import HABIT
 
 #: A gap is usual once so many have been as long. Fewer may all have been faults.
 _LONGEST = 3
@@ -24,6 +26,8 @@ _TESTED, _PLAIN = 2.0, 8.0
 _LEAST_EVENTS, _LEAST_SHARE = 100.0, 0.5
 #: A field comes and goes if a gap follows this share of its values.
 _MOST_GAPS = 0.125
+#: Rests that fill a smaller share of the time are faults, which may well stop.
+_LEAST_REST = 0.05
 
 
 class Presence(Struct):
@@ -38,12 +42,12 @@ class Presence(Struct):
 
 
 @subkernel
-def test_gap(presence: Presence, findings: Findings, step: float, tick: Tick) -> None:
+def test_gap(presence: Presence, findings: Findings, test: int, step: float, tick: Tick) -> None:
     """Test a field that the event lacks. `step` is what the event adds to the gap."""
     ratio = (presence.gap + step) / _usual_gap(presence, tick)
     if presence.is_expected and step and ratio > _TESTED:
         surprise = math.log(presence.events / _LONGEST) + _POWER * math.log(ratio)
-        evidence.note(findings, evidence.MISSING, surprise)
+        evidence.note(findings, test, surprise)
         findings.is_discrete = True
 
 
@@ -61,6 +65,23 @@ def learn_absent(presence: Presence, step: float, patience: float, tick: Tick) -
     presence.gap += step
     if presence.gap > _PLAIN * _usual_gap(presence, tick) + patience:
         presence.is_expected = False
+
+
+@subkernel
+def learn_rests(rests: Presence, is_at_rest: bool, memory: float, tick: Tick) -> None:
+    """A rest is expected once it is a habit, and fills a real share of the time."""
+    if not (rests.events or is_at_rest):
+        return
+    fade(rests, 1.0 - 1.0 / memory, 1.0 - 1.0 / memory)
+    if not is_at_rest:
+        rests.gap += 1.0
+        return
+    if rests.gap:
+        _end_gap(rests)
+    rests.events += 1.0
+    between = rests.gaps * _usual_gap(rests, tick)
+    is_usual = rests.events > max(_LEAST_EVENTS, _LEAST_REST * min(between, memory))
+    rests.is_expected = is_usual and rests.gaps > HABIT
 
 
 @subkernel

@@ -1,7 +1,8 @@
-"""One key's detector as a single block of bytes, and the arrays that lie in it.
+"""One key's detector as a block of bytes, and the arrays that lie in it and in its workspace.
 
-The block starts with a plan of itself. Then comes what has been learned, and then the notes that
-judging leaves for learning and for explanations. Passing one array keeps a kernel call cheap.
+The block holds what has been learned. Its first word is the address of a workspace, which all
+keys of its shape share: a plan of where the arrays lie, and the notes that judging leaves for
+learning and for explanations. Passing one address keeps a kernel call cheap.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -17,22 +18,38 @@ from streamgen.anomaly.engine.predictors.categories import RELATED, Category, Ch
 from streamgen.anomaly.engine.predictors.fields import Field, Signal
 from streamgen.anomaly.engine.predictors.predict import Prediction, Predictor
 from streamgen.anomaly.engine.presence import Presence
+from streamgen.anomaly.engine.regression import Given, Inputs, Regression
 from streamgen.anomaly.engine.trends import Averages, Sequence
-from streamgen.core.kernels import Floats, kernel, pointer
+from streamgen.core.kernels import Floats, Ints, kernel, pointer
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels import joint
 from streamgen.robust.kernels.clock import Clock, Tick
-from streamgen.robust.kernels.cycles import Cycles, Season
+from streamgen.robust.kernels.history import Search
 from streamgen.robust.kernels.neighbours import Examples, Neighbours
+from streamgen.robust.kernels.seasons import Season, Seasonality
 from streamgen.robust.kernels.tail import Tail
 
 # A row is the time, its offset from UTC, the numbers and the category codes, with NaN for missing.
 TIME, OFFSET, FIRST_FIELD = range(3)
 # The distances that add up to an event's: field by field, jointly, and to sampled events.
 APART, TOGETHER, SAMPLED, VIEWS = range(4)
+#: The holidays' flags reach to the end of 2100.
+HOLIDAY_DAYS = 47_847
+
+
+class Head(Struct):
+    """What the driver tells the kernels. It is not stored."""
+
+    workspace: int
+    #: The address of a flag for each day since 1970 that is a holiday, or 0.
+    holidays: int
+    #: Where in a row the field lies that counts an aggregate's events, or 0.
+    count_at: int
 
 
 class Key(Struct):
+    #: A field's cycles need the driver, which sees to them after the next event.
+    has_needs: bool
     events: float
     is_warm: bool
     #: Each event sums up many, so an average of its residuals is known to be nearly Gaussian.
@@ -55,8 +72,10 @@ class Number(Struct):
     predictor: Predictor
     averages: Averages
     sequence: Sequence
+    #: Its events at rest, and the gaps between them.
+    rests: Presence
     #: The mean log of its scale under each category, over its own.
-    narrowing: Annotated[Array[float], RELATED]
+    narrowing: Annotated[Array[float], RELATED, np.float32]
 
 
 class Range(Struct):
@@ -67,8 +86,6 @@ class Range(Struct):
 
 class Notes(Struct):
     tick: Tick
-    #: Where in a row the field lies that counts an aggregate's events, or 0. The driver sets it.
-    count_at: int
     #: What this event adds to the gap of a field that it lacks.
     gap_step: float
     raw_surprise: float
@@ -84,6 +101,7 @@ class Notes(Struct):
     usual_nats: float
     features: Annotated[Array[float], features.SIZE]
     has_outage: bool
+    search: Search
 
 
 class NumberNotes(Struct):
@@ -91,6 +109,8 @@ class NumberNotes(Struct):
     is_predicted: bool
     #: Its weight, if it proves ordinary.
     thinning: float
+    #: A job or an unusual context may move it, by more than its family of distributions allows.
+    is_wide: bool
     season: Season
     prediction: Prediction
     averages: Averages
@@ -106,14 +126,21 @@ class NumberNotes(Struct):
 
 
 class State(NamedTuple):
-    """The arrays of a block, in order. Those before `notes` are what has been learned.
+    """The arrays, in order: those of the block, which are stored from `key` on; then the notes.
 
     Subjects, presences, bursts and findings go by place: numbers, categories, the whole event.
     """
 
+    head: Array[Head]
+    #: The address of each number's cycles, or 0.
+    stores: Ints
+    #: 1 for each field that is context.
+    roles: Ints
+    #: For showing beside a result, so with the value in place of what was expected.
+    ranges: Array[Range]
     key: Array[Key]
     numbers: Array[Number]
-    cycles: Array[Cycles]
+    seasonalities: Array[Seasonality]
     examples: Array[Examples]
     categories: Array[Category]
     subjects: Array[Subject]
@@ -123,29 +150,36 @@ class State(NamedTuple):
     presences: Array[Presence]
     plains: Array[Plain]
     bursts: Array[Bursts]
+    inputs: Array[Inputs]
+    regressions: Array[Regression]
+    factors: Floats
     notes: Array[Notes]
     number_notes: Array[NumberNotes]
     choices: Array[Choice]
     findings: Array[Findings]
     neighbours: Array[Neighbours]
     joint_event: Floats
-    #: For showing beside a result, so with the value in place of what was expected.
-    ranges: Array[Range]
+    given: Array[Given]
+    whole_row: Floats
+    judged_row: Floats
+    room: Floats
 
 
 PLAN = len(State._fields), 6  # each array's offset, up to four dimensions, and room to fill a word
-_F8, _F4 = np.dtype("<f8"), np.dtype("<f4")
+_F8, _F4, _I8 = np.dtype("<f8"), np.dtype("<f4"), np.dtype("<i8")
 KINDS: tuple[np.dtype[Any], ...] = (
-    Key.dtype, Number.dtype, Cycles.dtype, Examples.dtype, Category.dtype, Subject.dtype, _F8,
-    Context.dtype, _F4, Presence.dtype, Plain.dtype, Bursts.dtype, Notes.dtype, NumberNotes.dtype,
-    Choice.dtype, Findings.dtype, Neighbours.dtype, _F8, Range.dtype,
+    Head.dtype, _I8, _I8, Range.dtype, Key.dtype, Number.dtype, Seasonality.dtype, Examples.dtype,
+    Category.dtype, Subject.dtype, _F8, Context.dtype, _F4, Presence.dtype, Plain.dtype,
+    Bursts.dtype, Inputs.dtype, Regression.dtype, _F8, Notes.dtype, NumberNotes.dtype, Choice.dtype,
+    Findings.dtype, Neighbours.dtype, _F8, Given.dtype, _F8, _F8, _F8,
 )  # fmt: skip
 
 
 @kernel
 def open_block(start: int) -> State:
     """Return the arrays of the block at the address `start`, in a kernel."""
-    p = carray(pointer(start), PLAN, np.int32)
+    notes = carray(pointer(start), 1, np.int64)[0]
+    p = carray(pointer(notes), PLAN, np.int32)
     return State(
         carray(pointer(start + p[0, 0]), p[0, 1], KINDS[0]),
         carray(pointer(start + p[1, 0]), p[1, 1], KINDS[1]),
@@ -153,17 +187,32 @@ def open_block(start: int) -> State:
         carray(pointer(start + p[3, 0]), p[3, 1], KINDS[3]),
         carray(pointer(start + p[4, 0]), p[4, 1], KINDS[4]),
         carray(pointer(start + p[5, 0]), p[5, 1], KINDS[5]),
-        carray(pointer(start + p[6, 0]), (p[6, 1], p[6, 2]), KINDS[6]),
-        carray(pointer(start + p[7, 0]), (p[7, 1], p[7, 2], p[7, 3]), KINDS[7]),
-        carray(pointer(start + p[8, 0]), (p[8, 1], p[8, 2], p[8, 3], p[8, 4]), KINDS[8]),
+        carray(pointer(start + p[6, 0]), p[6, 1], KINDS[6]),
+        carray(pointer(start + p[7, 0]), p[7, 1], KINDS[7]),
+        carray(pointer(start + p[8, 0]), p[8, 1], KINDS[8]),
         carray(pointer(start + p[9, 0]), p[9, 1], KINDS[9]),
-        carray(pointer(start + p[10, 0]), p[10, 1], KINDS[10]),
-        carray(pointer(start + p[11, 0]), p[11, 1], KINDS[11]),
-        carray(pointer(start + p[12, 0]), p[12, 1], KINDS[12]),
+        carray(pointer(start + p[10, 0]), (p[10, 1], p[10, 2]), KINDS[10]),
+        carray(pointer(start + p[11, 0]), (p[11, 1], p[11, 2], p[11, 3]), KINDS[11]),
+        carray(pointer(start + p[12, 0]), (p[12, 1], p[12, 2], p[12, 3], p[12, 4]), KINDS[12]),
         carray(pointer(start + p[13, 0]), p[13, 1], KINDS[13]),
         carray(pointer(start + p[14, 0]), p[14, 1], KINDS[14]),
         carray(pointer(start + p[15, 0]), p[15, 1], KINDS[15]),
         carray(pointer(start + p[16, 0]), p[16, 1], KINDS[16]),
-        carray(pointer(start + p[17, 0]), (p[17, 1], p[17, 2]), KINDS[17]),
-        carray(pointer(start + p[18, 0]), p[18, 1], KINDS[18]),
+        carray(pointer(start + p[17, 0]), p[17, 1], KINDS[17]),
+        carray(pointer(start + p[18, 0]), (p[18, 1], p[18, 2], p[18, 3]), KINDS[18]),
+        carray(pointer(notes + p[19, 0]), p[19, 1], KINDS[19]),
+        carray(pointer(notes + p[20, 0]), p[20, 1], KINDS[20]),
+        carray(pointer(notes + p[21, 0]), p[21, 1], KINDS[21]),
+        carray(pointer(notes + p[22, 0]), p[22, 1], KINDS[22]),
+        carray(pointer(notes + p[23, 0]), p[23, 1], KINDS[23]),
+        carray(pointer(notes + p[24, 0]), (p[24, 1], p[24, 2]), KINDS[24]),
+        carray(pointer(notes + p[25, 0]), p[25, 1], KINDS[25]),
+        carray(pointer(notes + p[26, 0]), p[26, 1], KINDS[26]),
+        carray(pointer(notes + p[27, 0]), p[27, 1], KINDS[27]),
+        carray(pointer(notes + p[28, 0]), p[28, 1], KINDS[28]),
     )
+
+
+@kernel
+def is_holiday(table: int, day: int) -> bool:
+    return 0 < day < HOLIDAY_DAYS and carray(pointer(table + day), 1, np.uint8)[0] != 0

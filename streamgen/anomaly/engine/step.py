@@ -2,6 +2,7 @@
 
 import math
 
+from streamgen.anomaly.engine.context import split_row
 from streamgen.anomaly.engine.describe import Finding, event_range, list_findings
 from streamgen.anomaly.engine.judge import judge, paced_threshold
 from streamgen.anomaly.engine.learn import learn
@@ -26,7 +27,8 @@ def advance(
     """Judge each row into `out` and learn it, as `task` allows. Return how many were learned.
 
     `blocks` holds one block's address, or each row's; 0 ends the work. An ordinary row is not
-    anomalous, important or an outage. With `judged`, the block's notes already describe the first
+    anomalous, important or an outage, and comes to a key whose cycles need nothing. With
+    `judged`, the block's notes already describe the first
     row. Further columns of `out` get the ranges.
     """
     each = len(rows) // len(blocks)
@@ -36,8 +38,12 @@ def advance(
         state = open_block(blocks[b])
         key, notes, is_series = state.key[0], state.notes[0], len(state.neighbours) == 0
         for i in range(b * each, (b + 1) * each):
+            row = rows[i]
+            if len(state.inputs):
+                split_row(state, row)
+                row = state.judged_row
             if i or not judged:
-                judge(state, rows[i], is_series)
+                judge(state, row, is_series)
             threshold = rule[RATE] or paced_threshold(notes.tick, rule[INTERVAL])
             out[i, IMPORTANCE] = weigh(state, threshold, weights) if key.is_warm else 0.0
             out[i, SURPRISE] = notes.surprise if key.is_warm else math.nan
@@ -51,10 +57,10 @@ def advance(
                 if at < out.shape[1]:
                     out[i, at], out[i, at + 1], out[i, at + 2] = span.expected, span.low, span.high
             is_odd = key.is_warm and (math.exp(-notes.surprise) < threshold or notes.has_outage)
-            is_odd |= out[i, IMPORTANCE] >= WARNING_FROM
+            is_odd |= out[i, IMPORTANCE] >= WARNING_FROM or key.has_needs
             if task == JUDGE or (task == LEARN_ORDINARY and is_odd):
                 return i
-            learn(state, rows[i], is_series)
+            learn(state, row, is_series)
     return len(rows)
 
 

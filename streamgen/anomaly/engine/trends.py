@@ -3,6 +3,8 @@
 import math
 from typing import Annotated
 
+import numpy as np
+
 from streamgen.anomaly.engine import evidence
 from streamgen.anomaly.engine.evidence import Findings, Subject, learn_run, measure
 from streamgen.core.durations import MINUTE
@@ -53,8 +55,8 @@ class Sequence(Struct):
     share: float
     rarity: float
     #: For each value, the mean log of its stays, and their number.
-    usual: Annotated[Array[float], _TIMED_VALUES]
-    stays: Annotated[Array[float], _TIMED_VALUES]
+    usual: Annotated[Array[float], _TIMED_VALUES, np.float32]
+    stays: Annotated[Array[float], _TIMED_VALUES, np.float32]
 
 
 @subkernel

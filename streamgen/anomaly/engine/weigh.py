@@ -14,7 +14,9 @@ from streamgen.robust.kernels.states import MAIN
 from streamgen.robust.kernels.tail import calibrated
 
 # The tests of a pattern have no size, so nothing that they find is a trifle.
-_PATTERNS = sum(1 << t for t in (e.FREQUENCY, e.REPEATS, e.STAY, e.RARITY, e.PAIRING, e.MISSING))
+_PATTERNS = sum(
+    1 << t for t in (e.FREQUENCY, e.REPEATS, e.STAY, e.RARITY, e.PAIRING, e.MISSING, e.NO_REST)
+)
 _RELATIONS = sum(
     1 << t for t in (e.RELATION, e.LASTING_RELATION, e.CONTEXT, e.DISTANCE, e.ISOLATION)
 )

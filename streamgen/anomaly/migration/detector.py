@@ -44,12 +44,12 @@ def migrate_detector(old: dict[str, Any], time: Hashable | None, timezone: str) 
         new["examples"]["values"] = was["fields"]["examples"][: len(new["examples"])]
         _migrate_distances(was, key, new["subjects"][-1])
     with np.errstate(all="ignore"):
-        for j in range(count):
-            migrate_number(was, new, j, old["habits"][2].reshape(-1, 4))
+        habits = old["habits"][2].reshape(-1, 4)
+        cycles = [migrate_number(was, new, j, habits) for j in range(count)]
     pace = key["clock"]["pace"]
     now = key["clock"]["time"] if pace else old["events"] * SECONDS_A_RECORD
     pager = _open_incident(old, count, now, pace or SECONDS_A_RECORD)
-    return old | {"arrays": layout.dump(block), "pager": pager}
+    return old | layout.dump(block) | {"cycles": cycles * is_series, "pager": pager}
 
 
 def migrate_calibrator(old: dict[str, Any], kind: np.dtype[Any]) -> dict[str, Any]:

@@ -7,24 +7,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgen.anomaly import verdicts
-from streamgen.anomaly.driver.layout import BlockLayout
-from streamgen.anomaly.engine import evidence, step
+from streamgen.anomaly.driver.engine import Engine
+from streamgen.anomaly.engine import evidence
 from streamgen.anomaly.engine.predictors.fields import SIGMAS
 from streamgen.anomaly.engine.predictors.predict import SEEDS
-from streamgen.anomaly.importance import SHIPPED_WEIGHTS
 from streamgen.anomaly.migration import layout_v1 as v1
-from streamgen.core.durations import DAY, HOUR
+from streamgen.core.durations import DAY, HOUR, WEEK
 from streamgen.core.kernels import Floats
+from streamgen.robust.discovery.folding import finest_size
+from streamgen.robust.discovery.migration import origin_for
+from streamgen.robust.discovery.store import Contents, Rings
 from streamgen.robust.kernels import profiles
-from streamgen.robust.kernels.profiles import CYCLES, DAILY, SLOTS, STARTS
 from streamgen.robust.kernels.states import HABIT
 from streamgen.robust.kernels.student import PRIOR_SHAPE
 
-_ONE_RECORD = BlockLayout(1, 0, timed=False)
 # What was converted counts as at most so many values, so that later ones soon correct it.
 _WORTH = 500.0
 _ANCHOR_Z = 3.0  # about where the lowest of a statistic's kept peaks lay
-_WEEKLY = DAILY + 1
 
 
 def copy(source: Any, target: Any, *names: str) -> None:
@@ -34,7 +33,8 @@ def copy(source: Any, target: Any, *names: str) -> None:
 
 def migrate_number(
     was: dict[str, NDArray[Any]], new: dict[str, NDArray[Any]], j: int, habits: Floats
-) -> None:
+) -> bytes | None:
+    """Fill in number j, and return its cycles as they are stored."""
     old, number, subject = was["fields"][j], new["numbers"][j], new["subjects"][j]
     field, predictor, peaks = number["field"], number["predictor"], was["field_peaks"][j]
     count = int(old["count"])
@@ -47,21 +47,24 @@ def migrate_number(
     field["last_signal"] = predictor["previous"] = old["previous"]
     number["narrowing"] = old["narrowing"]
     if count < SEEDS:
-        return
+        return None
     if peaks[v1.LEVEL]["blocks"] > 1.0:
         reach = peaks[v1.LEVEL]["peaks"][:, 0] - [old["centre"], -old["centre"]]
         field["extremes"] = field["newer_extremes"] = np.maximum(reach, 0.0)
     past_from_peaks(subject, evidence.RELATION, peaks[v1.RELATION])
     past_from_peaks(subject, evidence.CONTEXT, peaks[v1.IN_CONTEXT])
-    if len(was["forecasters"]):
-        _migrate_series(was["forecasters"][j], was["key"][0]["clock"], number, new["cycles"][j])
-        pace, slots = was["key"][0]["clock"]["pace"], new["cycles"][j]["profiles"]
-        _migrate_habits(habits[habits[:, 0] == j], number, slots, pace)
+    if not len(was["forecasters"]):
+        return None
+    clock, cycles = was["key"][0]["clock"], Contents()
+    _migrate_series(was["forecasters"][j], clock, number, cycles)
+    _migrate_habits(habits[habits[:, 0] == j], number, cycles, clock["pace"])
+    return None if (store := cycles.store()) is None else store.tobytes()
 
 
 def set_past(subject: Any, test: int, centre: float, scales: Any, count: float) -> None:
-    subject["pasts"][test]["centre"] = centre
-    _set_sides(subject["pasts"][test]["sides"], scales, count)
+    past = subject["pasts"][evidence.PAST_OF[test]]
+    past["centre"] = centre
+    _set_sides(past["sides"], scales, count)
 
 
 def past_from_peaks(subject: Any, test: int, peaks: Any) -> None:
@@ -83,21 +86,15 @@ def _fit_sample(values: Floats) -> Any:
         values = values[np.arange(3 * len(values)) * 37 % len(values)]
     else:  # they were kept sorted, which would look like a running total
         values = np.r_[values[::2], values[1::2]]
-    block, rows = _ONE_RECORD.new_block(), np.tile([math.nan, 0.0, 0.0], (len(values), 1))
-    rows[:, -1], out = values, np.empty((len(rows), step.VERDICT))
-    step.advance(
-        np.array([block.ctypes.data], np.int64),
-        rows,
-        out,
-        verdicts.threshold_rule(None, DAY),
-        SHIPPED_WEIGHTS,
-        False,
-        step.LEARN,
-    )
-    return _ONE_RECORD.array(block, "numbers")[0]["predictor"]
+    model = Engine(None, verdicts.threshold_rule(None, DAY))
+    for value in values[np.isfinite(values)].tolist():
+        model.load({"value": value}, math.nan, 0.0)
+        model.learn()
+    fitted = model.array("numbers")["predictor"]
+    return fitted[0] if len(fitted) else np.zeros((), fitted.dtype)
 
 
-def _migrate_series(old: Any, clock: Any, number: Any, cycles: Any) -> None:
+def _migrate_series(old: Any, clock: Any, number: Any, cycles: Contents) -> None:
     """Take the baseline from the old forecaster, unless the sample describes the field as well."""
     predictor, count = number["predictor"], number["field"]["count"]
     regime, errors, best = predictor["regimes"][0], old["error"][:, 0], 0
@@ -105,8 +102,8 @@ def _migrate_series(old: Any, clock: Any, number: Any, cycles: Any) -> None:
         if errors[p] < 0.95 * errors[best] and bins.max() >= 1.0:
             best = p
     wide, narrow = SIGMAS * errors[best], SIGMAS * old["usual_error"]
-    regime["time"], cycles["age"] = clock["time"], old["age"]
-    centre = _migrate_profiles(old, best, clock["pace"], wide, cycles["profiles"])
+    regime["time"] = clock["time"]
+    centre = _migrate_profiles(old, best, clock, wide, cycles) if best and clock["pace"] else 0.0
     if best or (wide > 1.2 * narrow and not predictor["states"]["established"]):
         predictor["states"] = np.zeros((), predictor["states"].dtype)
         regime["level"] = old["origin"] + old["level"][best, 0] + centre
@@ -120,69 +117,69 @@ def _migrate_series(old: Any, clock: Any, number: Any, cycles: Any) -> None:
         regime["step_sides"] = regime["sides"][:2]
 
 
-def _migrate_profiles(old: Any, best: int, pace: float, noise: float, new: Any) -> float:
+def _migrate_profiles(old: Any, best: int, clock: Any, noise: float, new: Contents) -> float:
     """Convert the daily profile and, if it was the best, the weekly. Return the level's offset."""
     days, visits = old["profile"][: v1.DAY_BINS], old["visits"][: v1.DAY_BINS]
-    week = old["profile"][v1.DAY_BINS :].reshape(7, -1)
-    rings = [days, days]
+    week, time, pace = old["profile"][v1.DAY_BINS :].reshape(7, -1), clock["time"], clock["pace"]
+    rings, level = [days, days], old["origin"] + old["level"][best, 0]
     if best == 2:  # the week began on a Thursday
         rings = [np.median(week[[0, 1, 4, 5, 6]], axis=0), week[2:4].mean(axis=0)]
-    level = old["origin"] + old["level"][max(best, 1), 0]
-    slots = np.concatenate([_finer(ring, visits, pace) for ring in rings])
-    seen = np.tile(np.repeat(visits, SLOTS[DAILY] // v1.DAY_BINS), 2)
-    centre = _set_profile(new, DAILY, slots, seen, level, noise, best > 0)
-    if best == 2:
-        rest = (week - np.array(rings)[[0, 0, 1, 1, 0, 0, 0]]).reshape(-1, 2)
-        seen = old["visits"][v1.DAY_BINS :].reshape(-1, 2)
-        hours = (rest * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1e-9)
-        is_telling = abs(hours).max() > profiles.ORDINARY * noise
-        _set_profile(new, _WEEKLY, hours, seen.max(axis=1), level + centre, noise, is_telling)
-    if best:
-        spreads = np.log(np.maximum(1.0 + old["hourly_error"], 0.05))
-        slots = np.repeat(spreads, round(HOUR * SLOTS[DAILY] / DAY))
-        _set_profile(new, CYCLES + DAILY, slots, profiles.VISITS, 0.0, 1.0, np.ptp(spreads) > 1.0)
-        new["each"][CYCLES + DAILY]["unsettled"] = profiles.VISITS
-    return centre if best else 0.0
+    size = finest_size(DAY, pace)
+    new.cycles.append(day := Rings.new(DAY, origin_for(DAY / size, time, pace), size))
+    times = day.cycle["origin"] + DAY * (np.arange(size) + 0.5) / size
+    slots = np.array([_read_bins(ring, visits, times) for ring in rings])
+    seen = visits[(times // v1.BIN % v1.DAY_BINS).astype(int)]
+    centre = _set_profile(day.cycle["centre"], day.slots[:2], slots, seen, level, noise)
+    spreads = np.log(np.maximum(1.0 + old["hourly_error"], 0.05))
+    if np.ptp(spreads) > 1.0:
+        slots, profile = spreads[(times // HOUR % 24).astype(int)], day.cycle["spread"]
+        _set_profile(profile, day.slots[2:], slots, profiles.VISITS, 0.0, 1.0)
+        profile["unsettled"] = profiles.VISITS
+    rest = (week - np.array(rings)[[0, 0, 1, 1, 0, 0, 0]]).reshape(-1, 2)
+    seen = old["visits"][v1.DAY_BINS :].reshape(-1, 2)
+    hours = (rest * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1e-9)
+    if best == 2 and abs(hours).max() > profiles.ORDINARY * noise:
+        new.cycles.append(own := Rings.new(WEEK, origin_for(HOUR, time, pace), len(hours)))
+        _set_profile(
+            own.cycle["centre"], own.slots[:1], hours, seen.max(axis=1), level + centre, noise
+        )
+    return centre
 
 
-def _finer(bins: Floats, visits: Floats, pace: float) -> Floats:
-    """Read half-hourly bins at each of the day's slots, by the gentler of their two slopes."""
+def _read_bins(bins: Floats, visits: Floats, times: Floats) -> Floats:
+    """Read half-hourly bins at some times of day, by the gentler of their two slopes."""
     left, right = bins - np.roll(bins, 1), np.roll(bins, -1) - bins
     slopes = np.clip(left, np.minimum(right, 0.0), np.maximum(right, 0.0))
     slopes *= (np.roll(visits, 1) > 0.0) & (np.roll(visits, -1) > 0.0)
-    width = DAY / SLOTS[DAILY]
-    phases = (np.arange(0.0, v1.BIN, width) + max(width - pace, 0.0) / 2.0) / v1.BIN - 0.5
-    return (bins[:, None] + slopes[:, None] * phases).ravel()
+    at = (times // v1.BIN % v1.DAY_BINS).astype(int)
+    values: Floats = bins[at] + slopes[at] * (times % v1.BIN / v1.BIN - 0.5)
+    return values
 
 
 def _set_profile(
-    new: Any, k: int, values: Floats, visits: Any, level: float, noise: float, is_enabled: bool
+    profile: Any, slots: Any, values: Floats, visits: Any, level: float, noise: float
 ) -> float:
-    """Fill profile k, and return its centre."""
-    at, profile = slice(STARTS[k], STARTS[k + 1]), new["each"][k]
-    new["values"][at], new["visits"][at] = values, np.clip(np.round(visits), 0, profiles.VISITS)
-    known = values[: SLOTS[k % CYCLES]][new["visits"][at][: SLOTS[k % CYCLES]] > 0]
-    if len(known):
+    """Fill a profile's rings and enable it. Return its centre."""
+    slots["value"], slots["visits"] = values, np.clip(np.round(visits), 0, profiles.VISITS)
+    if len(known := slots["value"][0][slots["visits"][0] > 0]):
         profile["centre"], profile["level"], profile["noise"] = np.median(known), level, noise
-        profile["visits"], profile["has_weekdays"] = new["visits"][at].sum(), True
-    if is_enabled:
-        profile["evidence"] = profile["product"] = profile["square"] = _WORTH
-        profile["hits"], profile["is_foreteller"] = _WORTH, True
+    profile["evidence"] = profile["product"] = profile["square"] = _WORTH
+    profile["visits"], profile["hits"], profile["is_proven"] = slots["visits"].sum(), _WORTH, True
     return float(profile["centre"])
 
 
-def _migrate_habits(sightings: Floats, number: Any, new: Any, pace: float) -> None:
+def _migrate_habits(sightings: Floats, number: Any, new: Contents, pace: float) -> None:
     """Outliers that came at one time on several days join the profile, or if brief are a state."""
     _, slots, sizes, counts = sightings.T
     apart = abs(slots[:, None] - slots)
     is_daily = (apart > 2) & (abs((apart + 2) % v1.HABIT_SLOTS - 2) <= 2)
     recurs, states = is_daily.any(axis=1), number["predictor"]["states"]
-    quarter, width = DAY / v1.HABIT_SLOTS, SLOTS[DAILY] // v1.HABIT_SLOTS
-    fills = recurs & (counts * pace > quarter / 2.0) & bool(new["each"][DAILY]["is_foreteller"])
-    rings = new["values"][STARTS[DAILY] : STARTS[DAILY + 1]].reshape(2, v1.HABIT_SLOTS, width)
+    quarter = DAY / v1.HABIT_SLOTS
+    fills = recurs & (counts * pace > quarter / 2.0) & bool(new.cycles)
     # The latest sighting of each quarter hour was measured from the profile as it now is.
     for slot, size in dict(zip(slots[fills] % v1.HABIT_SLOTS, sizes[fills], strict=True)).items():
-        rings[:, int(slot)] += size
+        rings = new.cycles[0].slots["value"][:2]
+        rings[:, np.arange(rings.shape[1]) * v1.HABIT_SLOTS // rings.shape[1] == slot] += size
     recurs &= ~fills
     if not recurs.any() or not pace:
         return

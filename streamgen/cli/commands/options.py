@@ -61,6 +61,24 @@ Peers = Annotated[
         rich_help_panel=_FIELDS,
     ),
 ]
+Context = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--context",
+        metavar="FIELD",
+        help="A field that explains the others, such as the weather, and is not judged. Repeatable.",
+        rich_help_panel=_FIELDS,
+    ),
+]
+Holidays = Annotated[
+    str | None,
+    typer.Option(
+        "--holidays",
+        metavar="COUNTRY",
+        help="Whose public holidays count: a country such as US, or a region such as DE-BY.",
+        rich_help_panel=_FIELDS,
+    ),
+]
 Window = Annotated[
     str | None,
     typer.Option(
@@ -145,6 +163,8 @@ def configure(
     format: str | None = None,
     unwrap: str | None = None,
     peers: str | None = None,
+    context: list[str] | None = None,
+    holidays: str | None = None,
     window: str | None = None,
     ignore: list[str] | None = None,
     timezone: str | None = None,
@@ -163,10 +183,12 @@ def configure(
             "format": format,
             "unwrap": unwrap,
             "peers": peers,
+            "context": context or None,
             "timezone": timezone,
             "ignore": (*base.events.ignore, *(ignore or ())),
         },
         "model": {
+            "holidays": holidays,
             "false_alarm_rate": false_alarm_rate,
             "false_alarm_interval": false_alarm_interval,
         },

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from streamgen.anomaly import Detector
 from streamgen.core.errors import BadInput
 from streamgen.dashboard.state.entity import Entity
 from streamgen.dashboard.state.reading import LONGEST_NAME
@@ -10,7 +11,10 @@ _FEWEST_STEPS, _MOST_STEPS = 12, 96
 
 
 def forecast(entity: Entity | None, model: Any) -> dict[str, Any] | None:
-    """Return the charted fields' values and 95% ranges for the next events, if `model` can say."""
+    """Return the charted fields' values and 95% ranges for the next events, if `model` can say.
+
+    Each field has the cycles that it rests on too, in words.
+    """
     if entity is None or entity.unit != "time" or not hasattr(model, "predict_ahead"):
         return None
     if not (pace := entity.history.pace()):
@@ -21,8 +25,9 @@ def forecast(entity: Entity | None, model: Any) -> dict[str, Any] | None:
         ahead = model.predict_ahead([x / 1000 for x in places])
     except BadInput:  # past the end of the calendar
         return None
+    cycles = model.cycles() if isinstance(model, Detector) else {}
     fields = [
-        {"name": name[:LONGEST_NAME]}
+        {"name": name[:LONGEST_NAME], "cycles": [*map(str, cycles.get(name, ()))]}
         | {end: [getattr(at[name], end) for at in ahead] for end in ("expected", "low", "high")}
         for name in list(entity.history.fields)
         # A model knows a window's share, such as status=500, only on another scale.

@@ -39,6 +39,12 @@ def _field_or_all(given: Any) -> Any:
     return given
 
 
+def _norway(given: Any) -> Any:
+    if given is False:
+        raise ValueError('is false, as YAML reads a bare NO: for Norway, write "NO" in quotes')
+    return given
+
+
 class EventSettings(Settings):
     """How records are read. Nested fields go by their dotted names."""
 
@@ -53,6 +59,7 @@ class EventSettings(Settings):
     where: dict[str, Any] = Field(default_factory=dict)
     use: Names = ()
     ignore: Names = ()
+    context: Names = ()
     fields: dict[str, Literal["number", "category"]] = Field(default_factory=dict)
 
     @property
@@ -101,9 +108,11 @@ class EventSettings(Settings):
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
-        named = [*self.key_fields, *self.time_fields, *listed(self.label)]
+        named = [*self.key_fields, *self.time_fields, *listed(self.label), *{*self.context}]
         if len(set(named)) < len(named):
-            raise ValueError("key, time and label must name different fields")
+            raise ValueError("key, time, label and context must name different fields")
+        if ignored := sorted({*self.context} & {*self.ignore}):
+            raise ValueError(f"{ignored[0]} is both context and ignored")
         return self
 
 
@@ -115,6 +124,7 @@ class ModelSettings(Settings):
     type: str = "detector"
     false_alarm_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     false_alarm_interval: Duration = FALSE_ALARM_INTERVAL
+    holidays: Annotated[str | None, BeforeValidator(_norway)] = None
     limits: dict[str, Limit] = Field(default_factory=dict)
     secret: SecretStr | None = None
 
@@ -168,6 +178,7 @@ class PipelineConfig(Settings):
         timed = {
             "window": self.window,
             "calendar": self.calendar,
+            "model.holidays": self.model.holidays,
             "a rule's for": any(rule.lasts for rule in self.rules),
             "model.limits' within": any(limit.within for limit in self.model.limits.values()),
         }
@@ -190,8 +201,14 @@ class PipelineConfig(Settings):
             rule.direction or rule.min_size or rule.fields != ("*",) for rule in self.rules
         ):
             raise ValueError("rules: your own model blames no field, so set only for and severity")
-        if self.events.peers and self.model.type != "detector":
-            raise ValueError("events.peers works only with the detector as model.type")
+        only_its = {
+            "events.peers": self.events.peers,
+            "events.context": self.events.context,
+            "model.holidays": self.model.holidays,
+        }
+        for name, setting in only_its.items():
+            if setting and self.model.type != "detector":
+                raise ValueError(f"{name} works only with the detector as model.type")
         return self
 
     def redact(self, text: str) -> str:

@@ -176,6 +176,8 @@ def _is_judged(events: EventSettings, field: str) -> bool:
         return False
     if any(covers(name, field) for name in events.ignore):
         return False
+    if any(covers(name, field) for name in events.context):  # the model needs it
+        return True
     if events.format != "json" and (
         field == "cumulative" or not (events.use or _is_measure(field))
     ):

@@ -14,7 +14,7 @@ from streamgen.pipeline.events.batches import Table
 
 #: A stream that has no end is reported on after this many events.
 ENOUGH_EVENTS = 1_000
-_WITH_NESTED = ("events.ignore", "events.use")
+_WITH_NESTED = ("events.ignore", "events.use", "events.context")
 
 
 def named_fields(config: PipelineConfig) -> list[tuple[str, str]]:
@@ -28,6 +28,7 @@ def named_fields(config: PipelineConfig) -> list[tuple[str, str]]:
         "events.where": tuple(events.where),
         "events.use": events.use,
         "events.ignore": events.ignore,
+        "events.context": events.context,
         "events.fields": tuple(events.fields),
         "results.include": config.results.include,
     }

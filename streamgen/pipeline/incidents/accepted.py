@@ -14,7 +14,7 @@ _Behaviour: TypeAlias = tuple[str, str, float]
 #: The same thing never comes back at just the same size.
 _TOLERANCE = 1.5
 _MOST_A_KEY = 64
-_WITHOUT_SIZE = ("stuck", "volatility", "missing")
+_WITHOUT_SIZE = ("stuck", "volatility", "missing", "no rest")
 
 
 class Accepted:

@@ -46,8 +46,10 @@ class DetectorKind:
             "false_alarm_interval": config.model.false_alarm_interval,
             "direction": extra.get("direction"),
             "min_size": extra.get("min_size"),
+            "holidays": config.model.holidays,
+            "context": config.events.context or None,
         }
-        if unknown := sorted(extra.keys() - self._thresholds.keys()):
+        if unknown := sorted(extra.keys() - {"direction", "min_size"}):
             raise ConfigError(f"model.{unknown[0]} is not a setting of the detector")
         self._time, self._timezone = config.events.time, config.events.timezone
         self._ranges, self._has_windows = config.results.ranges, config.window is not None

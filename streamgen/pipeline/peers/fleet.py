@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,16 @@ from streamgen.anomaly.engine.learn import WARM_UP
 from streamgen.core.durations import HOUR
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.keys.rhythm import Rhythm
-from streamgen.pipeline.peers.cycles import CycleStore, Seasonality
+from streamgen.pipeline.peers import offsets
 from streamgen.pipeline.peers.group import Group
-from streamgen.pipeline.peers.member import Member, restart
+from streamgen.pipeline.peers.member import Member
+from streamgen.pipeline.peers.moments import Moments, MomentStore
 from streamgen.pipeline.peers.observations import Observation
+from streamgen.pipeline.peers.together import Comparison
 from streamgen.pipeline.peers.verdicts import Judge, is_held
 from streamgen.pipeline.results import Judged
 from streamgen.pipeline.side_state import SideState
-from streamgen.robust import Cycles, Tail
+from streamgen.robust import Cycles, StudentT, Tail
 from streamgen.stats.density import Forecast
 
 #: After its first few events, a member's level is compared with its peers' once in so many.
@@ -35,32 +36,51 @@ class Fleet:
     def __init__(self, config: PipelineConfig, side: SideState) -> None:
         self.members = side.section("member", Member.dump, Member.restored)
         self._groups = side.section("group", Group.dump, Group.restored)
-        self._cycles, self._judge = CycleStore(side, config.events.timezone), Judge(config)
-        self._seasonality: dict[str, Seasonality] = {}
+        self._store, self._judge = MomentStore(side, config.events.timezone), Judge(config)
+        self._moments: dict[str, Moments] = {}
         self._is_indexed = False
 
     def review(self, judged: Judged, event: Observation, learn: bool, has_paged: bool) -> Judged:
         """Judge an event by its group where its own model cannot yet, and then learn it."""
         self._index()
-        (evidence, further), (key, name, time, _, _, categories) = judged, event
+        (evidence, further), (key, name, time, names, numbers, categories) = judged, event
         group = self._groups.items.get(name) or Group()
-        seasonality = self._seasonality.get(name) or Seasonality(name, self._cycles)
-        member, adjusted = self._member(event, group, seasonality), seasonality.adjust(event)
+        moments = self._moments.get(name) or Moments(name, self._store)
+        member = self.members.items.get(key)
+        if member is None or member.group != name:
+            member = _newcomer(event, group, moments)
+        if learn and time is not None:
+            moments.advance(member.turn, time, group)
+        if member.epoch != group.epoch:
+            member.start_epoch(group.epoch)
+        effects = moments.effects(time)
+        adjusted = effects.adjust(names, numbers)
+        if member.events < WARM_UP and (
+            of_age := group.age_effects(event, adjusted, member, learn)
+        ):
+            adjusted = of_age.adjust(names, adjusted)
+            numbers = np.array([*map(effects.restore, names, adjusted.tolist())])
+            effects = effects.then(of_age)
         if evidence.warming_up or member.events < WARM_UP or (time or math.inf) < member.handover:
-            evidence, further = self._judge.young(judged, event, group, member, seasonality, learn)
+            evidence, further = self._judge.young(judged, event, group, member, effects, learn)
         elif categories:
             evidence = self._judge.new_values(evidence, categories, group, member)
         if learn:
             if not member.events:
                 self.forget(key)  # in the group that it has come from, if any
-                self._seasonality[name], group.size = seasonality, group.size + 1
+                self._moments[name], group.size = moments, group.size + 1
             group.learn(event, adjusted, member)
-            seasonality.learn(event, group)
             member.events += 1
             is_due = member.events <= 2 * _STRIDE or not member.events % _STRIDE
+            own, comparison = evidence, None
+            if moments.shared and time is not None:
+                comparison = Comparison(event, numbers, member, group, moments)
             if self._judge.follow(evidence, member, time) and is_due:
-                restore = partial(seasonality.restore, time)
-                evidence = self._judge.level(evidence, group, member, event, has_paged, restore)
+                known = effects.restore, comparison.alike() if comparison else ()
+                evidence = self._judge.level(evidence, group, member, event, has_paged, *known)
+            if comparison and evidence is own:
+                evidence = self._judge.at_the_moment(own, comparison, key, group, has_paged)
+            moments.add(event, numbers, group)
             member.calm = 0 if evidence.anomalous else min(member.calm + 1, 1_000)
             self.members.put(key, member)
             self._groups.put(name, group)
@@ -107,14 +127,14 @@ class Fleet:
 
     def _drop_group(self, name: str) -> None:
         self._groups.drop(name)
-        if seasonality := self._seasonality.pop(name, None):
-            seasonality.drop()
+        if moments := self._moments.pop(name, None):
+            moments.drop()
 
     def _index(self) -> None:
         """Rebuild what is not stored. It waits for the first use, when any restore is over."""
         if self._is_indexed:
             return
-        self._is_indexed, self._seasonality = True, self._cycles.by_group()
+        self._is_indexed, self._moments = True, self._store.by_group()
         members: dict[Any, dict[Any, Member]] = {name: {} for name in self._groups.items}
         for key, member in self.members.items.items():
             members.get(member.group, {})[key] = member
@@ -124,17 +144,11 @@ class Fleet:
             else:
                 self._drop_group(name)
 
-    def _member(self, event: Observation, group: Group, seasonality: Seasonality) -> Member:
-        member = self.members.items.get(event.key)
-        if member is None or member.group != event.group:
-            wait = seasonality.learning_time(group)
-            handover = event.time + wait if wait and event.time is not None else -math.inf
-            return Member(event.group, group.epoch, handover)
-        if member.epoch != group.epoch:
-            member.epoch = group.epoch
-            for own in member.numbers:
-                restart(own)
-        return member
+
+def _newcomer(event: Observation, group: Group, moments: Moments) -> Member:
+    wait = moments.learning_time(group)
+    handover = event.time + wait if wait and event.time is not None else -math.inf
+    return Member(event.group, group.epoch, handover)
 
 
 def warm_up_peers() -> None:
@@ -144,5 +158,11 @@ def warm_up_peers() -> None:
     for day in range(80):  # with a change of level, which is a kernel of its own
         cycles.update(math.sin(day**2) + 100.0 * (day > 40), 24 * HOUR * day)
     cycles.effect(0.0)
+    common = StudentT()
+    for value in range(32):
+        common.update(value)
+    common.cdf(0.0), common.interval()
+    one = np.ones((1, offsets.WIDTH))
+    offsets.look_back(one, np.zeros(1, np.int64), one[0, :1], one[:, :4].copy(), 0, 1.0, one.copy())
     Forecast(0.0, 1.0).log_pdf(0.0)
     Member("", 0, 0.0).learn_numbers(("",), np.ones(1), Group().variance_priors(("",)))

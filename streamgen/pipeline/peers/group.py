@@ -11,6 +11,8 @@ from streamgen.core.durations import DAY
 from streamgen.core.kernels import Floats
 from streamgen.core.storage.snapshot import load_model
 from streamgen.pipeline.peers import member as m
+from streamgen.pipeline.peers.ages import Ages
+from streamgen.pipeline.peers.effects import Effects
 from streamgen.pipeline.peers.member import Member
 from streamgen.pipeline.peers.observations import Observation
 from streamgen.pipeline.peers.prior import Prior, fit_prior, median
@@ -89,7 +91,7 @@ class Group:
         #: The members that have joined lately, since it had a prior, and when the last did.
         self.newcomers = 0.0, 0.0
         self.categories: dict[str, Values] = {}
-        self.tail = Tail()
+        self.tail, self.ages = Tail(), Ages()
         self.recent: OrderedDict[str | None, Member] = OrderedDict()
         #: After a restore, the turn of the earliest recent member.
         self._first_turn = math.inf
@@ -104,6 +106,17 @@ class Group:
     def view_of(self, name: str, value: float) -> int:
         has_logs = m.LOGS in self.priors[name] and value > 0.0
         return m.LOGS if has_logs and self.evidence.get(name, 0.0) >= 0.0 else m.PLAIN
+
+    def age_effects(
+        self, event: Observation, adjusted: Floats, member: Member, learn: bool
+    ) -> Effects:
+        """Return what a young member's age explains of its numbers, which are without cycles."""
+        values = {
+            name: (value, view := self.view_of(name, value), self.priors[name][view])
+            for name, value in zip(event.names, adjusted.tolist(), strict=True)
+            if name in self.priors
+        }
+        return self.ages.review(event.key, member.events, values, learn)
 
     def weigh(self, name: str, nats: float) -> None:
         total = self.evidence.get(name, 0.0) + min(max(nats, -3.0), 3.0)
@@ -170,6 +183,7 @@ class Group:
         return {name: getattr(self, name) for name in _STORED} | {
             "categories": {name: list(vars(own).values()) for name, own in self.categories.items()},
             "tail": self.tail.to_bytes(),
+            "ages": self.ages.dump(),
             "first_turn": next(iter(self.recent.values())).turn if self.recent else self.events + 1,
         }
 
@@ -186,6 +200,7 @@ class Group:
         group.errors, group.counts = dict(stored["errors"]), list(stored["counts"])
         group.newcomers = stored["newcomers"]
         group.pace = float(stored["pace"])
+        group.ages = Ages.restored(stored["ages"]) if "ages" in stored else group.ages
         group.tail, group._first_turn = load_model(stored["tail"]), int(stored["first_turn"])
         return group
 

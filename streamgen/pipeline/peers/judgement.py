@@ -1,7 +1,7 @@
 """Judging a member by its group's prior: an event while it is young, and its level at any age."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from scipy import special
@@ -110,10 +110,13 @@ def judge_value(group: Group, member: Member, name: str, value: str) -> Finding 
     return Finding(name, p_value, "peers", math.log(chance), usual=usual)
 
 
-def judge_level(group: Group, member: Member) -> tuple[bool, tuple[Finding, float] | None]:
+def judge_level(
+    group: Group, member: Member, alike: Collection[str]
+) -> tuple[bool, tuple[Finding, float] | None]:
     """Return whether any level was tested, and the one that is most unlike the peers', if any is.
 
-    It must be unlike in both views, or the long tail of skewed levels would always be.
+    It must be unlike in both views, or the long tail of skewed levels would always be. In the
+    fields that are `alike` at the moment, a mean of other times says nothing.
     """
     worst, tested = None, 0
     rows = dict(zip(member.names, member.numbers.tolist(), strict=True))
@@ -121,7 +124,7 @@ def judge_level(group: Group, member: Member) -> tuple[bool, tuple[Finding, floa
         if (own := rows.get(name)) is None or own[m.COUNT] < _FIRST_VALUES - 1:
             continue
         tested += 1
-        if views[m.PLAIN].is_within(own[m.PLAIN], _ALIKE_SCALES):
+        if name in alike or views[m.PLAIN].is_within(own[m.PLAIN], _ALIKE_SCALES):
             continue  # as most are, which saves computing their p-values
         usable = [view for view in views if view == m.PLAIN or not own[m.NOT_POSITIVE]]
         widening = group.widening(name)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from streamgen.core.kernels import Floats, Ints, lean_kernel, shared
+from streamgen.pipeline.peers import offsets
 from streamgen.pipeline.peers.prior import posterior_variance
 
 # A field's statistics. It has two views, plain and in logs, each with a mean and a sum of squares.
@@ -21,20 +22,22 @@ _WINSOR = 3.5
 #: After so many outliers in a row on one side, the member's level starts again.
 _PATIENCE = 24.0
 _MOST_VALUES = 8
-_NO_FIELDS = np.zeros((0, _WIDTH))
+_NO_FIELDS, _NO_OFFSETS = np.zeros((0, _WIDTH)), np.zeros((0, offsets.WIDTH))
 _FACTS = "group", "epoch", "handover", "turn", "events", "time", "gap", "calm", "unlike", "values"
 
 
 class Member:
     """`numbers` has a row for each of `names`, from its own data: the prior is added to judge."""
 
-    __slots__ = (*_FACTS, "names", "numbers")
+    __slots__ = (*_FACTS, "names", "numbers", "offsets")
 
     def __init__(self, group: str, epoch: int, handover: float) -> None:
         #: Until the time `handover` the group judges it, however many events it has had.
         self.group, self.epoch, self.handover = group, epoch, handover
         self.names: tuple[str, ...] = ()
         self.numbers: Floats = _NO_FIELDS
+        #: Like `numbers`, its offsets from the median, if its group moves together.
+        self.offsets: Floats = _NO_OFFSETS
         #: The recent values of each category.
         self.values: dict[str, list[str]] | None = None
         #: The number of its last event among the group's, and among its own.
@@ -54,9 +57,20 @@ class Member:
         """`priors` is the group's `variance_priors` for these names."""
         self.names, rows = _add_names(self.names, names)
         if len(self.names) > len(self.numbers):
-            known, self.numbers = self.numbers, np.zeros((len(self.names), _WIDTH))
-            self.numbers[: len(known)] = known
+            self.numbers = _grown(self.numbers, len(self.names))
         _learn(self.numbers, rows, values, priors)
+
+    def make_room_for_offsets(self, names: tuple[str, ...]) -> Ints:
+        """Return the row of each of the names that it has just learned, or -1."""
+        if len(self.names) > len(self.offsets):
+            self.offsets = _grown(self.offsets, len(self.names))
+        return _add_names(self.names, names)[1]
+
+    def start_epoch(self, epoch: int) -> None:
+        """Forget the levels, from which its group now takes out other cycles."""
+        self.epoch = epoch
+        for own in self.numbers:
+            restart(own)
 
     def has_had(self, name: str, value: str) -> bool:
         return self.values is not None and value in self.values.get(name, ())
@@ -67,18 +81,27 @@ class Member:
 
     def dump(self) -> list[Any]:
         numbers = dict(zip(self.names, self.numbers.tolist(), strict=True))
-        return [numbers, *(getattr(self, name) for name in _FACTS)]
+        facts = (getattr(self, name) for name in _FACTS)
+        return [numbers, *facts, *self.offsets.tolist()]
 
     @classmethod
     def restored(cls, stored: list[Any]) -> Self:
         (numbers, *facts), member = stored, cls("", 0, 0.0)
-        for name, fact in zip(_FACTS, facts, strict=True):
+        for name, fact in zip(_FACTS, facts[: len(_FACTS)], strict=True):
             setattr(member, name, fact)
         member.names = _add_names((), tuple(numbers))[0]  # which all such members then share
         member.numbers = np.array([*numbers.values()] or _NO_FIELDS, np.float64)
-        if member.numbers.shape != (len(member.names), _WIDTH):
+        member.offsets = np.array(facts[len(_FACTS) :] or _NO_OFFSETS, np.float64)
+        shapes = member.numbers.shape, member.offsets.shape[1:]
+        if shapes != ((len(member.names), _WIDTH), (offsets.WIDTH,)):
             raise ValueError("a field has the wrong number of statistics")
         return member
+
+
+def _grown(table: Floats, rows: int) -> Floats:
+    grown = np.zeros((rows, table.shape[1]))
+    grown[: len(table)] = table
+    return grown
 
 
 @shared

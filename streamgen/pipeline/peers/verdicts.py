@@ -1,7 +1,7 @@
 """From a group's findings to evidence, under the pipeline's thresholds."""
 
 import math
-from functools import partial
+from collections.abc import Collection
 from typing import Any
 
 from streamgen.anomaly.engine.departures import gravity
@@ -13,8 +13,9 @@ from streamgen.anomaly.importance import importance_of_surprise
 from streamgen.anomaly.result import CRITICAL_FROM, FALSE_ALARM_RATE, LOOSEST_RATE
 from streamgen.anomaly.rules import Rules
 from streamgen.core.durations import HOUR
+from streamgen.core.values import figure_of
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.peers.cycles import Seasonality
+from streamgen.pipeline.peers.effects import Effects
 from streamgen.pipeline.peers.group import Group
 from streamgen.pipeline.peers.judgement import (
     Finding,
@@ -25,6 +26,7 @@ from streamgen.pipeline.peers.judgement import (
 )
 from streamgen.pipeline.peers.member import Member
 from streamgen.pipeline.peers.observations import Observation
+from streamgen.pipeline.peers.together import Comparison
 from streamgen.pipeline.results import Judged
 from streamgen.pipeline.rulebook import Rulebook
 
@@ -45,23 +47,24 @@ class Judge:
         event: Observation,
         group: Group,
         member: Member,
-        seasonality: Seasonality,
+        effects: Effects,
         learn: bool,
     ) -> Judged:
         """Judge an event of a member whose own model has not taken over yet."""
+        adjusted = effects.adjust(event.names, event.numbers).tolist()
         numbers = [
             judge_number(group, member, name, value, self._is_series, learn)
-            for name, value in zip(event.names, seasonality.adjust(event).tolist(), strict=True)
+            for name, value in zip(event.names, adjusted, strict=True)
             if name in group.priors
         ]
         each = (judge_value(group, member, *item) for item in event.categories.items())
         findings = [*numbers, *filter(None, each)]
         if not (findings if set(event.names).issubset(group.totals) else numbers):
             return judged
-        (evidence, further), restore = judged, partial(seasonality.restore, event.time)
+        (evidence, further), restore = judged, effects.restore
         values = dict(zip(event.names, event.numbers.tolist(), strict=True)) | event.categories
         log_likelihood = sum(finding.log_density for finding in findings)
-        if effects := seasonality.effects(event.time):  # the Jacobian of the adjustment
+        if effects:  # the Jacobian of the adjustment
             log_likelihood -= sum(effects[f.name][0] for f in numbers if f.name in effects)
         if self._ranges:
             ranges = {
@@ -110,11 +113,12 @@ class Judge:
         event: Observation,
         has_paged: bool,
         restore: Restorer,
+        alike: Collection[str],
     ) -> Evidence:
         """Say, once, that a member's level is unlike its peers'."""
         if member.epoch != group.epoch:
             return evidence
-        is_tested, furthest = judge_level(group, member)
+        is_tested, furthest = judge_level(group, member, alike)
         if furthest is None:
             member.unlike = None if is_tested else member.unlike
             return evidence
@@ -131,6 +135,28 @@ class Judge:
         if not matters or member.events >= WARM_UP:
             member.unlike = -math.inf, _HELD_EVENTS
         return evidence
+
+    def at_the_moment(
+        self,
+        evidence: Evidence,
+        comparison: Comparison,
+        key: str | None,
+        group: Group,
+        has_paged: bool,
+    ) -> Evidence:
+        """Excuse a member that moves with its peers, and blame one that has not."""
+        if evidence.departs and not has_paged and comparison.explains(evidence):
+            return evidence._replace(is_excused=True)
+        if _is_grave(evidence) or (departure := comparison.departure()) is None:
+            return evidence
+        (p_value, reason), rules = departure, self._rules(key)
+        threshold, record = self._threshold(evidence, group), reason.record()
+        size, expected = record["average"] - record["expected"], record["expected"]
+        if p_value >= threshold or (rules and not rules(reason.field).admits(size, expected)):
+            return evidence
+        if has_paged:
+            return evidence._replace(is_held=True)
+        return _evidence(p_value, evidence.log_likelihood, threshold, [record], group)
 
     def _threshold(self, evidence: Evidence, group: Group) -> float:
         """A member that has no pace of its own yet takes its group's."""
@@ -189,7 +215,7 @@ def _evidence(
         return evidence
     signs, most = [], -MOST_SURPRISE * math.log(threshold)
     for own in reasons:
-        value, expected = own["value"], own["expected"]
+        value, expected = figure_of(own), own["expected"]
         nats = surprise * own["share"] / reasons[0]["share"]
         size = gravity(abs(value - expected), value, expected) if isinstance(value, float) else 1.0
         importance = importance_of_surprise(size * min(nats, most), threshold)

@@ -1,84 +1,97 @@
-"""How a series' centre and spread follow the minute, the hour, the day, the week and the month.
+"""One cycle of a series: how its centre and its spread follow a period.
 
-Each cycle learns what the shorter ones leave. A period that divides one of these, such as a
-quarter of an hour, is a part of it.
+A day has a second ring for weekends. A day or a week gets one more at its first holiday. A ring's
+new slots borrow from the ring before it, so a holiday is like a weekend until it is known.
 """
 
 import math
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamgen.core.durations import DAY, WEEK
-from streamgen.core.kernels import seldom, subkernel
-from streamgen.core.structs import Array, Struct
+from streamgen.core.kernels import seldom, shared, subkernel
+from streamgen.core.structs import Array, Single, Small, Struct
+from streamgen.robust.kernels.calendar import ELAPSED, HOLIDAY, time_by, weekday
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.profiles import (
-    CYCLES,
-    DAILY,
-    MONTHLY,
+    LARGEST,
     ORDINARY,
-    PERIODS,
-    SLOTS,
-    STARTS,
+    VISITS,
+    Lesson,
     Place,
     Profile,
-    Profiles,
     Reading,
+    Ring,
+    Slot,
+    find_median,
     is_enabled,
     learn_slot,
-    multiply,
     read_profile,
-    takes_over,
     weigh,
 )
-from streamgen.robust.kernels.student import clip
+from streamgen.robust.kernels.runs import WANDER
+from streamgen.robust.kernels.student import WINSOR, clip, double, whole
 
-#: An event that is early by this share of its gap still belongs to the slot that it was meant for.
-_JITTER = 0.05
 #: A residual's size, or a centre's, is cut off at this many times the usual, either way.
-_RANGE = 10.0
+RANGE = 10.0
 #: A visit of several events is a surer sign of a cycle than one of a single event.
 _WORTH_OF_A_MEAN = 2.0
-_MEAN_LOG = -0.55  # of a standard normal value's size, so cut off
+#: A cycle is given up when it has been of no use for so many periods.
+_PATIENCE = 4.0
+#: The share of each period's error of phase by which a machine's rhythm is followed.
+_PHASE_GAIN = 0.5
+#: A step is this share of a shape's size. No sine of five slots or more has one.
+_STEP = 0.65
 
 
 class Visit(Struct):
     """The events that have fallen in a cycle's open slot."""
 
-    slot: int
-    is_weekend: bool
-    stride: int
-    events: float
-    # Their distances from the slot, summed; and what the shorter cycles add to their log spread.
+    slot: Small
+    ring: Small
+    events: Single
+    #: Those that only repeated the value before. A place of rest says nothing of the noise.
+    repeats: Single
+    #: What the shorter cycles add to their log spread, summed.
+    shorter: Single
+    # Their distances from the slot, summed.
     total: float
     squares: float
-    shorter: float
 
 
-class Cycles(Struct):
-    profiles: Profiles
-    open: Annotated[Array[Visit], CYCLES]
-    age: float  # seconds
-    #: The spread grows as this power of the centre: a half for counts, and 1 for proportions.
-    coupling: float
-    lifts: float
+class Cycle(Struct):
+    period: float
+    #: A time at which its first slot begins, by its clock.
+    origin: float
+    clock: Small
+    # Its centre has so many rings of this size, from this slot on. The spread's ring comes last.
+    rings: Small
+    size: Small
+    start: Small
+    centre: Profile
+    spread: Profile
+    open: Visit
+    #: The periods for which it has been of no use.
+    idle: Single
+    # This period's regression of errors on the slope, which says how far it has run ahead.
+    lead: Single
+    steepness: Single
+    #: It has slopes to tell that by. Beside a large step they are only noise, and the step tells.
+    is_gradual: Small
+    #: By how many slots its steps have lately come early or late, and how many times.
+    wander: Single
+    strays: Single
 
 
-_NO_PROFILE, _NO_VISIT = np.zeros(1, Profile.dtype), np.zeros(1, Visit.dtype)
+class Readings(Struct):
+    """What a cycle says of a time."""
 
-
-class Season(Struct):
-    """What the cycles say of a time: `effect` adds to the centre, `factor` scales the spread."""
-
-    effect: float
-    factor: float
-    amplitude: float
-    #: The log of the centre over the level.
-    lift: float
-    places: Annotated[Array[Place], CYCLES]
-    centres: Annotated[Array[Reading], CYCLES]
-    spreads: Annotated[Array[Reading], CYCLES]
+    place: Place
+    centre: Reading
+    spread: Reading
+    #: The value is far from its slot, and like the one so many further on; or 0.
+    lead: int
 
 
 class Outcome(NamedTuple):
@@ -92,184 +105,233 @@ class Outcome(NamedTuple):
     most: float
     #: Of its evidence. Correlated errors say less than independent ones.
     weight: float
+    #: What the level's trend adds in a second.
+    slope: float
+    is_repeat: bool
+
+
+@shared
+def rings_wanted(period: float, day: int) -> int:
+    is_holiday = day == HOLIDAY
+    return 2 + is_holiday if period == DAY else 1 + (is_holiday and period == WEEK)
 
 
 @subkernel
-def read_cycles(cycles: Cycles, season: Season, tick: Tick, level: float, amplitude: float) -> None:
-    """Fill in `season`, for cycles that stand on `level` and are multiplied by `amplitude`."""
-    effect = log_factor = 0.0
-    for c in range(CYCLES):
-        place, spread, centre = season.places[c], season.spreads[c], season.centres[c]
-        _find_place(cycles.open[c], c, tick, place)
-        if place.slot < 0:
-            continue
-        phase, place.phase = place.phase, 0.0
-        read_profile(cycles.profiles, CYCLES + c, place, 1.0, spread)
-        # One visit may have been an incident.
-        spread.effect *= cycles.profiles.visits[spread.at] > 1
-        log_factor, place.phase = log_factor + spread.effect, phase
-        read_profile(cycles.profiles, c, place, math.exp(log_factor) if log_factor else 1.0, centre)
-        effect += centre.effect
-    season.effect, season.amplitude, season.lift = amplitude * effect, amplitude, 0.0
-    if effect and level > 0.0:
-        season.lift = math.log(clip(1.0 + season.effect / level, 1.0 / _RANGE, _RANGE))
-    log_factor += cycles.coupling * season.lift
-    season.factor = math.exp(clip(log_factor, -_RANGE, _RANGE)) if log_factor else 1.0
-
-
-@subkernel
-def _find_place(visit: Visit, c: int, tick: Tick, place: Place) -> None:
-    width, slowest = PERIODS[c] / SLOTS[c], 1.5 * DAY if c == MONTHLY else PERIODS[c] / 2.5
-    if not (0.0 < tick.pace < slowest and math.isfinite(tick.local_time)):
-        place.slot, place.stride = -1, 0
-        return
-    stride = visit.stride if 0 < visit.stride < SLOTS[c] // 2 else 1
-    slots = (tick.local_time + _JITTER * min(tick.pace, width)) / (width * stride)
-    whole = math.floor(slots)
-    if whole != place.number or stride != place.stride:  # mostly it is the last event's
-        place.number, place.stride = whole, stride
-        place.slot = day_of_month(whole) if c == MONTHLY else whole % (SLOTS[c] // stride) * stride
-        # 1970 began on a Thursday.
-        place.is_weekend = c == DAILY and (whole // (SLOTS[c] // stride) + 3) % 7 > 4
-    place.is_open, place.phase = visit.slot == place.slot, 0.0
-    if 2.0 * tick.pace < width:
-        place.phase = slots - whole - 0.5 * (1.0 - tick.pace / width)
-
-
-@subkernel
-def learn_cycles(
-    cycles: Cycles, season: Season, tick: Tick, value: float, outcome: Outcome
-) -> tuple[float, float]:
-    """Learn `value`, at the time that `season` describes.
-
-    If a cycle takes over, return how far the level should move for it, and its noise; or else NaN.
-    """
-    gap = noise = math.nan
-    size, shorter = abs(outcome.error) / outcome.scale, cycles.coupling * season.lift
-    cycles.age += tick.pace * clip(tick.steps, 0.0, _RANGE)
-    if season.lift and 0.0 < size < 2.0 * ORDINARY and not outcome.seconds_astray:
-        cycles.lifts += season.lift**2 - cycles.lifts * min(tick.pace / WEEK, 1.0 / SLOTS[DAILY])
-        pull = season.lift * (min(math.sqrt(math.pi / 2.0) * size, ORDINARY) - 1.0)
-        cycles.coupling = clip(cycles.coupling + 2.0 * pull / (cycles.lifts + 2.0), 0.0, 1.0)
-    log_size = math.log(clip(size, 1.0 / _RANGE, _RANGE)) - _MEAN_LOG
-    for c in range(CYCLES):
-        place, visit, centre = season.places[c], cycles.open[c], season.centres[c]
-        if place.slot < 0:
-            continue
-        profile, is_young = cycles.profiles.each[c], cycles.age < 2.0 * PERIODS[c]
-        is_change = outcome.seconds_astray >= 0.5 * PERIODS[c]
-        if season.amplitude == 1.0 and not (is_change and size > ORDINARY and is_enabled(profile)):
-            _weigh_cycle(cycles, season, c, tick.pace / PERIODS[c], outcome, log_size)
-        if centre.is_new or not is_change:
-            if not (place.is_open and visit.events):
-                _close_visit(cycles, c, place, tick.pace)
-            if not (profile.visits or visit.events):
-                profile.level = value
-            miss = value - profile.level - (0.0 if math.isnan(centre.value) else centre.value)
-            visit.events += 1.0
-            visit.total += miss
-            visit.squares += math.nan if centre.is_new else miss * miss
-            visit.shorter += shorter
-        if season.amplitude == 1.0 and takes_over(profile):
-            gap = profile.level + profile.centre - (value - outcome.error - centre.effect)
-            noise = profile.noise
-        # A longer cycle waits for this one to be tried, or it would learn the same pattern.
-        if is_young or (centre.is_new and is_enabled(profile)):
-            break
-        value -= centre.effect
-        shorter += season.spreads[c].effect
-    return gap, noise
-
-
-@subkernel
-def _weigh_cycle(
-    cycles: Cycles, season: Season, c: int, rate: float, outcome: Outcome, log_size: float
+def read_cycle(
+    cycle: Cycle, slots: Array[Slot], tick: Tick, log_factor: float, out: Readings
 ) -> None:
-    """Count the evidence for cycle c's two profiles."""
-    centre, spread = cycles.profiles.each[c], cycles.profiles.each[CYCLES + c]
-    error, scale, _, most, weight = outcome
-    weigh(centre, season.centres[c], error, scale, rate, most, weight)
-    if error and most == math.inf:
-        weigh(spread, season.spreads[c], log_size, 1.0, rate, most, weight)
+    """Fill in `out`, given what shorter cycles add to the log of the spread."""
+    place = out.place
+    out.centre.effect, out.spread.effect, out.lead = 0.0, 0.0, 0
+    _find_place(cycle, len(slots), tick, place)
+    if place.slot < 0:
+        return
+    phase, place.phase, ring = place.phase, 0.0, _spread_ring(cycle)
+    read_profile(cycle.spread, slots, ring, place, 1.0, out.spread)
+    out.spread.effect *= slots[ring.start + place.slot].visits > 1  # one may have been an incident
+    log_factor, place.phase = log_factor + out.spread.effect, phase
+    ring = _centre_ring(cycle, slots, place.ring, place.slot)
+    factor = math.exp(log_factor) if log_factor else 1.0
+    read_profile(cycle.centre, slots, ring, place, factor, out.centre)
+
+
+@seldom
+def allow_wander(
+    cycle: Cycle, slots: Array[Slot], out: Readings, miss: float, noise: float
+) -> float:
+    """Look for a nearby slot that explains a large `miss`. Return what that adds to the effect.
+
+    It adds nothing unless the cycle's steps have a habit of coming that early or late.
+    """
+    place, centre, size = out.place, out.centre, whole(cycle.size)
+    if place.slot < 0 or math.isnan(centre.value) or not is_enabled(cycle.centre):
+        return 0.0
+    for k in range(2 * max(int(WANDER * size), size > VISITS)):
+        lead = (k // 2 + 1) * (1 - 2 * (k % 2))
+        slot = slots[cycle.start + place.ring * size + (place.slot + lead) % size]
+        step = slot.value - cycle.centre.centre - centre.effect
+        is_step = slot.visits > 0 and abs(step) > 0.25 * abs(centre.effect)  # and no mere noise
+        if is_step and abs(miss - step) < min(ORDINARY * noise + 0.1 * abs(step), 0.3 * abs(step)):
+            out.lead = lead
+            return step * (cycle.strays > ORDINARY and abs(lead) <= 1.5 * cycle.wander + 1.0)
+    return 0.0
 
 
 @subkernel
-def _close_visit(cycles: Cycles, c: int, place: Place, pace: float) -> None:
+def _find_place(cycle: Cycle, room: int, tick: Tick, place: Place) -> None:
+    time = time_by(cycle.clock, tick.time, tick.local_time)
+    place.slot, place.ring = -1, 0
+    if cycle.period == DAY:
+        place.ring = min(tick.day, cycle.rings - 1)
+    elif cycle.period == WEEK and tick.day == HOLIDAY:
+        time, place.ring = time + DAY * (6 - weekday(time)), cycle.rings - 1
+    turns = (time - cycle.origin) / cycle.period
+    position = (turns - np.floor(turns)) * cycle.size
+    fits = cycle.rings > 0 and 0 <= cycle.start <= room - (cycle.rings + 1) * cycle.size
+    if fits and 0.0 <= position < cycle.size and 0.0 < 1.9 * tick.pace < cycle.period:
+        place.slot = int(position)
+        place.phase, place.is_open = position - place.slot - 0.5, cycle.open.slot == place.slot
+
+
+@subkernel
+def _spread_ring(cycle: Cycle) -> Ring:
+    start = cycle.start + cycle.rings * cycle.size
+    return Ring(start, start, whole(cycle.size))
+
+
+@subkernel
+def _centre_ring(cycle: Cycle, slots: Array[Slot], ring: int, slot: int) -> Ring:
+    size = whole(cycle.size)
+    start = twin = cycle.start + ring * size
+    if not slots[start + slot].visits and cycle.rings > 1:
+        twin = start - size if ring else start + size
+        twin = twin - size if ring > 1 and not slots[twin + slot].visits else twin
+    return Ring(start, twin, size)
+
+
+@subkernel
+def learn_cycle(
+    cycle: Cycle,
+    slots: Array[Slot],
+    read: Readings,
+    tick: Tick,
+    value: float,
+    shorter: float,
+    outcome: Outcome,
+) -> None:
+    """Learn a `value` from which the other cycles have been taken out.
+
+    They and the level add `shorter` to the log of the spread.
+    """
+    place, centre, visit, profile = read.place, read.centre, cycle.open, cycle.centre
+    if not (centre.is_new or outcome.seconds_astray < 0.5 * cycle.period):
+        return
+    if not (place.is_open and visit.events and visit.ring == place.ring):
+        _close_visit(cycle, slots, place, tick)
+    if not (profile.visits or visit.events):
+        profile.level = value
+    profile.level += outcome.slope * tick.pace * is_enabled(profile)
+    miss = value - profile.level - (0.0 if math.isnan(centre.value) else centre.value)
+    visit.events += 1.0
+    visit.repeats += outcome.is_repeat
+    visit.total += miss
+    visit.squares += math.nan if centre.is_new else miss * miss
+    visit.shorter += shorter
+    if read.lead and visit.events == 1.0:
+        cycle.wander = max(cycle.wander, abs(read.lead) * 1.0)
+        cycle.strays += 1.0 / abs(read.lead)  # about one for each step, however far it strays
+        cycle.lead, cycle.steepness = cycle.lead + WINSOR * read.lead, cycle.steepness + WINSOR
+    elif cycle.clock == ELAPSED and centre.slope and cycle.is_gradual:
+        slope = clip(centre.slope / outcome.scale, -RANGE, RANGE)
+        cycle.lead += slope * clip(miss / outcome.scale, -WINSOR - abs(slope), WINSOR + abs(slope))
+        cycle.steepness += slope * slope
+
+
+@subkernel
+def weigh_cycle(
+    cycle: Cycle, read: Readings, pace: float, outcome: Outcome, log_size: float
+) -> None:
+    """Count the evidence for its two profiles. `log_size` is that of the error, in scales."""
+    error, scale, seconds_astray, most, weight = outcome[:5]
+    is_change = seconds_astray >= 0.5 * cycle.period and abs(error) > ORDINARY * scale
+    if is_change and is_enabled(cycle.centre):
+        return
+    rate = pace / cycle.period
+    weigh(cycle.centre, read.centre, error, scale, rate, most, weight)
+    if error and most == math.inf and not outcome.is_repeat:
+        weigh(cycle.spread, read.spread, log_size, 1.0, rate, most, weight)
+    cycle.idle = 0.0 if is_enabled(cycle.centre) or is_enabled(cycle.spread) else cycle.idle + rate
+
+
+@shared
+def is_useless(idle: float) -> bool:
+    return idle > _PATIENCE
+
+
+@subkernel
+def _close_visit(cycle: Cycle, slots: Array[Slot], place: Place, tick: Tick) -> None:
     """Learn the open visit, and open one at `place`."""
-    visit, profiles, spreads = cycles.open[c], cycles.profiles, CYCLES + c
-    centre, spread, used = profiles.each[c], profiles.each[spreads], SLOTS[c] // place.stride
-    before = (place.slot - place.stride) % SLOTS[c]
-    befores = STARTS[c] + SLOTS[c] * place.is_weekend + before, STARTS[spreads] + before
-    centre.behind, spread.behind = profiles.values[befores[0]], profiles.values[befores[1]]
-    were_new = not profiles.visits[befores[0]], not profiles.visits[befores[1]]
-    if visit.events and 0 <= visit.slot < SLOTS[c]:
-        at, shorter = STARTS[spreads] + visit.slot, visit.shorter / visit.events
-        known = profiles.values[at] if profiles.visits[at] else 0.0
-        factor = math.exp(shorter + (known - spread.centre) * is_enabled(spread))
-        own = STARTS[c] + SLOTS[c] * (c == DAILY and visit.is_weekend != 0) + visit.slot
-        worth = _WORTH_OF_A_MEAN if visit.events > 2.0 and c == DAILY and visit.stride == 1 else 1.0
-        learn_slot(profiles, c, own, visit.total / visit.events, factor, used, worth)
-        if visit.squares > 0.0:
-            size = max(math.sqrt(visit.squares / visit.events), factor * centre.noise / _RANGE)
-            size = math.log(size) - shorter
-            if not spread.visits:
-                spread.level = size
-            learn_slot(profiles, spreads, at, size - spread.level - known, 1.0, used, 1.0)
+    visit, centre, spread, ring = cycle.open, cycle.centre, cycle.spread, _spread_ring(cycle)
+    before = place.slot - 1 + cycle.size * (place.slot == 0)
+    befores = slots[cycle.start + place.ring * cycle.size + before], slots[ring.start + before]
+    centre.behind, spread.behind = befores[0].value, befores[1].value
+    were_new = not befores[0].visits, not befores[1].visits
+    if visit.events and 0 <= visit.slot < cycle.size and 0 <= visit.ring < cycle.rings:
+        _learn_visit(cycle, slots, int(clip(cycle.period / tick.pace, 2.0, cycle.size + 0.0)))
     if were_new[0]:
-        centre.behind = profiles.values[befores[0]]
+        centre.behind = befores[0].value
     if were_new[1]:
-        spread.behind = profiles.values[befores[1]]
-    visit.slot, visit.is_weekend = place.slot, place.is_weekend
-    visit.events = visit.total = visit.squares = visit.shorter = 0.0
-    wanted = max(pace * SLOTS[c] / PERIODS[c], 1.0)
-    if not 0.6 * visit.stride < wanted < 2.0 * visit.stride:
-        # A cycle keeps at least as many slots as a week has days.
-        visit.stride = int(min((1.0 + 2.0 * _JITTER) * wanted, SLOTS[c] * DAY / WEEK))
-        while SLOTS[c] % visit.stride:
-            visit.stride -= 1
+        spread.behind = befores[1].value
+    if place.slot < visit.slot - cycle.size // 2:
+        cycle.strays *= 1.0 - 0.25 / VISITS
+        cycle.wander *= 1.0 - 1.0 / VISITS**2
+        if cycle.clock == ELAPSED:
+            _follow_rhythm(cycle, tick.time)
+            cycle.is_gradual = _is_gradual(slots, cycle.start, cycle.size)
+    visit.slot, visit.ring = place.slot, place.ring
+    visit.events = visit.repeats = visit.total = visit.squares = visit.shorter = 0.0
 
 
 @subkernel
-def forget_errors(cycles: Cycles) -> None:
-    """Forget what was learned of the whole forecast's errors, as that has just been replaced."""
-    cycles.coupling = cycles.lifts = 0.0
-    for k in range(2 * CYCLES):
-        cycles.profiles.each[k].drift = 0.0
+def _learn_visit(cycle: Cycle, slots: Array[Slot], used: int) -> None:
+    visit, centre, spread, ring = cycle.open, cycle.centre, cycle.spread, _spread_ring(cycle)
+    slot, events = whole(visit.slot), double(visit.events)
+    shorter, mean = visit.shorter / events, visit.total / events
+    known = slots[ring.start + slot].value if slots[ring.start + slot].visits else 0.0
+    factor = math.exp(shorter + (known - spread.centre) * is_enabled(spread))
+    worth, days = _WORTH_OF_A_MEAN if events > 2.0 else 1.0, max(cycle.period / DAY, 1.0)
+    is_even, has_noise = not visit.squares > 3.0 * mean * visit.total, visit.repeats < events
+    lesson = Lesson(slot, mean, factor, worth, days, is_even, has_noise)
+    learn_slot(centre, slots, _centre_ring(cycle, slots, visit.ring, slot), lesson, used)
+    if visit.squares > 0.0 and has_noise:
+        size = max(math.sqrt(visit.squares / events), factor * centre.noise / RANGE)
+        size = math.log(size) - shorter
+        if not spread.visits:
+            spread.level = size
+        miss = size - spread.level - known
+        if known and miss < 0.0:  # a few values often lie close by chance, and seldom far
+            miss = events * math.expm1(miss / events)
+        lesson = Lesson(slot, miss, 1.0, 1.0, days, events > 0.0, has_noise)
+        learn_slot(spread, slots, ring, lesson, used)
+    if int(centre.visits) % max(used // 2, int(VISITS)) == 0:
+        _find_medians(cycle, slots)
 
 
 @seldom
-def forget_cycles(cycles: Cycles) -> None:
-    """Part by part, as assigning a blank whole would compile to an instruction for each slot."""
-    profiles = cycles.profiles
-    for at in range(STARTS[-1]):
-        profiles.values[at], profiles.visits[at], profiles.streaks[at] = 0.0, 0, 0
-    for k in range(2 * CYCLES):
-        profiles.each[k], cycles.open[k % CYCLES] = _NO_PROFILE[0], _NO_VISIT[0]
-    cycles.age = cycles.coupling = cycles.lifts = 0.0
+def _find_medians(cycle: Cycle, slots: Array[Slot]) -> None:
+    size = whole(cycle.size)
+    for ring in range(cycle.rings):
+        if find_median(cycle.centre, slots, cycle.start + ring * size, size):
+            break
+    find_median(cycle.spread, slots, _spread_ring(cycle).start, size)
 
 
 @seldom
-def rebase(cycles: Cycles, amplitude: float) -> None:
-    """Follow a change for good, after which the cycles are `amplitude` times as large."""
-    multiply(cycles.profiles, amplitude)
-    for c in range(CYCLES):
-        cycles.open[c].events = 0.0
+def _follow_rhythm(cycle: Cycle, time: float) -> None:
+    """Correct the phase and the period, as a phase-locked loop does, if they are clearly off."""
+    keep = 1.0 - 1.0 / ORDINARY
+    if cycle.lead**2 > WINSOR**2 * cycle.steepness:
+        lead = clip(cycle.lead / cycle.steepness, -1.0, 1.0) * cycle.period / cycle.size
+        cycle.origin = time - (time - cycle.origin) % cycle.period - _PHASE_GAIN * lead
+        cycle.period, keep = cycle.period - _PHASE_GAIN * lead / VISITS, 0.0
+    cycle.lead, cycle.steepness = keep * cycle.lead, keep * cycle.steepness
 
 
 @seldom
-def day_of_month(days: int) -> int:
-    """Return the slot of a day since 1970: from 0 for the 1st, and always 30 for the last."""
-    day = _days_into_month(days)
-    for left in range(1, 4):
-        if day > 23 and _days_into_month(days + left) == 0:
-            return 31 - left
-    return day
+def _is_gradual(slots: Array[Slot], start: int, size: int) -> bool:
+    low, high, steepest = math.inf, -math.inf, 0.0
+    for k in range(size):
+        value = slots[start + k].value
+        steepest = max(steepest, abs(value - slots[start + (k + 1) % size].value))
+        low, high = min(low, value), max(high, value)
+    return steepest < _STEP * (high - low)
 
 
-@subkernel
-def _days_into_month(days: int) -> int:
-    # Years are counted from March, so that a leap day comes last, in eras of 400 years.
-    in_era = (days + 719_468) % 146_097
-    year = (in_era - in_era // 1_460 + in_era // 36_524 - in_era // 146_096) // 365
-    in_year = in_era - (365 * year + year // 4 - year // 100)
-    return in_year - (153 * ((5 * in_year + 2) // 153) + 2) // 5
+@seldom
+def multiply(cycle: Cycle, slots: Array[Slot], amplitude: float) -> None:
+    """Multiply the centre's profile."""
+    for at in range(max(cycle.start, 0), min(_spread_ring(cycle).start, len(slots))):
+        slots[at].value = clip(amplitude * slots[at].value, -LARGEST, LARGEST)
+    cycle.centre.centre *= amplitude
+    cycle.centre.noise *= amplitude
+    cycle.centre.behind *= amplitude

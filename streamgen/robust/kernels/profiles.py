@@ -1,29 +1,18 @@
 """The profile of one quantity over one cycle: a ring of slots, and the evidence that it helps.
 
 A slot learns once for each visit, by a bounded step, and jumps when three visits in a row disagree
-with it in the same way. So an incident leaves no echo, and a new job is soon known. Ordinary slots
-are shrunk, as most of what they hold may be noise. Outstanding ones count in full.
+with it in the same way. So an incident leaves no echo, and a new shape is soon known. Ordinary
+slots are shrunk, as most of what they hold may be noise. Outstanding ones count in full.
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamgen.core.durations import DAY, HOUR, MINUTE, WEEK
-from streamgen.core.kernels import seldom, subkernel
-from streamgen.core.structs import Array, Struct
-from streamgen.robust.kernels.student import WINSOR, clip
-
-PERIODS = (MINUTE, HOUR, DAY, WEEK, 31 * DAY)
-SLOTS = (30, 60, 288, 168, 31)
-CYCLES = len(PERIODS)
-DAILY, MONTHLY = PERIODS.index(DAY), CYCLES - 1
-# Profile c is the centre's over cycle c, and CYCLES + c is the log spread's. The centre's day has
-# two rings, of which the second is for Saturdays and Sundays.
-_RINGS = tuple(slots * (1 + (k == DAILY)) for k, slots in enumerate(2 * SLOTS))
-STARTS = tuple(sum(_RINGS[:k]) for k in range(2 * CYCLES + 1))
-_ALL_SLOTS = -(-STARTS[-1] // 8) * 8
+from streamgen.core.kernels import seldom, shared, subkernel
+from streamgen.core.structs import Array, Single, Small, Struct
+from streamgen.robust.kernels.student import WINSOR, clip, double
 
 #: A slot averages over about so many periods, as does the evidence.
 VISITS = 8.0
@@ -34,70 +23,70 @@ _CONFIRMATIONS = 3  # more than a weekend has days
 ENABLING_NATS = 10.0
 _COST = 0.03  # nats an event: a profile that gains less adds more noise than it removes
 _LEAST_SIGNAL = 0.25  # ordinary slots of which less is signal have no effect
-_HITS = 72.0  # three days of hours, or six hours of five minutes
+HITS = 72.0  # three days of hours, or six hours of five minutes
 #: A miss counts this many times as much as a hit, since a schedule is right three times in four.
 _MISS = 3.0
-_LARGEST = float(np.finfo(np.float32).max)
+LARGEST = float(np.finfo(np.float32).max)
+
+
+class Slot(Struct):
+    value: Single
+    visits: Annotated[int, np.uint8]
+    #: How many visits in a row lay far above it, or if negative far below.
+    streak: Annotated[int, np.int8]
 
 
 class Profile(Struct):
     #: What the slots are measured from.
     level: float
-    #: For how many more visits the level is their mean, and not moved by bounded steps.
-    unsettled: float
     #: The value of a slot that has no effect. It is the median one, or is on its way there.
     centre: float
     #: The usual distance of a visit from its slot.
     noise: float
-    visits: float
-    has_weekdays: bool
-    #: What the slot before the open one held before this period. It must not predict the present.
-    behind: float
-    #: The slot that last had its first visit.
-    newest: float
     #: The recent mean error of the whole forecast: what is too slow to be this cycle's.
     drift: float
+    visits: float
+    #: What the slot before the open one held before this period. It must not predict the present.
+    behind: Single
+    #: For how many more visits the level is their mean, and not moved by bounded steps.
+    unsettled: Single
     # The regression of errors on ordinary slots, which shrinks them.
-    product: float
-    square: float
+    product: Single
+    square: Single
     #: The log-likelihood that the ordinary slots would have gained, and the outstanding ones.
-    evidence: Annotated[Array[float], 2]
+    evidence: Annotated[Array[float], 2, np.float32]
     #: Rises when an outstanding slot predicts its visit, whatever the whole forecast made of it.
-    hits: float
-    #: Whether `takes_over` or `finds_spread` has enabled it. Stored state goes by this name.
-    is_foreteller: bool
+    hits: Single
+    #: Whether `takes_over` or `finds_spread` has enabled it.
+    is_proven: Small
 
 
-class Profiles(Struct):
-    each: Annotated[Array[Profile], 2 * CYCLES]
-    values: Annotated[Array[float], _ALL_SLOTS, np.float32]
-    visits: Annotated[Array[int], _ALL_SLOTS, np.uint8]
-    #: How many visits in a row lay far above the slot, or if negative far below.
-    streaks: Annotated[Array[int], _ALL_SLOTS, np.int8]
+class Ring(NamedTuple):
+    """Where a ring lies among the slots, and where the one that stands in for its new slots."""
+
+    start: int
+    twin: int
+    size: int
 
 
 class Place(Struct):
     """Where a time falls in a cycle."""
 
     slot: int  # -1 if events are too slow for the cycle
-    #: Slow events use only every so-manieth slot.
-    stride: int
     #: From the slot's middle, in slots.
     phase: float
+    #: The kind of day's ring.
+    ring: int
     is_open: bool
-    is_weekend: bool
-    #: How many such strides have passed since 1970.
-    number: int
 
 
 class Reading(Struct):
     """What a profile says of a time."""
 
-    #: Where the slot is stored.
-    at: int
     is_new: bool
-    #: What it holds. A new one borrows from the other kind of day, or is NaN.
+    #: What its slot holds. A new one borrows from its twin, or is NaN.
     value: float
+    slope: float
     #: How far the slot, smoothed by its neighbours, lies from the median one.
     offer: float
     is_outstanding: bool
@@ -105,35 +94,32 @@ class Reading(Struct):
 
 
 @subkernel
-def read_profile(profiles: Profiles, k: int, place: Place, factor: float, out: Reading) -> None:
-    """Fill in `out` from profile k, for a time when the noise is `factor` times the usual."""
-    profile, slots, slot = profiles.each[k], SLOTS[k % CYCLES], place.slot
-    start = STARTS[k] + slots * (k == DAILY and place.is_weekend)
-    out.at, out.is_new = start + slot, not profiles.visits[start + slot]
-    if out.is_new and k == DAILY:
-        start = STARTS[k] + slots * (not place.is_weekend)
-    out.value, out.effect, visits = math.nan, 0.0, profiles.visits[start + slot]
+def read_profile(
+    profile: Profile, slots: Array[Slot], ring: Ring, place: Place, factor: float, out: Reading
+) -> None:
+    """Fill in `out`, for a time when the noise is `factor` times the usual."""
+    slot, size = place.slot, ring.size
+    out.is_new = not slots[ring.start + slot].visits
+    start = ring.twin if out.is_new else ring.start
+    out.value, out.effect, out.slope, visits = math.nan, 0.0, 0.0, slots[start + slot].visits
     if not visits:
-        if profile.is_foreteller and k == DAILY:
-            near = _nearby(profiles, out.at - slot, slot, place.stride, slots)
-            if math.isnan(near):  # then try the other kind of day
-                near = _nearby(profiles, start, slot, place.stride, slots)
+        if profile.is_proven:
+            near = _nearby(slots, ring, slot)
             out.effect = 0.0 if math.isnan(near) else near - profile.centre
         return
-    value = smooth = float(profiles.values[start + slot])
+    value = smooth = double(slots[start + slot].value)
     error = factor * profile.noise / math.sqrt(min(visits, VISITS))
-    before = start + slot - place.stride + slots * (slot < place.stride)
-    after = start + slot + place.stride - slots * (slot + place.stride >= slots)
-    if profiles.visits[before] and profiles.visits[after]:
-        left = value - (
-            profile.behind if place.is_open and not out.is_new else profiles.values[before]
-        )
-        right = profiles.values[after] - value
-        # The gentler of the two slopes follows a smooth cycle, and keeps a step sharp.
-        slope = clip(left, min(right, 0.0), max(right, 0.0))
-        if abs(right - left) < 2.0 * ORDINARY * error and slots > 2 * VISITS * place.stride:
-            smooth, slope = value + (right - left) / 3.0, 0.5 * (left + right)
-        value, smooth = value + slope * place.phase, smooth + slope * place.phase
+    before = slots[start + slot - 1 + size * (slot == 0)]
+    after = slots[start + slot + 1 - size * (slot + 1 == size)]
+    if before.visits and after.visits:
+        left = value - (profile.behind if place.is_open and not out.is_new else before.value)
+        right = after.value - value
+        out.slope, near = gentler(left, right), right if abs(right) < abs(left) else -left
+        if abs(right - left) < 2.0 * ORDINARY * error and size > 2 * VISITS:
+            smooth, out.slope = value + (right - left) / 3.0, 0.5 * (left + right)
+        elif abs(near) < min(2.0 * ORDINARY * error, max(abs(left), abs(right)) / WINSOR):
+            smooth += 0.5 * near  # it is the edge of a plateau
+        value, smooth = value + out.slope * place.phase, smooth + out.slope * place.phase
     out.value, out.offer = value, smooth - profile.centre
     out.is_outstanding = abs(out.offer) > WINSOR * error
     if out.is_outstanding:
@@ -142,13 +128,20 @@ def read_profile(profiles: Profiles, k: int, place: Place, factor: float, out: R
         out.effect = out.offer * _shrinkage(profile)
 
 
+@shared
+def gentler(left: float, right: float) -> float:
+    """Return the gentler of two slopes, which follows a smooth cycle and keeps a step sharp."""
+    return min(max(left, min(right, 0.0)), max(right, 0.0))
+
+
 @seldom
-def _nearby(profiles: Profiles, start: int, slot: int, stride: int, slots: int) -> float:
+def _nearby(slots: Array[Slot], ring: Ring, slot: int) -> float:
     """Return a known slot close after `slot`, or NaN. Events that come at random leave holes."""
-    for ahead in range(1, int(VISITS)):
-        at = start + (slot + ahead * stride) % slots
-        if profiles.visits[at]:
-            return float(profiles.values[at])
+    for start in (ring.start, ring.twin):
+        for ahead in range(1, int(VISITS)):
+            other = slots[start + (slot + ahead) % ring.size]
+            if other.visits:
+                return double(other.value)
     return math.nan
 
 
@@ -186,8 +179,8 @@ def weigh(
     if not reading.is_outstanding:
         precision = 1.0 / (WINSOR * scale * scale + min(error * error, (without - offer) ** 2))
         shrunk = offer * _shrinkage(profile)
-        profile.product = keep * profile.product + precision * offer * without
-        profile.square = keep * profile.square + precision * offer * offer
+        profile.product = keep * profile.product + clip(precision * offer * without, -HITS, HITS)
+        profile.square = keep * profile.square + min(precision * offer * offer, HITS)
         offer = shrunk
     for kind in range(2):  # with a floor, a cycle that begins late is not held to its past
         profile.evidence[kind] = max(keep * profile.evidence[kind], -WINSOR * ENABLING_NATS)
@@ -201,63 +194,62 @@ def weigh(
         )
 
 
-@subkernel
-def learn_slot(
-    profiles: Profiles, k: int, at: int, miss: float, factor: float, used: int, worth: float
-) -> None:
-    """Learn a visit that lay `miss` from what was read of slot `at`. A period has `used` slots.
+class Lesson(NamedTuple):
+    """A visit that lay `miss` from what was read of its slot, in noise `factor` times the usual."""
 
-    If the slot predicted the visit, that is `worth` so many hits.
-    """
-    profile, value, visits = profiles.each[k], profiles.values[at], profiles.visits[at]
-    limit, twin = ORDINARY * factor * profile.noise, at
-    if k == DAILY:
-        twin = STARTS[k] + (at - STARTS[k] + SLOTS[k]) % (2 * SLOTS[k])
-    if not visits and profiles.visits[twin]:
-        value, distance = (
-            profiles.values[twin] + miss * (1.0 if abs(miss) > limit else 0.5),
-            math.nan,
-        )
+    slot: int
+    miss: float
+    factor: float
+    #: The hits that it is worth, if the slot predicted it; and how many times that if it is gross.
+    worth: float
+    days: float
+    #: Its events agreed. One far outlier among many says nothing of the slot.
+    is_even: bool
+    has_noise: bool
+
+
+@seldom
+def learn_slot(profile: Profile, slots: Array[Slot], ring: Ring, lesson: Lesson, used: int) -> None:
+    """Learn a visit. Each period visits `used` slots."""
+    slot, twin = slots[ring.start + lesson.slot], slots[ring.twin + lesson.slot]
+    value, visits, miss, factor = double(slot.value), slot.visits, lesson.miss, lesson.factor
+    limit, distance = ORDINARY * factor * profile.noise, math.nan
+    if not visits and twin.visits:
+        value = twin.value + miss * (1.0 if abs(miss) > limit else 0.5)
     elif not visits:
-        distance = abs(miss - profile.newest)
-        value = profile.newest = miss
+        before = slots[ring.start + (lesson.slot - 1) % ring.size]
+        value, distance = miss, abs(miss - before.value) if before.visits else math.nan
     elif profile.unsettled > 0.0:
         profile.unsettled -= 1.0
         profile.level += miss / (VISITS - profile.unsettled)
         return
     else:
         distance, step = abs(miss), clip(miss, -limit, limit)
-        profile.level += min(2.0 / used, 1.0 / VISITS) * step
+        share = 1.0 / max(factor, 1.0) ** 2  # a noisy slot says less of the level
+        profile.level += share * min(2.0 / used, 1.0 / VISITS) * step
         step *= max(2.0 / (visits + 3.0), 1.0 / VISITS)
         offer = abs(value - profile.centre)
         if offer > WINSOR * factor * profile.noise:
             # A longer cycle has few tries, so a gross slot's visit counts for each of its days.
             is_gross = offer > ORDINARY * WINSOR * factor * profile.noise
-            worth *= max(PERIODS[k % CYCLES] / DAY, 1.0) if is_gross else 1.0
+            worth = lesson.worth * (lesson.days if is_gross else 1.0)
             hit = worth if ORDINARY * distance < offer else -_MISS * (worth if is_gross else 1.0)
-            profile.hits = clip(profile.hits + hit, 0.0, 2.0 * _HITS)
-        profile.is_foreteller &= profile.hits > 0.0 or k >= CYCLES
-        sign = (miss > limit) - (miss < -limit)
-        streak = sign + (profiles.streaks[at] if profiles.streaks[at] * sign > 0 else 0)
+            profile.hits = clip(profile.hits + hit, 0.0, 2.0 * HITS)
+        sign = ((miss > limit) - (miss < -limit)) * lesson.is_even
+        streak = sign + (slot.streak if slot.streak * sign > 0 else 0)
         if abs(streak) >= _CONFIRMATIONS:
             step, streak = miss, 0
         elif sign and visits == 1:  # of two visits that disagree, believe the more usual
             usual = profile.centre - value
             step = clip(miss, min(usual, step), max(usual, step))
-        profile.centre += clip(step, -limit, limit) / used
-        value, profiles.streaks[at] = value + step, streak
-    profiles.values[at], profiles.visits[at] = (
-        clip(value, -_LARGEST, _LARGEST),
-        min(visits + 1, 255),
-    )
+        profile.centre += share * clip(step, -limit, limit) / used
+        value, slot.streak = value + step, streak
+    slot.value, slot.visits = clip(value, -LARGEST, LARGEST), min(visits + 1, 255)
     profile.visits += 1.0
-    profile.has_weekdays |= at < twin
-    if not math.isnan(distance):
+    if lesson.has_noise and not math.isnan(distance):
         distance = math.sqrt(math.pi / 2.0) * (min(distance, limit) if limit else distance) / factor
         step = max(2.0 / (profile.visits + 1.0), 1.0 / max(used, WINSOR * VISITS))
         profile.noise += step * (distance - profile.noise)
-    if int(profile.visits) % (used // 2) == 0:
-        _find_median(profiles, k)
 
 
 @subkernel
@@ -266,52 +258,38 @@ def takes_over(profile: Profile) -> bool:
 
     Its evidence alone can stay low, if the whole forecast rests on quite another level.
     """
-    if profile.is_foreteller or profile.hits < _HITS:
+    if profile.is_proven or profile.hits < HITS:
+        profile.is_proven &= profile.hits > 0.0
         return False
-    profile.is_foreteller = True
+    profile.is_proven = True
     profile.evidence[1] = max(profile.evidence[1], WINSOR * ENABLING_NATS)
     return True
 
 
 @subkernel
-def finds_spread(profiles: Profiles) -> bool:
-    """Return True, once for each cycle, when it clearly predicts the size of the errors."""
-    for k in range(CYCLES, 2 * CYCLES):
-        if profiles.each[k].evidence[1] > ENABLING_NATS**2 and not profiles.each[k].is_foreteller:
-            profiles.each[k].is_foreteller = True
-            return True
-    return False
+def finds_spread(profile: Profile) -> bool:
+    """Return True, once, when a profile clearly predicts the size of the errors."""
+    if profile.is_proven or not profile.evidence[1] > ENABLING_NATS**2:
+        return False
+    profile.is_proven = True
+    return True
 
 
 @seldom
-def _find_median(profiles: Profiles, k: int) -> None:
-    """Find the median slot by bisection, and move the centre a little towards it."""
-    low, high, known, start = math.inf, -math.inf, 0, STARTS[k]
-    if k == DAILY and not profiles.each[k].has_weekdays:
-        start += SLOTS[k]
-    for at in range(start, start + SLOTS[k % CYCLES]):
-        if profiles.visits[at]:
-            low, high = min(low, profiles.values[at]), max(high, profiles.values[at])
-            known += 1
+def find_median(profile: Profile, slots: Array[Slot], start: int, size: int) -> bool:
+    """Move the centre a little towards a ring's median slot, by bisection, if it knows any."""
+    low, high, known = math.inf, -math.inf, 0
+    for at in range(start, start + size):
+        if slots[at].visits:
+            low, high, known = min(low, slots[at].value), max(high, slots[at].value), known + 1
     for _ in range(256):  # enough to come down from the largest float32
         middle, below = 0.5 * (low + high), 0
-        if not high - low > profiles.each[k].noise / VISITS:
+        if not high - low > profile.noise / VISITS:
             break
-        for at in range(start, start + SLOTS[k % CYCLES]):
-            below += (profiles.visits[at] > 0) & (profiles.values[at] < middle)
+        for at in range(start, start + size):
+            below += (slots[at].visits > 0) & (slots[at].value < middle)
         low, high = (middle, high) if 2 * below <= known else (low, middle)
     # The level of the forecast has to follow the centre of a profile that is in use.
-    profile = profiles.each[k]
     reach = profile.noise / ORDINARY if is_enabled(profile) else math.inf
-    profile.centre += clip(middle - profile.centre, -reach, reach)
-
-
-@seldom
-def multiply(profiles: Profiles, amplitude: float) -> None:
-    """Multiply the centre's slots, and let each profile find its level again."""
-    for at in range(STARTS[CYCLES]):
-        profiles.values[at] = clip(amplitude * profiles.values[at], -_LARGEST, _LARGEST)
-    for k in range(2 * CYCLES):
-        profile, factor = profiles.each[k], amplitude if k < CYCLES else 1.0
-        profile.centre *= factor
-        profile.noise, profile.drift, profile.unsettled = factor * profile.noise, 0.0, VISITS
+    profile.centre += clip(middle - profile.centre, -reach, reach) if known else 0.0
+    return known > 0

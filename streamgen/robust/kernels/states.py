@@ -11,7 +11,7 @@ from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.student import (
     HUGE,
-    Side,
+    CompactSide,
     clip,
     gain,
     learn_side,
@@ -36,7 +36,7 @@ _MEMORY = 500.0  # values
 
 class State(Struct):
     centre: float
-    side: Side
+    side: CompactSide
     weight: float
     visits: float
     is_established: bool

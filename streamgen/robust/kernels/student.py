@@ -8,7 +8,7 @@ import math
 from typing import Annotated
 
 from streamgen.core.kernels import subkernel
-from streamgen.core.structs import Array, Struct
+from streamgen.core.structs import Array, Single, Struct
 from streamgen.stats.kernels.logs import LOG_2PI
 
 ABOVE, BELOW = 0, 1
@@ -53,6 +53,31 @@ class Side(Struct):
 class Student(Struct):
     centre: float
     sides: Annotated[Array[Side], 2]
+
+
+class CompactSide(Side):
+    """For a model that has dozens of them, and whose memory is limited."""
+
+    shape: Single
+    count: Single
+    doubt: Single
+    run: Single
+    caution: Single
+
+
+class CompactStudent(Student):
+    sides: Annotated[Array[CompactSide], 2]  # type: ignore[assignment]
+
+
+@subkernel
+def whole(small: int) -> int:
+    """Widen a 32-bit member, so that a kernel that takes it is compiled for one type only."""
+    return small + 0
+
+
+@subkernel
+def double(single: float) -> float:
+    return single + 0.0
 
 
 @subkernel

@@ -37,7 +37,10 @@ kafka:
         ("# events: {key: pump}\n", "the pipeline file is empty"),
         ("events: pump", "events should be a section of settings"),
         ("events: {key: on}", "events.key should be text; a word such as on or no needs quotes"),
-        ("events: {key: a, time: a}", "events: key, time and label must name different fields"),
+        (
+            "events: {key: a, time: a}",
+            "events: key, time, label and context must name different fields",
+        ),
         ("events: {timezone: Mars}", "events.timezone: unknown time zone 'Mars'"),
         ("events: {fields: {a: text}}", "events.fields.a should be 'number' or 'category'"),
         ("model: {false_alarm_rate: 2}", "model.false_alarm_rate should be less than 1"),

@@ -56,12 +56,14 @@ class Signal(Struct):
     size: float
     base: float
     unit: float
+    #: The context's effect, which has been moved from `size` to `base`.
+    shift: float
 
 
 @subkernel
 def read_signal(field: Field, signal: Signal, value: float, tick: Tick) -> None:
     """Fill in `signal`. Its size is NaN if the value says nothing of a total's rate."""
-    signal.size, signal.base, signal.unit = clip(value, -HUGE, HUGE), 0.0, 1.0
+    signal.size, signal.base, signal.unit, signal.shift = clip(value, -HUGE, HUGE), 0.0, 1.0, 0.0
     if not field.is_total:
         return
     pace = tick.pace or 1.0

@@ -26,6 +26,7 @@ from streamgen.core.structs import Array
 from streamgen.robust.kernels.clock import Tick, events_in
 from streamgen.robust.kernels.neighbours import GOLDEN
 from streamgen.robust.kernels.profiles import ORDINARY
+from streamgen.robust.kernels.seasons import Season
 from streamgen.robust.kernels.states import FAR, MAIN, explain_away, learn_states
 from streamgen.robust.kernels.student import (
     ABOVE,
@@ -100,11 +101,11 @@ def stride(regime: Regime) -> float:
 
 @subkernel
 def fit(
-    predictor: Predictor, out: Prediction, value: float, tick: Tick, effect: float, weight: float
+    predictor: Predictor, out: Prediction, value: float, tick: Tick, season: Season, weight: float
 ) -> None:
     """Learn the value that `out` describes. `weight` is small if it is part of an incident."""
     regime, baseline, memory = predictor.regimes[0], out.baseline, scale_memory(tick)
-    above = max(regime.sides[ABOVE].scale, baseline.least)
+    effect, above = season.effect, max(regime.sides[ABOVE].scale, baseline.least)
     below = max(regime.sides[BELOW].scale, baseline.least)
     distance, is_repeat = value - baseline.centre, value == predictor.previous
     scale, least = abs(distance / baseline.t) if baseline.t else 0.0, state_floor(predictor)
@@ -143,9 +144,10 @@ def fit(
         noise = (
             0.5 * (regime.step_sides[ABOVE].scale + regime.step_sides[BELOW].scale) + baseline.least
         )
+        least_lag = min(scale, noise) / (WINSOR if season.is_growing else 1.0)
         # A noisy hour says less of the level.
         pull = baseline.factor * pull_on_median(residual, baseline.z, above, below)
-        _fit_level(regime, tick, pull / max(baseline.factor, 1.0) ** 2, own, min(scale, noise))
+        _fit_level(regime, tick, pull / max(baseline.factor, 1.0) ** 2, own, least_lag)
     if own and not is_repeat:  # repeats would shrink a scale to nothing
         _fit_sides(regime, out, value, own, memory)
         if is_usual and was_usual and abs(baseline.t) < FAR:

@@ -14,12 +14,14 @@ from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.counts import count_score
+from streamgen.robust.kernels.cycles import RANGE
 from streamgen.robust.kernels.states import MAIN, States, blend, mix, share
 from streamgen.robust.kernels.student import (
     ABOVE,
     BELOW,
     HUGE,
     WINSOR,
+    CompactSide,
     Side,
     clip,
     log_height,
@@ -65,14 +67,14 @@ class Regime(Struct):
     swing: float
     #: The smallest ordinary change, or 0.
     resolution: float
-    sides: Annotated[Array[Side], 3]
+    sides: Annotated[Array[CompactSide], 3]
     logs_evidence: float
     #: The chance that a value just repeats the one before.
     repeats: float
     # The step forecast: a regression on the last residual and on their recent average.
     moments: Annotated[Array[float], 5]
     carry: Annotated[Array[float], 2]
-    step_sides: Annotated[Array[Side], 2]
+    step_sides: Annotated[Array[CompactSide], 2]
     step_share: float
     # For counts: how far the mean lies above the baseline, and the variance's term in mean².
     bias: float
@@ -142,7 +144,14 @@ class Prediction(Struct):
 @subkernel
 def least_scale(regime: Regime) -> float:
     """Return a scale too small to mean anything: from rounding, float error or the slots' own."""
-    error = max(FLOAT_ERROR * abs(regime.level), _SLOT_ERROR * regime.swing, 1.0 / HUGE)
+    return _least_beside(regime, regime.swing)
+
+
+@subkernel
+def _least_beside(regime: Regime, effect: float) -> float:
+    """Slots are the more exact, the nearer their `effect` is to none."""
+    swing = min(abs(effect) + regime.swing / RANGE, regime.swing)
+    error = max(FLOAT_ERROR * abs(regime.level), _SLOT_ERROR * swing, 1.0 / HUGE)
     return max(ROUNDING * regime.resolution, error)
 
 
@@ -183,7 +192,8 @@ def locate(side: Side, residual: Residual, value: float, k: int) -> None:
 def _under_baseline(
     regime: Regime, residual: Residual, value: float, centre: float, factor: float
 ) -> None:
-    residual.centre, residual.factor, residual.least = centre, factor, least_scale(regime) / factor
+    residual.centre, residual.factor = centre, factor
+    residual.least = _least_beside(regime, centre - regime.level) / factor
     k = ABOVE if value >= centre else IN_LOGS if uses_logs(regime, residual) else BELOW
     locate(regime.sides[k], residual, value, k)
 
@@ -197,13 +207,15 @@ def predict(
     effect: float,
     factor: float,
     is_lesson: bool,
+    is_wide: bool,
 ) -> None:
     """Fill in `out` for `value`, at a time when the cycles add `effect` and multiply the spread.
 
-    Unless it `is_lesson` or unusual, only the family that speaks is worked out.
+    Unless it `is_lesson` or unusual, only the family that speaks is worked out. If it
+    `is_wide`, it is no count: their spread follows from their mean.
     """
     regime, baseline = predictor.regimes[0], out.baseline
-    is_whole = not predictor.has_fractions and value == np.floor(value)
+    is_whole = not (predictor.has_fractions or is_wide) and value == np.floor(value)
     _under_baseline(regime, baseline, value, level_at(regime, tick) + effect, factor)
     is_lesson |= abs(baseline.z) >= USUAL_Z
     out.is_count = is_whole and value >= 0.0 and regime.count_evidence > SWITCH_NATS

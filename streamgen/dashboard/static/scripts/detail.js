@@ -38,6 +38,7 @@ async function refreshDetail() {
     if (page.view.models === "stored") detail.forecasts = null;
     byId("link").hidden = true;
     setText("outcome", "");
+    setText("cycles", "");
   }
   const { shown } = detail;
   shown.stamp = detailStamp();
@@ -153,6 +154,7 @@ async function draw() {
   byId("zoom-reset").disabled = !zoom;
   byId("zoom-out").disabled = !span || (!zoom && !page.view.live);
   setText("omissions", omissions(shown, charts, span, page.view).filter(Boolean).join(" "));
+  setText("cycles", cyclesInWords(forecast));
   const isInView = (x) => x >= span[0] && x <= span[1];
   const isAwaited = shown.isReading && !charts?.history.x.some(isInView);
   chart.hidden = byId("legend").hidden = !charts || isAwaited;

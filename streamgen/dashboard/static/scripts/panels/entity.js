@@ -82,3 +82,15 @@ async function copyLink(hash) {
   }
   setText("outcome", isCopied ? "Link copied." : "Copy this link.");
 }
+
+// Fields with the same cycles share a sentence.
+function cyclesInWords(forecast) {
+  const list = new Intl.ListFormat("en");
+  const fields = (forecast?.fields ?? []).filter(({ cycles }) => cycles.length);
+  const kinds = [...new Set(fields.map(({ cycles }) => list.format(cycles)))];
+  const sentenceOf = (kind) => {
+    const names = fields.filter(({ cycles }) => list.format(cycles) === kind).map((own) => own.name);
+    return `${list.format(names)} ${names.length > 1 ? "have" : "has"} ${kind}.`;
+  };
+  return kinds.map(sentenceOf).join(" ");
+}
