@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "startup",
     "detector",
+    "cycles",
     "files",
     "fleet",
     "library",

@@ -19,6 +19,7 @@ from streamgen.anomaly.engine.predictors.predict import (
 from streamgen.core.durations import HOUR
 from streamgen.core.kernels import seldom, subkernel
 from streamgen.robust.kernels.clock import Tick, events_in
+from streamgen.robust.kernels.profiles import LARGEST
 from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, start_side
 
 #: Surprise is -ln p, in nats. From p = 0.0001 on, an event is an outlier to the learners, whatever
@@ -72,7 +73,7 @@ def has_outlasted(episode: Episode, patience: float) -> bool:
 def keep_seed(predictor: Predictor, value: float, effect: float) -> None:
     """Keep a value, and the effect that the cycles would have had in the former regime."""
     at, effect = predictor.seeded % SEEDS, effect and effect / predictor.regimes[0].amplitude
-    predictor.seeds[at], predictor.seed_effects[at] = value, effect
+    predictor.seeds[at], predictor.seed_effects[at] = value, clip(effect, -LARGEST, LARGEST)
     predictor.seeded += 1
 
 

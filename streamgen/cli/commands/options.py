@@ -66,7 +66,7 @@ Context = Annotated[
     typer.Option(
         "--context",
         metavar="FIELD",
-        help="A field that explains the others, such as the weather, and is not judged. Repeatable.",
+        help="A field that explains the others, such as the weather, and is not judged.",
         rich_help_panel=_FIELDS,
     ),
 ]

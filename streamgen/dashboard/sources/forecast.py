@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from streamgen.anomaly import Detector
 from streamgen.core.errors import BadInput
 from streamgen.dashboard.state.entity import Entity
 from streamgen.dashboard.state.reading import LONGEST_NAME
@@ -25,7 +24,7 @@ def forecast(entity: Entity | None, model: Any) -> dict[str, Any] | None:
         ahead = model.predict_ahead([x / 1000 for x in places])
     except BadInput:  # past the end of the calendar
         return None
-    cycles = model.cycles() if isinstance(model, Detector) else {}
+    cycles = model.cycles() if hasattr(model, "cycles") else {}
     fields = [
         {"name": name[:LONGEST_NAME], "cycles": [*map(str, cycles.get(name, ()))]}
         | {end: [getattr(at[name], end) for at in ahead] for end in ("expected", "low", "high")}

@@ -8,7 +8,7 @@ import math
 from typing import Annotated
 
 from streamgen.core.kernels import seldom, subkernel
-from streamgen.core.structs import Array, Struct
+from streamgen.core.structs import Array, Single, Small, Struct
 from streamgen.robust.kernels.student import (
     HUGE,
     CompactSide,
@@ -38,17 +38,17 @@ class State(Struct):
     centre: float
     side: CompactSide
     weight: float
-    visits: float
-    is_established: bool
+    visits: Single
+    is_established: Small
 
 
 class States(Struct):
     weight: float
     #: The values learned since the weights last faded.
     unfaded: float
-    established: int
+    established: Small
     #: The state that was last visited, until the values are back near the main centre.
-    last: int
+    last: Small
     each: Annotated[Array[State], STATES]
 
 

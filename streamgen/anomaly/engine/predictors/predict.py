@@ -100,7 +100,7 @@ class Predictor(Struct):
     # Values for the next regime to start from, and the cycles' effect on each.
     seeded: int
     seeds: Annotated[Array[float], SEEDS]
-    seed_effects: Annotated[Array[float], SEEDS]
+    seed_effects: Annotated[Array[float], SEEDS, np.float32]
 
 
 class Residual(Struct):
