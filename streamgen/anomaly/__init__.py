@@ -5,6 +5,7 @@ from streamgen.anomaly.detector import Detector
 from streamgen.anomaly.importance import Importance
 from streamgen.anomaly.likelihood import LikelihoodScorer
 from streamgen.anomaly.result import Forecast, Reason, Result
+from streamgen.robust.discovery.store import Period
 
 __all__ = [
     "Calibrator",
@@ -12,6 +13,7 @@ __all__ = [
     "Forecast",
     "Importance",
     "LikelihoodScorer",
+    "Period",
     "Reason",
     "Result",
 ]

@@ -1,8 +1,7 @@
 """Models that outliers barely move: the parts from which the anomaly detector is built."""
 
 from streamgen.robust.calibration import Tail
-from streamgen.robust.discovery.store import Period
 from streamgen.robust.seasonal import Cycles
 from streamgen.robust.student_t import StudentT
 
-__all__ = ["Cycles", "Period", "StudentT", "Tail"]
+__all__ = ["Cycles", "StudentT", "Tail"]

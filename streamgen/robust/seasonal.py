@@ -12,7 +12,8 @@ from streamgen.core.kernels import kernel, subkernel
 from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.discovery.migration import migrate_cycles
-from streamgen.robust.discovery.revision import Moment, revise
+from streamgen.robust.discovery.moment import Moment
+from streamgen.robust.discovery.revision import revise
 from streamgen.robust.discovery.store import Bytes, Contents, Period, address_of, checked_store
 from streamgen.robust.kernels import seasons
 from streamgen.robust.kernels.clock import Clock, Tick, events_in, learn_clock, read_clock

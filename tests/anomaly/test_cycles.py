@@ -88,9 +88,7 @@ def test_a_job_whose_start_wanders_is_one_job(last_start):
 
 def test_the_cycle_and_the_noise_grow_with_the_level():
     at = times(80 * 24, 60)
-    values = (
-        1.02 ** (np.arange(len(at)) / 24) * (1 + 0.6 * wave(at)) * (1 + 0.03 * noise(len(at)))
-    )
+    values = 1.02 ** (np.arange(len(at)) / 24) * (1 + 0.6 * wave(at)) * (1 + 0.03 * noise(len(at)))
     values[-11:-7] *= 0.7
     check(at, 500 * values, 20 * 24, len(at) - 11, false=3)
 
@@ -126,6 +124,30 @@ def test_noise_gains_no_cycle(make):
     detector = Detector(time="t")
     detector.score_learn_many(pd.DataFrame({"t": times(40 * DAY), "v": make(noise(40 * DAY))}))
     assert detector.cycles() == {}
+
+
+def test_the_first_day_is_a_guess_at_the_second():
+    at = times(1_440 + 900, 1)
+    counts = generator().poisson(70 + 40 * wave(at, 24 * HOUR))
+    counts[-60:] //= 2
+    check(at, counts, 0, len(at) - 60)
+
+
+@pytest.mark.holds(0.8)
+def test_collections_that_come_about_as_often_are_no_cycle():
+    sizes, used = [], 200.0
+    for gain in generator().gamma(9, 3, 8 * DAY):
+        sizes.append(used := used + gain if used < 850 else 200.0)
+    detector = Detector(time="t")
+    detector.score_learn_many(pd.DataFrame({"t": times(len(sizes)), "v": sizes}))
+    assert detector.cycles() == {}
+
+
+def test_a_cycle_that_has_gone_does_not_come_back_at_the_weekend():
+    at = times(28 * 24, 60)
+    values = 60 + 150 * (1 + wave(at)) * (np.arange(len(at)) < 8 * 24) + 2 * noise(len(at))
+    results = Detector(time="t").score_learn_many(pd.DataFrame({"t": at, "v": values}))
+    assert not results.alert[15 * 24 :].any()
 
 
 def test_only_the_cycles_that_a_field_has_take_memory():

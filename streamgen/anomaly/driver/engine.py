@@ -22,7 +22,8 @@ from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.engine.state import FIRST_FIELD, Head, Range
 from streamgen.anomaly.importance import SHIPPED_WEIGHTS
 from streamgen.core.kernels import Floats
-from streamgen.robust.discovery.revision import Moment, revise
+from streamgen.robust.discovery.moment import Moment
+from streamgen.robust.discovery.revision import revise
 from streamgen.robust.discovery.store import Bytes, Contents, Period, address_of, checked_store
 
 _IDENTIFIER_NOVELTY = 0.25  # a field is an identifier if this share of its values is new

@@ -192,10 +192,11 @@ def _judge_history(
 
 @subkernel
 def is_at_rest(number: s.Number, own: s.NumberNotes) -> bool:
-    """Say whether a value is zero, or in a usual state at a small share of the field's level."""
+    """Say whether a value is zero, or as usual at a small share of the field's level."""
     value, state = own.signal.size + own.signal.shift, own.prediction.state
     is_low = abs(value) < departures.NEAR_NOTHING * number.predictor.regimes[0].level
-    return value == 0.0 or (is_low and state != MAIN)
+    is_due = own.prediction.baseline.centre < 0.5 * number.predictor.regimes[0].level
+    return value == 0.0 or (is_low and (state != MAIN or is_due))
 
 
 @subkernel

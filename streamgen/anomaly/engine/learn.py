@@ -9,6 +9,7 @@ from streamgen.anomaly.engine import state as s
 from streamgen.anomaly.engine.adapt import OUTLIER
 from streamgen.anomaly.engine.departures import Plain
 from streamgen.anomaly.engine.evidence import Findings, Subject
+from streamgen.anomaly.engine.features import LEAST_SURPRISE
 from streamgen.anomaly.engine.judge import is_at_rest
 from streamgen.anomaly.engine.predictors import categories, fields
 from streamgen.anomaly.engine.predictors.fit import (
@@ -59,8 +60,10 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
     key.events += 1.0
     is_outlier = notes.surprise > OUTLIER
     weight = adapt.follow(subject.episode, is_outlier)
+    worth = _gravity(state) if notes.surprise > LEAST_SURPRISE * notes.usual_nats else 1.0
     if not math.isnan(notes.raw_surprise):
-        learn_tail(key.tail, notes.raw_surprise, weight * (1.0 if is_series else _RECORD_WORTH))
+        worth_in_tail = worth * (1.0 if is_series else _RECORD_WORTH)
+        learn_tail(key.tail, notes.raw_surprise, weight * worth_in_tail)
     # A test of the whole event makes outliers of the fields that have most part in it.
     blamed = math.inf
     if is_outlier and calibrated(key.tail, max(whole.surprise, 0.0)) > OUTLIER:
@@ -93,7 +96,8 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
         if not (key.is_warm or field.is_ignored):
             regime = number.predictor.regimes[0]
             is_ready &= regime.count > _ENOUGH * (1.0 + persistence(regime)) and field.spread > 0.0
-    evidence.learn_pasts(subject, whole, weight * weight, _PAST_MEMORY * memory, caution(tick))
+    worth *= weight * weight
+    evidence.learn_pasts(subject, whole, worth, _PAST_MEMORY * memory, caution(tick))
     if adapt.has_outlasted(subject.episode, patience):
         _restart_joint(key, subject)
     _update_joint(state)
@@ -103,6 +107,16 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
     key.is_warm |= key.events >= WARM_UP or (
         is_ready and key.tail.total > SEEDS and notes.raw_surprise >= 0.0
     )
+
+
+@seldom
+def _gravity(state: s.State) -> float:
+    """Return that of the strongest field. One's trifles must not blunt the tests of the others."""
+    strongest, gravity = -math.inf, 1.0
+    for j in range(len(state.numbers) * (len(state.numbers) > 1)):
+        if state.findings[j].surprise > strongest:
+            strongest, gravity = state.findings[j].surprise, state.findings[j].gravity
+    return gravity
 
 
 @subkernel

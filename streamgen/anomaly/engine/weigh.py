@@ -73,17 +73,19 @@ def weigh(state: s.State, threshold: float, weights: Floats) -> float:
 def _weigh_tests(state: s.State, nats: float, lead: int) -> int:
     """Add the tests' features. Return the field whose size counts, if not `lead`, or else -1."""
     key, notes, last = state.key[0], state.notes[0], len(state.findings) - 1
-    x, most, part, event_gravity = notes.features, 0.0, 0.0, 1.0
+    x, most, parts, grave_parts = notes.features, 0.0, 0.0, 0.0
     for place in range(last + 1):
-        findings, gravity = state.findings[place], event_gravity if place == last else 1.0
+        findings, gravity = state.findings[place], 1.0
+        if place == last and parts:  # the whole event's tests speak for the fields in them
+            gravity = grave_parts / parts
         if place < len(state.numbers) and state.number_notes[place].is_predicted:
             own, field = state.number_notes[place], state.numbers[place].field
             other = own.context if math.isnan(own.related) else own.related
             gravity = departures.gravity_of(
                 state.plains[place], own.departure, field, own.signal, other
             )
-            if findings.part > part:  # the whole event's tests speak for this field
-                part, event_gravity = findings.part, gravity
+            part = max(findings.part, 0.0)
+            parts, grave_parts = parts + part, grave_parts + gravity * part
         findings.gravity = gravity
         for test in range(e.TESTS):
             if not findings.made >> test & 1:

@@ -9,7 +9,7 @@ import numpy as np
 from streamgen.core.durations import DAY, HOUR, WEEK
 from streamgen.core.kernels import Floats
 from streamgen.robust.kernels.calendar import CALENDAR, MONTH, YEAR, clock_for, time_by
-from streamgen.robust.kernels.cycles import rings_wanted
+from streamgen.robust.kernels.cycles import STEP, rings_wanted
 from streamgen.robust.kernels.profiles import VISITS
 from streamgen.robust.kernels.student import WINSOR
 
@@ -22,6 +22,8 @@ _SLOT_ERROR = 2e-3
 _ENOUGH_PERIODS, _ALL_BUT = 8, 0.03
 #: Periods far apart may differ so many times as much as neighbours do.
 _AS_ALIKE = 1.25
+#: Close periods differ by less than this share of their variance.
+_CLOSE = 0.12
 # Noise is measured from so many steps, in at most so many pools, and over at most this range.
 _POOLED, _POOLS, _WIDEST = 8, 12, 1_000.0
 
@@ -36,6 +38,8 @@ class Fold(NamedTuple):
     own_noise: float
     #: It keeps its phase, and is no mere run of stays that are about equally long.
     is_coherent: bool
+    #: Each period is much like the one before.
+    is_close: bool
     #: The log of each place's noise, over the median place's.
     spreads: Floats
 
@@ -44,6 +48,12 @@ class Fold(NamedTuple):
         """The standard error of one place, beside its neighbours."""
         mean_error = self.own_noise / math.sqrt(float(self.visits[self.visits > 0].mean()))
         return mean_error + _SLOT_ERROR * _span(self.values) / WINSOR
+
+    @property
+    def step(self) -> float:
+        """Its largest change from one place to the next, if that is most of its size; or 0."""
+        steps = np.nan_to_num(abs(self.values - np.roll(self.values, 1, 1)))
+        return float(steps.max() * (steps.max() > STEP * _span(self.values)))
 
     @property
     def signal(self) -> float:
@@ -96,7 +106,23 @@ def fold(times: Floats, values: Floats, period: float, origin: float) -> Fold | 
     spreads = np.zeros(size)
     if not at_rest.all():
         spreads[~at_rest] = _spreads(table[:, ~at_rest])
-    return Fold(shapes, visits, noise, own_noise, _is_coherent(table, own_noise), spreads)
+    is_coherent = _is_coherent(table, own_noise)
+    is_close = _distance(table, 1) < _CLOSE * float(np.nanvar(table))
+    return Fold(shapes, visits, noise, own_noise, is_coherent, is_close, spreads)
+
+
+def last_day(times: Floats, values: Floats, origin: float) -> Fold | None:
+    """Return the last day as a shape, with the noise that its neighbouring places show."""
+    width = times[1] - times[0]
+    size = min(finest_size(DAY, width), max(round(DAY / width), 2))
+    grid = origin + DAY * (np.arange(size) + 0.5) / size
+    grid += DAY * np.floor((times[-1] - grid) / DAY + 1e-9)
+    row, twice = _read_at(grid, times, values), abs(np.diff(values, 2))
+    if np.isnan(row).all() or np.isnan(twice).all():
+        return None
+    noise = _MAD_TO_SIGMA * float(np.nanmedian(twice)) / math.sqrt(6.0)
+    shapes = np.where(((grid // DAY + 3) % 7 > 4) == np.arange(2)[:, None], row, math.nan)
+    return Fold(shapes, 1.0 - np.isnan(shapes), noise, noise, True, False, np.zeros(size))
 
 
 def _rests(table: Floats) -> Any:
@@ -105,19 +131,20 @@ def _rests(table: Floats) -> Any:
     return ((steps == 0.0) | np.isnan(steps)).all(axis=0) & ((steps == 0.0).sum(axis=0) > 1)
 
 
+def _distance(table: Floats, lag: int) -> float:
+    """Return the variance of a period about one so many earlier, whatever their levels."""
+    steps = np.ma.masked_invalid(table[lag:] - table[:-lag])
+    return float(steps.var(axis=1).mean()) / 2.0 if steps.count() else math.inf
+
+
 def _is_coherent(table: Floats, noise: float) -> bool:
     """Say whether periods are all but the same, or else those far apart as alike as neighbours."""
-
-    def distance(lag: int) -> float:
-        steps = np.ma.masked_invalid(table[lag:] - table[:-lag])
-        return float(steps.var(axis=1).mean()) / 2.0 if steps.count() else math.inf
-
-    periods, near = int((~np.isnan(table)).sum()) // table.shape[1], distance(1)
+    periods, near = int((~np.isnan(table)).sum()) // table.shape[1], _distance(table, 1)
     slight = _ALL_BUT * float(np.nanvar(table))
     if periods < _ENOUGH_PERIODS:
-        return max(near, distance(2)) < slight
+        return max(near, _distance(table, 2)) < slight
     is_alike = near < 2.0 * noise**2 + WINSOR * slight
-    return is_alike and distance(periods // 2 + 1) < _AS_ALIKE * near + slight
+    return is_alike and _distance(table, periods // 2 + 1) < _AS_ALIKE * near + slight
 
 
 def _spreads(table: Floats) -> Floats:

@@ -65,7 +65,8 @@ class Rings:
         return float(self.cycle["period"])
 
     def is_enabled(self, profile: str) -> bool:
-        return bool(self.cycle[profile]["evidence"].max() > ENABLING_NATS)
+        is_proven = self.cycle[profile]["evidence"].max() > ENABLING_NATS
+        return bool(is_proven and not self.cycle["probation"] > 0.0)
 
 
 @dataclass

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamgen.core.durations import DAY, WEEK
+from streamgen.core.durations import DAY, MINUTE, WEEK
 from streamgen.core.kernels import seldom, shared, subkernel
 from streamgen.core.structs import Array, Single, Small, Struct
 from streamgen.robust.kernels.calendar import ELAPSED, HOLIDAY, time_by, weekday
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.profiles import (
+    HITS,
     LARGEST,
     ORDINARY,
     VISITS,
@@ -37,12 +38,15 @@ from streamgen.robust.kernels.student import WINSOR, clip, double, whole
 RANGE = 10.0
 #: A visit of several events is a surer sign of a cycle than one of a single event.
 _WORTH_OF_A_MEAN = 2.0
+_FINEST = 5.0 * MINUTE  # of a day's slots
 #: A cycle is given up when it has been of no use for so many periods.
 _PATIENCE = 4.0
+#: A shape has gone if the series shows less than this share of it.
+_GONE = 0.2
 #: The share of each period's error of phase by which a machine's rhythm is followed.
 _PHASE_GAIN = 0.5
 #: A step is this share of a shape's size. No sine of five slots or more has one.
-_STEP = 0.65
+STEP = 0.65
 
 
 class Visit(Struct):
@@ -60,6 +64,19 @@ class Visit(Struct):
     squares: float
 
 
+class Turn(Struct):
+    """The regression of what the rest of a forecast leaves on a cycle's effect, in one period."""
+
+    events: Single
+    #: The periods in a row in which the series has shown next to nothing of the shape.
+    flat: Single
+    # Sums, in units of the slots' noise.
+    effect: Single
+    rest: Single
+    product: Single
+    square: Single
+
+
 class Cycle(Struct):
     period: float
     #: A time at which its first slot begins, by its clock.
@@ -72,6 +89,13 @@ class Cycle(Struct):
     centre: Profile
     spread: Profile
     open: Visit
+    turn: Turn
+    #: It was made from one day alone. The history leaves it in, to find a better one.
+    is_guess: Small
+    #: Switches that come about as often, as a heap's collections do, may agree a few times. So for
+    #: so many more periods a new cycle with a step has no effect, and one miss this large ends it.
+    probation: Single
+    fatal_miss: Single
     #: The periods for which it has been of no use.
     idle: Single
     # This period's regression of errors on the slope, which says how far it has run ahead.
@@ -133,6 +157,8 @@ def read_cycle(
     ring = _centre_ring(cycle, slots, place.ring, place.slot)
     factor = math.exp(log_factor) if log_factor else 1.0
     read_profile(cycle.centre, slots, ring, place, factor, out.centre)
+    if cycle.probation > 0.0:
+        out.centre.effect = out.spread.effect = 0.0
 
 
 @seldom
@@ -212,6 +238,9 @@ def learn_cycle(
         profile.level = value
     profile.level += outcome.slope * tick.pace * is_enabled(profile)
     miss = value - profile.level - (0.0 if math.isnan(centre.value) else centre.value)
+    if cycle.probation > 0.0:
+        cycle.probation -= tick.pace / cycle.period
+        cycle.idle = math.inf if abs(miss) > cycle.fatal_miss and not centre.is_new else cycle.idle
     visit.events += 1.0
     visit.repeats += outcome.is_repeat
     visit.total += miss
@@ -233,6 +262,15 @@ def weigh_cycle(
 ) -> None:
     """Count the evidence for its two profiles. `log_size` is that of the error, in scales."""
     error, scale, seconds_astray, most, weight = outcome[:5]
+    if read.centre.effect and not read.centre.is_new and cycle.centre.noise:
+        turn, effect = cycle.turn, read.centre.effect / cycle.centre.noise
+        rest = effect + error / cycle.centre.noise
+        turn.events, turn.effect, turn.rest = (
+            turn.events + 1.0,
+            turn.effect + effect,
+            turn.rest + rest,
+        )
+        turn.product, turn.square = turn.product + effect * rest, turn.square + effect * effect
     is_change = seconds_astray >= 0.5 * cycle.period and abs(error) > ORDINARY * scale
     if is_change and is_enabled(cycle.centre):
         return
@@ -240,7 +278,9 @@ def weigh_cycle(
     weigh(cycle.centre, read.centre, error, scale, rate, most, weight)
     if error and most == math.inf and not outcome.is_repeat:
         weigh(cycle.spread, read.spread, log_size, 1.0, rate, most, weight)
-    cycle.idle = 0.0 if is_enabled(cycle.centre) or is_enabled(cycle.spread) else cycle.idle + rate
+    is_of_use = is_enabled(cycle.centre) or is_enabled(cycle.spread)
+    cycle.idle = 0.0 if is_of_use or cycle.centre.hits > HITS / VISITS else cycle.idle + rate
+    cycle.idle = math.inf if cycle.turn.flat >= ORDINARY else cycle.idle
 
 
 @shared
@@ -263,6 +303,7 @@ def _close_visit(cycle: Cycle, slots: Array[Slot], place: Place, tick: Tick) -> 
     if were_new[1]:
         spread.behind = befores[1].value
     if place.slot < visit.slot - cycle.size // 2:
+        _end_turn(cycle.turn, cycle.size)
         cycle.strays *= 1.0 - 0.25 / VISITS
         cycle.wander *= 1.0 - 1.0 / VISITS**2
         if cycle.clock == ELAPSED:
@@ -280,6 +321,8 @@ def _learn_visit(cycle: Cycle, slots: Array[Slot], used: int) -> None:
     known = slots[ring.start + slot].value if slots[ring.start + slot].visits else 0.0
     factor = math.exp(shorter + (known - spread.centre) * is_enabled(spread))
     worth, days = _WORTH_OF_A_MEAN if events > 2.0 else 1.0, max(cycle.period / DAY, 1.0)
+    if cycle.is_guess:  # a long visit counts for its parts, so that some hours can prove it
+        worth = max(min(events, worth * cycle.period / cycle.size / _FINEST), worth)
     is_even, has_noise = not visit.squares > 3.0 * mean * visit.total, visit.repeats < events
     lesson = Lesson(slot, mean, factor, worth, days, is_even, has_noise)
     learn_slot(centre, slots, _centre_ring(cycle, slots, visit.ring, slot), lesson, used)
@@ -295,6 +338,16 @@ def _learn_visit(cycle: Cycle, slots: Array[Slot], used: int) -> None:
         learn_slot(spread, slots, ring, lesson, used)
     if int(centre.visits) % max(used // 2, int(VISITS)) == 0:
         _find_medians(cycle, slots)
+
+
+@seldom
+def _end_turn(turn: Turn, size: int) -> None:
+    """A shape that has gone would take weeks to lose its evidence, and longer on days off."""
+    product = turn.product - turn.effect * turn.rest / turn.events
+    square = turn.square - turn.effect**2 / turn.events
+    if turn.events > 0.5 * size and square > WINSOR**2:
+        turn.flat = turn.flat + 1.0 if product < _GONE * square else 0.0
+    turn.events = turn.effect = turn.rest = turn.product = turn.square = 0.0
 
 
 @seldom
@@ -324,7 +377,7 @@ def _is_gradual(slots: Array[Slot], start: int, size: int) -> bool:
         value = slots[start + k].value
         steepest = max(steepest, abs(value - slots[start + (k + 1) % size].value))
         low, high = min(low, value), max(high, value)
-    return steepest < _STEP * (high - low)
+    return steepest < STEP * (high - low)
 
 
 @seldom

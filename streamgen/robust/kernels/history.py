@@ -79,7 +79,10 @@ class Hours(Struct):
 
 
 class Search(Struct):
-    """Room to work in, and then what was found: a period or 0, its score and its precision."""
+    """Room to work in, and then what was found: a period or 0, its score and its precision.
+
+    A score of 0 is a guess that a series' first day is its daily cycle.
+    """
 
     values: Annotated[Array[float], STARTS[1]]
     errors: Annotated[Array[float], STARTS[1]]
@@ -120,6 +123,9 @@ def _move_on(history: History, w: int, tick: Tick, value: float, scale: float, o
         if is_full or span >= window.due:
             _search(history, w, out)
             window.due = _next_search(span, _GROWTH * span)
+            is_first_day = w == SHORT and DAY <= span < _GROWTH * DAY and window.width <= HOUR
+            if is_first_day and not out.period and history.windows[LONG].open <= 1:
+                out.period, out.z, out.width = DAY * _swings(history), 0.0, window.width
         window.scale = min(window.scale, scale) if span > 2.0 * WEEK else scale
         is_over = w == SHORT and scale > _TROUBLE * window.scale and window.width > WINSOR * pace
         is_over |= is_full and window.width >= max(_WIDEST[w], pace * (1.0 + 7.0 * w))
@@ -142,9 +148,23 @@ def _move_on(history: History, w: int, tick: Tick, value: float, scale: float, o
 
 @subkernel
 def _next_search(span: float, due: float) -> float:
+    due = min(due, DAY) if span < DAY else due
     for period in KNOWN:
         due = min(due, 2.0 * period) if span < 2.0 * period else due
     return due
+
+
+@seldom
+def _swings(history: History) -> bool:
+    """Say whether the short window's values vary far more than their steps do."""
+    window, last = history.windows[SHORT], math.nan
+    count = total = squares = steps = 0.0
+    for k in range(window.open + 1):
+        if history.buckets[k] != EMPTY:
+            value = (_decode(history.buckets[k], window) - window.centre) / window.unit
+            steps += 0.0 if math.isnan(last) else (value - last) ** 2
+            count, total, squares, last = count + 1.0, total + value, squares + value**2, value
+    return count > 0.9 * window.open and squares - total * total / count > steps
 
 
 @subkernel

@@ -97,8 +97,10 @@ def read_job(job: Job, tick: Tick, distance: float, noise: float, out: Shift) ->
     # The threshold between two Gaussians, in proportion to their widths.
     out.is_running = is_near and distance / job.size > noise / (noise + math.sqrt(job.variance))
     is_owed = bool(out.is_due) and _is_reliable(job, tick, elapsed + job.due)
-    out.is_expected = is_owed or (bool(out.is_running) and out.chance > 0.0)
-    out.chance = 1.0 if is_owed else out.chance
+    # A period of no clock is one of many, so it must have foretold a run before it excuses one.
+    is_believed = job.clock != ELAPSED or job.runs > FIRST_RUNS
+    out.is_expected = is_owed or (bool(out.is_running) and out.chance > 0.0 and is_believed)
+    out.chance = 1.0 if is_owed else out.chance * is_believed
     if math.isnan(distance):
         out.is_expected = (
             0.0 <= offset + 0.5 * pace < job.seconds and job.record[_day(job, tick)] > 0

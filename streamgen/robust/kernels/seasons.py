@@ -191,21 +191,23 @@ def learn_season(
         return News(math.nan, math.nan, False, 1.0)
     if runs.learn_runs(known.runs, tick, rest, season.factor, outcome.scale):
         _end_run(known, tick)
-    gap, noise, has_found_spread, has_day = math.nan, math.nan, False, False
+    gap, noise, guessed, has_found_spread, has_day = math.nan, math.nan, 0.0, False, False
     size, shorter = abs(outcome.error) / outcome.scale, known.coupling * season.lift
     log_size = math.log(clip(size, 1.0 / RANGE, RANGE)) - _MEAN_LOG if len(store.cycles) else 0.0
     for c in range(len(store.cycles)):
         cycle, read = store.cycles[c], season.cycles[c]
-        has_day |= cycle.period == DAY
+        has_day |= cycle.period == DAY and not cycle.is_guess
+        guessed += season.amplitude * read.centre.effect * (cycle.is_guess != 0)
         if read.place.slot < 0:
             cycle.idle += tick.pace / cycle.period
         elif cycle.rings >= cycles.rings_wanted(cycle.period, tick.day):
-            if season.amplitude == 1.0:
+            may_prove = season.amplitude == 1.0 and not cycle.probation > 0.0
+            if may_prove:
                 cycles.weigh_cycle(cycle, read, tick.pace, outcome, log_size)
             own = rest + season.amplitude * read.centre.effect
             cycles.learn_cycle(cycle, store.slots, read, tick, own, shorter, outcome)
             # Only the longest cycle knows where the level is.
-            if season.amplitude == 1.0 and takes_over(cycle.centre) and c + 1 == len(store.cycles):
+            if may_prove and takes_over(cycle.centre) and c + 1 == len(store.cycles):
                 gap, noise = (
                     cycle.centre.level + cycle.centre.centre - season.level,
                     cycle.centre.noise,
@@ -217,8 +219,8 @@ def learn_season(
         known.needs |= UPKEEP * cycles.is_useless(cycle.idle)
     if tick.day != HOLIDAY:
         if not has_day:
-            history.learn_hours(known.hours, tick, rest, season.factor)
-        _look_out(known, search, tick, rest, outcome.scale / season.factor, has_day)
+            history.learn_hours(known.hours, tick, rest + guessed, season.factor)
+        _look_out(known, search, tick, rest + guessed, outcome.scale / season.factor, has_day)
     if not season.lift:
         return News(gap, noise, has_found_spread, 1.0)
     if 0.0 < size < 2.0 * ORDINARY and value and not outcome.seconds_astray:  # 0 has no noise
@@ -265,7 +267,7 @@ def _look_out(
         history.learn_history(known.history, w, tick, rest, scale, search)
         if not search.has_searched:
             continue
-        if search.period and not known.needs & NEW_CYCLE:
+        if search.period and not (known.needs & NEW_CYCLE or (has_day and not search.z)):
             found.period, found.window, found.z, found.width = (
                 search.period,
                 w,
