@@ -51,8 +51,8 @@ class Fold(NamedTuple):
 
     @property
     def step(self) -> float:
-        """Its largest change from one place to the next, if that is most of its size; or 0."""
-        steps = np.nan_to_num(abs(self.values - np.roll(self.values, 1, 1)))
+        """Its largest change within two places, if that is most of its size; or 0."""
+        steps = np.nan_to_num(abs(self.values - np.roll(self.values, 2, 1)))
         return float(steps.max() * (steps.max() > STEP * _span(self.values)))
 
     @property

@@ -22,8 +22,8 @@ from streamgen.robust.kernels.student import WINSOR
 SAME = 0.03
 #: A shape of which less is signal is not worth its slots. A known period needs the second share.
 _LEAST_SIGNAL = 0.7, 0.3
-#: A shape with a step must keep an unlikely period exactly, so many times in a row.
-_PROOF = 9.0
+#: A shape with a step must keep an unlikely period for so many more turns.
+_PROBATION = 6.0
 
 
 def add_cycle(contents: Contents, known: Any, now: Moment) -> None:
@@ -75,8 +75,9 @@ def add_cycle(contents: Contents, known: Any, now: Moment) -> None:
         is_most = np.nanvar(shape.values) > 0.5 * np.nanvar(values)
         if found["z"] > history.PROVEN_Z and is_most and shape.is_close:
             own.cycle["centre"]["hits"] = HITS
-        if not is_known and shape.step and abs(math.remainder(period / now.pace, 1.0)) < 1e-6:
-            own.cycle["probation"] = _PROOF - min(shape.visits.max(), _PROOF)
+        if not is_known and shape.step:
+            is_whole = abs(math.remainder(period / now.pace, 1.0)) < 1e-6
+            own.cycle["probation"], own.cycle["slack"] = _PROBATION, not is_whole
             own.cycle["fatal_miss"] = min(0.5 * shape.step, LARGEST)
         if period == DAY and not shape.spreads.any():
             _seed_spread(own, known["hours"])

@@ -96,6 +96,9 @@ class Cycle(Struct):
     #: so many more periods a new cycle with a step has no effect, and one miss this large ends it.
     probation: Single
     fatal_miss: Single
+    #: A step may fall between events, so so many such misses in a row are allowed; and their count.
+    slack: Small
+    misses: Small
     #: The periods for which it has been of no use.
     idle: Single
     # This period's regression of errors on the slope, which says how far it has run ahead.
@@ -240,7 +243,8 @@ def learn_cycle(
     miss = value - profile.level - (0.0 if math.isnan(centre.value) else centre.value)
     if cycle.probation > 0.0:
         cycle.probation -= tick.pace / cycle.period
-        cycle.idle = math.inf if abs(miss) > cycle.fatal_miss and not centre.is_new else cycle.idle
+        cycle.misses = (cycle.misses + 1) * (abs(miss) > cycle.fatal_miss and not centre.is_new)
+        cycle.idle = math.inf if cycle.misses > cycle.slack else cycle.idle
     visit.events += 1.0
     visit.repeats += outcome.is_repeat
     visit.total += miss
