@@ -1,7 +1,7 @@
 """The default detector."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import timedelta
 from typing import Any
@@ -92,7 +92,7 @@ class Detector(base.AnomalyDetector, Storable):
         false_alarm_interval: float | str | timedelta = FALSE_ALARM_INTERVAL,
         importance: Importance | None = None,
         holidays: str | None = None,
-        context: Collection[Hashable] | None = None,
+        context: Sequence[Hashable] | None = None,
     ) -> None:
         self.time = time
         self.timezone = timezone
@@ -176,12 +176,15 @@ class Detector(base.AnomalyDetector, Storable):
         self._holidays = holidays
 
     @property
-    def context(self) -> Collection[Hashable] | None:
+    def context(self) -> Sequence[Hashable] | None:
         return self._context
 
     @context.setter
-    def context(self, context: Collection[Hashable] | None) -> None:
-        if not isinstance(context, list | tuple | None):
+    def context(self, context: Sequence[Hashable] | None) -> None:
+        is_list = isinstance(context, list | tuple) and all(
+            isinstance(n, Hashable) for n in context
+        )
+        if not (is_list or context is None):
             raise ConfigError(f"context must be a list of fields, not {context!r:.60}")
         self._model.set_context(tuple(context or ()))
         self._context = context

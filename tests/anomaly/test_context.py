@@ -97,6 +97,16 @@ def test_a_category_may_be_the_context_in_a_pipeline():
     assert len(paged) <= 2
 
 
+@pytest.mark.parametrize("row", [0, 3, 50, 600])
+@pytest.mark.holds(0.85)
+def test_a_sensors_error_in_the_context_does_no_harm(row):
+    table = weather()
+    table.loc[row, "heat"] = -99_999
+    table.loc[900, "power"] += 40
+    results = Detector(time="t", context=["heat", "wind"]).score_learn_many(table)
+    assert results.index[results.alert & (results.index > 300)].tolist() == [900]
+
+
 def test_both_are_stored():
     table, detector = weather(20), Detector(time="t", holidays="US", context=["heat"])
     detector.score_learn_many(table[:300])

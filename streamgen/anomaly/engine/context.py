@@ -53,7 +53,7 @@ def learn_context(state: s.State) -> None:
         read_context(state)
     for j in range(len(state.numbers)):
         own = state.number_notes[j]
-        if own.is_predicted and state.numbers[j].predictor.seeded >= SEEDS:
+        if own.is_predicted and state.numbers[j].predictor.seeded >= SEEDS and not given.wild:
             value, scale = own.signal.size + own.signal.shift, _scale(state, j)
             regression.learn_number(
                 state.regressions[j],

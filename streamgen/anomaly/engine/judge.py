@@ -175,7 +175,8 @@ def _judge_history(
                 note(findings, test, student.surprise_of(z))
     new.size, new.repeats = old.size, old.repeats + 1.0 if value == predictor.previous else 0.0
     # Zero is how a field says that nothing happened.
-    trends.test_repeats(subject, findings, new.repeats, regime.repeats * (value == 0.0))
+    if not (value == 0.0 and presence.is_usual_rest(number.rests, new.repeats)):
+        trends.test_repeats(subject, findings, new.repeats, regime.repeats * (value == 0.0))
     has_spread = regime.repeats < trends.USUAL if out.is_count else value != predictor.previous
     if has_spread and abs(out.z) < WINSOR:
         z = out.z if math.isnan(out.step_z) else out.step_z

@@ -85,6 +85,12 @@ def learn_rests(rests: Presence, is_at_rest: bool, memory: float, tick: Tick) ->
 
 
 @subkernel
+def is_usual_rest(rests: Presence, events: float) -> bool:
+    """Say whether a rest of so many events is no longer than twice the mean of earlier ones."""
+    return rests.gaps > 1.0 and events * rests.gaps < 2.0 * (rests.events - events)
+
+
+@subkernel
 def fade(presence: Presence, keep: float, keep_longest: float) -> None:
     presence.events *= keep
     presence.gaps *= keep

@@ -12,6 +12,7 @@ import numpy as np
 
 from streamgen.anomaly.engine.predictors.fields import RECORD_MEMORY
 from streamgen.anomaly.engine.predictors.fit import habit_memory, level_memory
+from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.core.durations import DAY, HOUR
 from streamgen.core.kernels import Floats, Ints, seldom, subkernel
 from streamgen.core.structs import Array, Struct
@@ -28,6 +29,8 @@ _RIDGE = 0.1
 _SIGNIFICANT = 20.0
 #: A context unlike any before may move a number by about this share of its level.
 _PRIOR_EFFECT = 0.25
+#: A value so many times further out than any before is a sensor's error, unless so many come.
+_WILD, _LASTING = 20.0, 24.0
 
 
 class Input(Struct):
@@ -39,6 +42,8 @@ class Input(Struct):
     #: Its mean over the level's memory, and its largest distance from an hour's mean.
     recent: float
     reach: float
+    #: Its wild values in a row.
+    wild: float
     hours: Annotated[Array[float], _HOURS]
 
 
@@ -63,6 +68,8 @@ class Given(Struct):
     hour: int
     #: It has a field or a value that is no input yet.
     is_new: bool
+    #: A bit for each input whose value is wild, and is taken as missing.
+    wild: int
     values: Annotated[Array[float], INPUTS]
     centred: Annotated[Array[float], INPUTS]
 
@@ -73,13 +80,16 @@ def read_inputs(
 ) -> None:
     """Fill in `given` from the `fields` whose role is 1. A missing number keeps its last value."""
     given.hour = int(tick.local_time // HOUR) % _HOURS if abs(tick.local_time) < HUGE else 0
+    given.wild = 0
     for k in range(_count(inputs)):
         own = inputs.each[k]
         value = fields[own.place] if 0 <= own.place < len(fields) and roles[own.place] else math.nan
         if not math.isnan(own.code):
             value = 1.0 * (value == own.code)
-        given.values[k] = clip(value, -HUGE, HUGE) if math.isfinite(value) else own.last_value
         mean = own.hours[given.hour] if inputs.visits[given.hour] else own.recent
+        if abs(value - mean) > _WILD * own.reach > 0.0 and own.wild < _LASTING:
+            given.wild, value = given.wild | 1 << k, math.nan
+        given.values[k] = clip(value, -HUGE, HUGE) if math.isfinite(value) else own.last_value
         given.centred[k] = given.values[k] - mean
     given.is_new = _first_new(inputs, fields, roles, numbers) >= 0
 
@@ -121,7 +131,7 @@ def last_effect(regression: Regression, inputs: Inputs) -> float:
 def widening(factor: Floats, inputs: Inputs, given: Given, room: Floats, size: float) -> float:
     """Return how much the slopes' doubt widens the noise, if the level is `size` times that."""
     most = WINSOR**2 + (_PRIOR_EFFECT * size) ** 2
-    leverage = most if given.is_new else _leverage(factor, inputs, given, room)
+    leverage = most if given.is_new or given.wild else _leverage(factor, inputs, given, room)
     return math.sqrt(1.0 + (leverage if leverage < most else most))
 
 
@@ -159,9 +169,15 @@ def admit_inputs(
         own, inputs.count = inputs.each[k], min(count + 1, INPUTS)
         own.place, own.code = place, math.nan if place < numbers else fields[place]
         own.recent = own.last_value = clip(fields[place], -HUGE, HUGE) if place < numbers else 0.0
-        own.last_event, own.reach = math.inf, 0.0
-        for hour in range(_HOURS):
-            own.hours[hour] = own.recent
+        own.last_event = math.inf
+        _start_input(own, own.recent)
+
+
+@subkernel
+def _start_input(own: Input, value: float) -> None:
+    own.recent, own.reach, own.wild = value, 0.0, 0.0
+    for hour in range(_HOURS):
+        own.hours[hour] = value
 
 
 @subkernel
@@ -238,7 +254,11 @@ def learn_inputs(inputs: Inputs, given: Given, events: float, tick: Tick) -> Non
     inputs.visits[hour] = min(inputs.visits[hour] + 1.0, _hour_memory(tick))
     for k in range(_count(inputs)):
         own, value = inputs.each[k], given.values[k]
-        own.reach, own.last_value = max(own.reach, abs(given.centred[k])), value
+        own.wild = (own.wild + 1.0) * (given.wild >> k & 1)
+        own.reach = max(own.reach, abs(given.centred[k]))
+        if events < SEEDS and 0.0 < _WILD**2 * abs(value - own.last_value) < own.reach:
+            _start_input(own, value)  # one of the very first values was wild
+        own.last_value = value
         own.hours[hour] += (value - own.hours[hour]) / inputs.visits[hour]
         own.recent += (value - own.recent) / min(events, level_memory(tick))
         if value or np.isnan(own.code):

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from streamgen.anomaly.engine.departures import NEAR_NOTHING
 from streamgen.core.durations import HOUR
+from streamgen.core.limits import MAX_MAGNITUDE
 from streamgen.core.storage.snapshot import load_model
 from streamgen.robust import StudentT
 from streamgen.robust.kernels.student import WINSOR
@@ -21,6 +22,7 @@ _SETTLING = 3
 _SOME, _ALL = 0.4, 0.75
 # The median rests at an hour as a habit if it has done so on so many of so many earlier days.
 _HABIT, _RECENT_DAYS = 3, 8
+_MOST_LOAD = 20.0
 _FACTS = (
     "moments", "together", "jitter", "load", "members", "waited", "shares_load", "previous",
     "surprise", "offsets", "values", "is_signed", "diversity",
@@ -78,7 +80,7 @@ class Common:
         if median != before or own_steps:
             is_dominant = abs(median - before) > _DOMINANT * own_steps
             self.together += (is_dominant - self.together) / min(self.moments + 1.0, _MEMORY)
-        step = math.log(median / before) if median > 0.0 and before > 0.0 else 0.0
+        step = math.log(median) - math.log(before) if median > 0.0 and before > 0.0 else 0.0
         even = math.log((self.members or members) / members)
         is_clear = self.shares_load or abs(step) > WINSOR * self.jitter > 0.0
         moved, self.waited = 0.0, self.waited + 1 if even else 0
@@ -88,7 +90,10 @@ class Common:
             self.members, self.waited = members, 0
         size = min(abs(step - moved), WINSOR * self.jitter or math.inf)
         self.jitter += (size - self.jitter) / min(self.moments + 1.0, _MEMORY)
-        self.load, self.moments = self.load - moved, self.moments + 1
+        self.load, self.moments = (
+            min(max(self.load - moved, -_MOST_LOAD), _MOST_LOAD),
+            self.moments + 1,
+        )
 
     def surprise_of(self, median: float, time: float, effect: float) -> float:
         """Return the nats of surprise of a moment's median, to which the cycles add `effect`."""
@@ -112,7 +117,7 @@ class Common:
         self.values += not math.isnan(value)
         self.rests.learn(median, time)
         self._levels.update(value)
-        self._steps.update(value - self.previous)
+        self._steps.update(bounded(value - self.previous))
         self.previous = value
 
     def restart(self) -> None:
@@ -123,11 +128,11 @@ class Common:
     def _in_view(self, median: float, effect: float) -> float:
         """What is never negative is judged in logs, where nothing is NaN."""
         if self.is_signed:
-            return median * math.exp(self.load) - effect
+            return bounded(median * math.exp(self.load) - effect)
         return math.log(median) + self.load - effect if median > 0.0 else math.nan
 
     def learn_offset(self, z: float) -> None:
-        self._offsets.update(z)
+        self._offsets.update(bounded(z))
         self.offsets += 1
 
     def offset_chance(self, z: float) -> float:
@@ -152,6 +157,10 @@ class Common:
         return common
 
 
+def bounded(value: float) -> float:
+    return math.copysign(MAX_MAGNITUDE, value) if abs(value) > MAX_MAGNITUDE else value
+
+
 def _tail(model: StudentT, value: float) -> float:
-    below = model.cdf(value)
+    below = model.cdf(bounded(value))
     return max(2.0 * min(below, 1.0 - below), 1e-16)

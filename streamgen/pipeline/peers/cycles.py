@@ -7,6 +7,7 @@ import numpy as np
 
 from streamgen.core.durations import DAY, MINUTE
 from streamgen.core.storage.snapshot import load_model
+from streamgen.pipeline.peers.common import bounded
 from streamgen.robust import Cycles
 
 # A member's own model needs about three periods to learn a daily or a weekly cycle.
@@ -32,7 +33,7 @@ class FieldCycles:
         """Learn a minute's median. Return whether the first cycle has just been found."""
         if self.multiplies and median <= 0.0:
             return False
-        self._model.update(math.log(median) if self.multiplies else median, minute)
+        self._model.update(math.log(median) if self.multiplies else bounded(median), minute)
         had_cycle, is_stale = self._amplitudes[0] > 0.0, abs(minute - self._measured) > DAY / 4.0
         if is_stale or (not had_cycle and self._model.effect(minute)):
             self._measure(minute)

@@ -1,6 +1,7 @@
 """The stage that keeps each group and its members, has each event judged, and learns it."""
 
 import math
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,13 @@ from streamgen.pipeline.peers import offsets
 from streamgen.pipeline.peers.group import Group
 from streamgen.pipeline.peers.member import Member
 from streamgen.pipeline.peers.moments import Moments, MomentStore
-from streamgen.pipeline.peers.observations import Observation
+from streamgen.pipeline.peers.observations import Observation, without_context
 from streamgen.pipeline.peers.together import Comparison
 from streamgen.pipeline.peers.verdicts import Judge, is_held
 from streamgen.pipeline.results import Judged
 from streamgen.pipeline.side_state import SideState
 from streamgen.robust import Cycles, StudentT, Tail
+from streamgen.robust.kernels.neighbours import GOLDEN
 from streamgen.stats.density import Forecast
 
 #: After its first few events, a member's level is compared with its peers' once in so many.
@@ -38,11 +40,12 @@ class Fleet:
         self._groups = side.section("group", Group.dump, Group.restored)
         self._store, self._judge = MomentStore(side, config.events.timezone), Judge(config)
         self._moments: dict[str, Moments] = {}
-        self._is_indexed = False
+        self._context, self._is_indexed = config.events.context, False
 
     def review(self, judged: Judged, event: Observation, learn: bool, has_paged: bool) -> Judged:
         """Judge an event by its group where its own model cannot yet, and then learn it."""
         self._index()
+        event = without_context(event, self._context) if self._context else event
         (evidence, further), (key, name, time, names, numbers, categories) = judged, event
         group = self._groups.items.get(name) or Group()
         moments = self._moments.get(name) or Moments(name, self._store)
@@ -80,7 +83,9 @@ class Fleet:
                 evidence = self._judge.level(evidence, group, member, event, has_paged, *known)
             if comparison and evidence is own:
                 evidence = self._judge.at_the_moment(own, comparison, key, group, has_paged)
-            moments.add(event, numbers, group)
+            if member.rank != member.rank:
+                member.rank = zlib.crc32(ascii(key).encode()) * GOLDEN % 1.0
+            moments.add(event, numbers, member.rank, group)
             member.calm = 0 if evidence.anomalous else min(member.calm + 1, 1_000)
             self.members.put(key, member)
             self._groups.put(name, group)

@@ -111,12 +111,14 @@ class Group:
         self, event: Observation, adjusted: Floats, member: Member, learn: bool
     ) -> Effects:
         """Return what a young member's age explains of its numbers, which are without cycles."""
-        values = {
-            name: (value, view := self.view_of(name, value), self.priors[name][view])
-            for name, value in zip(event.names, adjusted.tolist(), strict=True)
-            if name in self.priors
-        }
-        return self.ages.review(event.key, member.events, values, learn)
+        if member.events and not member.start:
+            return Effects()
+        values = {}
+        for name, value in zip(event.names, adjusted.tolist(), strict=True):
+            if views := self.priors.get(name):  # in logs if it can be, as a hot start is noisier
+                view = m.LOGS if m.LOGS in views and value > 0.0 else m.PLAIN
+                values[name] = value, view, views[view]
+        return self.ages.review(member, values, learn)
 
     def weigh(self, name: str, nats: float) -> None:
         total = self.evidence.get(name, 0.0) + min(max(nats, -3.0), 3.0)

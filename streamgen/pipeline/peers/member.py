@@ -29,7 +29,7 @@ _FACTS = "group", "epoch", "handover", "turn", "events", "time", "gap", "calm", 
 class Member:
     """`numbers` has a row for each of `names`, from its own data: the prior is added to judge."""
 
-    __slots__ = (*_FACTS, "names", "numbers", "offsets")
+    __slots__ = (*_FACTS, "names", "numbers", "offsets", "rank", "start")
 
     def __init__(self, group: str, epoch: int, handover: float) -> None:
         #: Until the time `handover` the group judges it, however many events it has had.
@@ -38,6 +38,10 @@ class Member:
         self.numbers: Floats = _NO_FIELDS
         #: Like `numbers`, its offsets from the median, if its group moves together.
         self.offsets: Floats = _NO_OFFSETS
+        #: A hash of its key, from 0 to 1, by which moments sample. It is NaN until it is needed.
+        self.rank = math.nan
+        #: For each field that has been far from the prior since its first event: how far.
+        self.start: dict[str, list[Any]] | None = None
         #: The recent values of each category.
         self.values: dict[str, list[str]] | None = None
         #: The number of its last event among the group's, and among its own.
@@ -82,7 +86,7 @@ class Member:
     def dump(self) -> list[Any]:
         numbers = dict(zip(self.names, self.numbers.tolist(), strict=True))
         facts = (getattr(self, name) for name in _FACTS)
-        return [numbers, *facts, *self.offsets.tolist()]
+        return [numbers, *facts, self.offsets.tolist(), self.start]
 
     @classmethod
     def restored(cls, stored: list[Any]) -> Self:
@@ -91,7 +95,8 @@ class Member:
             setattr(member, name, fact)
         member.names = _add_names((), tuple(numbers))[0]  # which all such members then share
         member.numbers = np.array([*numbers.values()] or _NO_FIELDS, np.float64)
-        member.offsets = np.array(facts[len(_FACTS) :] or _NO_OFFSETS, np.float64)
+        rows, member.start = facts[len(_FACTS) :] or ([], None)  # format version 2 has neither
+        member.offsets = np.array(rows or _NO_OFFSETS, np.float64)
         shapes = member.numbers.shape, member.offsets.shape[1:]
         if shapes != ((len(member.names), _WIDTH), (offsets.WIDTH,)):
             raise ValueError("a field has the wrong number of statistics")

@@ -21,7 +21,7 @@ from streamgen.pipeline.side_state import SideState
 from streamgen.robust import Cycles
 
 _MOST_FIELDS = 8
-_SMALLEST_SAMPLE, _LARGEST_SAMPLE = 3, 32
+_SMALLEST_SAMPLE, _SAMPLE = 3, 32
 #: A moment in which no member reports twice ends after so many of their usual gaps.
 LONGEST = 1.5
 _APART = 4.0  # standard deviations of the members
@@ -40,13 +40,13 @@ class Middle(NamedTuple):
 
 
 class Moment:
-    """One field's open moment and the one before, each with the values of its first members."""
+    """One field's open moment and the one before, each with the values of a sample of members."""
 
     def __init__(self, time: float, values: dict[str | None, float], turn: int = 1) -> None:
         #: Its time, and the number of its first event among the group's.
         self.time, self.values, self.turn = time, values, turn
         self.last_values: dict[str | None, float] = {}
-        self.last_turn, self.common = 0, Common()
+        self.last_turn, self.common = turn, Common()
         self.last = Middle(math.nan, math.nan)
 
     @property
@@ -123,12 +123,12 @@ class Moments:
         #: The fields in which the members move together.
         self.shared: dict[str, Moment] = {}
         # Caches: the effects of one minute, the last moments as a table for some fields' names,
-        # the open moments' starts, and the kind of event that they have no room for.
+        # the open moments' starts, and the share of the members that they sample.
         self._minute: float | None = None
         self._effects = Effects()
         self._table: tuple[tuple[str, ...], Floats] | None = None
         self._starts = math.inf, math.inf, -math.inf
-        self._full: object = None
+        self._share = 1.0
 
     def index(self) -> None:
         """Renew what follows from the moments, after any has been opened."""
@@ -136,7 +136,8 @@ class Moments:
         self.shared = {name: own for name, own in fields if own.common.is_shared}
         turn = min((own.turn for _, own in fields), default=math.inf)
         self._starts = turn, min(times, default=math.inf), max(times, default=-math.inf)
-        self._table = self._full = None
+        members = min((own.turn - own.last_turn for _, own in fields), default=1)
+        self._table, self._share = None, _SAMPLE / max(members, 1)
 
     def effects(self, time: float | None) -> Effects:
         """Return what the cycles and the number of members do to each field."""
@@ -186,21 +187,23 @@ class Moments:
             self.save(field)
         self.index()
 
-    def add(self, event: Observation, numbers: Floats, group: Group) -> None:
-        """Sample the `numbers` of an event that the group has just counted."""
-        if event.time is None or (kind := (event.names, group.priors)) == self._full:
+    def add(self, event: Observation, numbers: Floats, rank: float, group: Group) -> None:
+        """Sample an event that the group has just counted, if its member's `rank` is low enough."""
+        # Unless those members have gone, which would keep the moment open for ever.
+        if event.time is None or (
+            rank >= self._share and event.time < self._starts[2] + max(LONGEST * group.pace, MINUTE)
+        ):
             return
-        values, is_full = dict(zip(event.names, numbers.tolist(), strict=True)), bool(group.priors)
+        values = dict(zip(event.names, numbers.tolist(), strict=True))
         for field in sorted(group.priors or [*values, *event.categories])[:_MOST_FIELDS]:
             if field not in values or field in group.totals:
                 continue
             if field not in self.fields:
                 self.fields[field] = Moment(event.time, {}, group.events)
                 self.index()
-            if len(sample := self.fields[field].values) < _LARGEST_SAMPLE:
-                sample[event.key], is_full = values[field], False
+            if len(sample := self.fields[field].values) < 2 * _SAMPLE:
+                sample[event.key] = values[field]
                 self.save(field)
-        self._full = kind if is_full else None
 
     def save(self, field: str) -> None:
         self._store.moments.put(_stored_name(self._group, field), self.fields[field])

@@ -1,13 +1,13 @@
 """Events as peers read them: an array of numbers, and the categories' values."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamgen.anomaly.driver.columns import Cells
+from streamgen.anomaly.driver.columns import Cells, is_context
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_MAGNITUDE
 from streamgen.pipeline.events.batches import Batch, Block, Event
@@ -31,6 +31,19 @@ def observe(event: Event) -> Observation:
     """Return one event's observation."""
     block = Block([0], {name: [value] for name, value in event.fields.items()})
     return Observation(event.key, event.peers or "", event.time, *map(next, _read(block)))
+
+
+def without_context(event: Observation, context: tuple[str, ...]) -> Observation:
+    """Return it without the fields that only explain the others."""
+    names, is_kept = _judged(event.names, context)
+    categories = {n: own for n, own in event.categories.items() if not is_context(n, context)}
+    return event._replace(names=names, numbers=event.numbers[is_kept], categories=categories)
+
+
+@lru_cache(maxsize=256)
+def _judged(names: tuple[str, ...], context: tuple[str, ...]) -> tuple[tuple[str, ...], Any]:
+    is_kept = np.array([not is_context(name, context) for name in names], bool)
+    return tuple(compress(names, is_kept)), is_kept
 
 
 def observer(batch: Batch) -> Callable[[int], Observation]:

@@ -12,7 +12,7 @@ from streamgen.core.kernels import Floats
 from streamgen.pipeline.peers import offsets as o
 from streamgen.pipeline.peers.group import Group
 from streamgen.pipeline.peers.member import Member
-from streamgen.pipeline.peers.moments import LONGEST, Moment, Moments
+from streamgen.pipeline.peers.moments import Moment, Moments
 from streamgen.pipeline.peers.observations import Observation
 from streamgen.robust.kernels.neighbours import GOLDEN
 
@@ -23,6 +23,8 @@ _PATIENCE, _PATIENCE_EVENTS = 6.0 * HOUR, 24.0
 #: The group learns the distribution of its members' offsets from this share of their events.
 _SAMPLED = 0.125
 _ORDINARY = 1e-4
+#: A change in the number of members may shift so many times the load on to each.
+_MOST_SHIFTED = 2.5
 #: This test's share of a member's false alarms.
 _SHARE = 0.25
 #: The departures that a movement of the whole group can explain.
@@ -39,7 +41,7 @@ class Comparison:
     ) -> None:
         """Learn the last event's offsets. The group has just counted this one."""
         self._event, self._numbers, self._member, self._moments = event, numbers, member, moments
-        self._pace, self._last = group.pace, np.empty((len(numbers), 2))
+        self._last = np.empty((len(numbers), 2))
         rows = member.make_room_for_offsets(event.names)
         patience = max(_PATIENCE / (group.pace or math.inf), _PATIENCE_EVENTS)
         table = moments.table(event.names)
@@ -75,7 +77,11 @@ class Comparison:
             return False
         blamed = {sign.field for sign in evidence.signs if sign.importance}
         blamed |= {reason["field"] for reason in evidence.reasons}
-        are_movements = all(reason["aspect"] in _MOVEMENTS for reason in evidence.reasons)
+        are_movements = all(
+            reason["aspect"] in _MOVEMENTS
+            or (reason["aspect"] == "stuck" and self._is_time_to_rest(reason["field"]))
+            for reason in evidence.reasons
+        )
         most = -math.log(evidence.threshold)
         return are_movements and all(self._is_explained(name, most) for name in blamed)
 
@@ -84,14 +90,24 @@ class Comparison:
         moment, names = self._moments.shared.get(name), self._event.names
         if moment is None or name not in names or self._rows[j := names.index(name)] < 0:
             return False
-        own, was_there = self._own(j), self._member.gap < LONGEST * self._pace
-        if moment.common.surprise > most or (was_there and not abs(self._z[j]) < _ALIKE):
+        own, z, value = self._own(j), self._z[j], self._numbers.item(j)
+        if moment.common.surprise > most or abs(z) >= _ALIKE:
             return False
         if (now := moment.now) is None:
-            return True
+            # One that missed the last moment may miss the next, and so gets no second grace.
+            may_wait = z == z or self._member.calm
+            return bool(may_wait) and self._is_plausible(name, moment, own, value, most)
         # The median of the first few is less sure than the whole moment's, which has the last word.
-        is_alike = abs(o.standardised(own, self._numbers[j], *now)) < 2.0 * _ALIKE
+        is_alike = abs(o.standardised(own, value, *now)) < 2.0 * _ALIKE
         return is_alike and self._surprise_now(name, moment, now.median) <= most
+
+    def _is_plausible(self, name: str, moment: Moment, own: Any, value: float, most: float) -> bool:
+        """Say whether the median would be ordinary, if the others did as this member has."""
+        is_ratio = o.is_in_use(own, o.RATIO) and value >= 0.0 and not moment.common.is_signed
+        median = value * math.exp(-own[o.RATIO]) if is_ratio else value - own[o.DIFFERENCE]
+        if moment.common.shares_load:
+            return bool(median / _MOST_SHIFTED < moment.last.median < median * _MOST_SHIFTED)
+        return self._surprise_now(name, moment, median) <= most
 
     def _is_time_to_rest(self, name: Any) -> bool:
         moment = self._moments.shared.get(name)

@@ -91,6 +91,36 @@ def test_one_members_spike_is_not_taken_for_the_weather(unit):
     assert (key, at) in [(f"u{unit}", 450), (f"u{unit}", 451)]
 
 
+@pytest.mark.holds(0.8)
+def test_a_member_that_seldom_reports_gets_no_endless_grace():
+    power = turbines(500)
+    power[450:, 1] *= 20
+    power[np.arange(500) % 3 > 0, 1] = np.nan
+    assert ("u1", 450) in alerts_in(power, since=450)
+
+
+@pytest.mark.holds(0.8)
+def test_the_first_to_report_do_not_speak_for_a_large_group():
+    power = turbines(260, units=90)
+    power[250:, :20] *= 0.5
+    paged = {int(unit[1:]) for unit, _ in alerts_in(power, since=250)}
+    assert paged >= set(range(20))
+    assert len(paged) < 30
+
+
+def test_extreme_values_stop_nothing():
+    power = turbines(120)
+    power[3], power[60], power[61], power[70:90:2] = 5e-324, 1e308, 1e-320, -1e308
+    assert len(Run(events_of(power), events=PEERS).results) == power.size
+
+
+@pytest.mark.holds(0.9)
+def test_context_is_not_compared_with_peers():
+    events = [event | {"heat": 20.0 + at % 3} for at, event in enumerate(events_of(turbines(60)))]
+    events[-1]["heat"] = 500.0
+    assert not Run(events, events=PEERS | {"context": ["heat"]}).results[-1]["anomalous"]
+
+
 @pytest.mark.parametrize("factor", [0.0, 30.0])
 @pytest.mark.holds(0.8)
 def test_a_change_beyond_any_weather_is_one_group_of_incidents(factor):
@@ -133,6 +163,13 @@ def test_pods_that_all_start_hot_are_quiet_and_one_that_stays_hot_is_not():
     alerts = alerts_in(cpu, since=5 * 120)
     assert [unit for unit, _ in alerts].count("u66") == 1
     assert len(alerts) <= 3
+
+
+@pytest.mark.parametrize("since", [0, 20])
+@pytest.mark.holds(0.8)
+def test_a_fault_that_many_pods_have_at_one_age_is_no_habit(since):
+    cpu = rollouts(8, lambda pod, ages: (ages >= since) & (pod >= 32) & (pod % 4 == 0))
+    assert {unit for unit, _ in alerts_in(cpu)} >= {f"u{pod}" for pod in range(32, 64, 4)}
 
 
 @pytest.mark.holds(0.8)
