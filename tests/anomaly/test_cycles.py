@@ -49,6 +49,7 @@ def test_a_machines_rhythm_is_no_whole_number_of_events():
 
 
 @pytest.mark.parametrize("idle", [0, 5])
+@pytest.mark.holds(0.7)
 def test_a_machine_that_is_mostly_off_misses_a_turn(idle):
     is_on = (np.arange(2_000) % 47 < 11) & (np.arange(2_000) < 1_974)
     watts = np.where(is_on, 900, idle) * (1 + 0.02 * noise(2_000))
