@@ -61,7 +61,7 @@ def weather(days=40):
 @pytest.mark.holds(0.85)
 def test_context_explains_and_is_never_blamed():
     table = weather()
-    table.loc[700:747, ["heat", "power"]] += 20, 100
+    table.loc[700:747, ["heat", "power"]] += np.array([20, 100])
     table.loc[800, "heat"] = np.nan
     table.loc[900:905, "power"] += 100
     detector = Detector(time="t", context=["heat", "wind"])
