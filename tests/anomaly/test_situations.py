@@ -47,7 +47,10 @@ def with_job(rng, step, period, lasts, periods, swing):
     return times, quiet, runs * rng.normal(40, 2, len(times))
 
 
-@pytest.mark.parametrize(JOB, JOBS)
+@pytest.mark.parametrize(
+    JOB,
+    [pytest.param(*job, marks=[pytest.mark.holds(0.4)] * (job[1] == HOUR)) for job in JOBS],
+)
 def test_a_job_is_ordinary_only_on_its_schedule(step, period, lasts, periods, swing):
     rng = generator()
     times, quiet, job = with_job(rng, step, period, lasts, periods, swing)
@@ -102,7 +105,7 @@ def test_times_with_offsets_keep_their_cycle_across_daylight_saving(zone):
     assert results.anomalous[moments >= "2025-03-01"].sum() <= 5
 
 
-@pytest.mark.parametrize("bright", [(6, 20), (9, 17)])
+@pytest.mark.parametrize("bright", [(6, 20), pytest.param((9, 17), marks=pytest.mark.holds(0.45))])
 def test_the_spread_follows_the_day(bright):
     rng = generator()
     times = span(14 * DAY, 5 * MINUTE)
