@@ -51,8 +51,9 @@ class Ages:
             distance = (math.log(value) if view == m.LOGS else value) - prior.centre
             reach = WINSOR * math.sqrt(prior.between + prior.within)
             if abs(distance) > (reach if not member.events else reach / WINSOR):
-                own = [each for each in start.get(name, ()) if each[0] != age]
-                start[name] = [*own, *[(age, view, distance)] * (abs(distance) > reach)]
+                start[name] = [each for each in start.get(name, ()) if each[0] != age]
+                if abs(distance) > reach:
+                    start[name].append((age, view, distance))
             elif (own := start.pop(name, [])) and learn:
                 self._witness(name, own)
             habit = self._habit(name, age, view)

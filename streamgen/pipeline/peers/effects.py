@@ -24,12 +24,8 @@ class Effects(dict[str, tuple[float, float]]):
             self._arrays = names, np.exp(-logs), offsets
         return numbers * self._arrays[1] - self._arrays[2]
 
-    def adjust_one(self, name: str, value: float) -> float:
-        log_factor, offset = self.get(name, (0.0, 0.0))
-        return value * math.exp(-log_factor) - offset
-
     def restore(self, name: str, adjusted: float) -> float:
-        """Undo `adjust_one`."""
+        """Undo `adjust` for one value."""
         log_factor, offset = self.get(name, (0.0, 0.0))
         return (adjusted + offset) * math.exp(log_factor)
 

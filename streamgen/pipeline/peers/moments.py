@@ -23,7 +23,7 @@ from streamgen.robust import Cycles
 _MOST_FIELDS = 8
 _SMALLEST_SAMPLE, _SAMPLE = 3, 32
 #: A moment in which no member reports twice ends after so many of their usual gaps.
-LONGEST = 1.5
+_LONGEST = 1.5
 _APART = 4.0  # standard deviations of the members
 
 
@@ -167,7 +167,7 @@ class Moments:
 
     def advance(self, turn: int, time: float, group: Group) -> None:
         """Close the moments that are over when a member reports whose last event had `turn`."""
-        longest, (first_turn, first, last) = max(LONGEST * group.pace, MINUTE), self._starts
+        longest, (first_turn, first, last) = _longest(group), self._starts
         if turn < first_turn and last - HOUR < time < first + longest:
             return
         ended = [
@@ -191,7 +191,7 @@ class Moments:
         """Sample an event that the group has just counted, if its member's `rank` is low enough."""
         # Unless those members have gone, which would keep the moment open for ever.
         if event.time is None or (
-            rank >= self._share and event.time < self._starts[2] + max(LONGEST * group.pace, MINUTE)
+            rank >= self._share and event.time < self._starts[2] + _longest(group)
         ):
             return
         values = dict(zip(event.names, numbers.tolist(), strict=True))
@@ -234,6 +234,10 @@ class Moments:
                 moment.common.restart()
         self._store.cycles.put(_stored_name(self._group, field), self.cycles[field])
         self._minute = None
+
+
+def _longest(group: Group) -> float:
+    return max(_LONGEST * group.pace, MINUTE)
 
 
 @functools.lru_cache(maxsize=4_096)

@@ -62,6 +62,11 @@ class Fold(NamedTuple):
         return max(1.0 - variance / (float(np.nanvar(self.values)) or math.inf), 0.0)
 
 
+def is_weekend(local_times: Floats) -> Any:
+    """`calendar.kind_of_day`, for an array."""
+    return (local_times // DAY + 3) % 7 > 4
+
+
 def finest_size(period: float, pace: float) -> int:
     """Return the slots of a cycle with a sharp shape. Each holds a whole number of events."""
     if clock_for(period) == CALENDAR:
@@ -83,7 +88,7 @@ def fold(times: Floats, values: Floats, period: float, origin: float) -> Fold | 
     first = max(math.floor((times[0] - origin) / period), last - 2 * int(VISITS))
     grid = origin + period * (np.arange(first, last + 1)[:, None] + (np.arange(size) + 0.5) / size)
     table = _read_at(grid, times, values)
-    rings = ((grid // DAY + 3) % 7 > 4) * (period == DAY)
+    rings = is_weekend(grid) * (period == DAY)
     at_rest = _rests(table)
     twice = np.diff(np.diff(table, axis=0), axis=1)[:, ~(at_rest[1:] & at_rest[:-1])]
     steps = np.diff(table, axis=0)[rings[1:] == rings[:-1]]
@@ -121,7 +126,7 @@ def last_day(times: Floats, values: Floats, origin: float) -> Fold | None:
     if np.isnan(row).all() or np.isnan(twice).all():
         return None
     noise = _MAD_TO_SIGMA * float(np.nanmedian(twice)) / math.sqrt(6.0)
-    shapes = np.where(((grid // DAY + 3) % 7 > 4) == np.arange(2)[:, None], row, math.nan)
+    shapes = np.where(is_weekend(grid) == np.arange(2)[:, None], row, math.nan)
     return Fold(shapes, 1.0 - np.isnan(shapes), noise, noise, True, False, np.zeros(size))
 
 

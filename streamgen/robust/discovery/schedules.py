@@ -47,7 +47,7 @@ def add_job(contents: Contents, known: Any, now: Moment) -> None:
     job["variance"] = own["size"].astype(float).var() + (_SIZE_DOUBT * job["size"]) ** 2 + noise
     job["start_variance"], job["seconds_variance"] = offsets.var(ddof=1), own["seconds"].var(ddof=1)
     job["runs"] = job["values"] = FIRST_RUNS
-    is_off = ((own["start"] // DAY + 3) % 7 > 4) & (period <= DAY)
+    is_off = folding.is_weekend(own["start"]) & (period <= DAY)
     job["record"] = np.bincount(is_off, minlength=2)
     is_punctual = max(job["start_variance"], job["seconds_variance"] / 4.0) < now.pace**2
     if job["size"] ** 2 < WINSOR**2 * noise:

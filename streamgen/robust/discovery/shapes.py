@@ -88,7 +88,7 @@ def add_cycle(contents: Contents, known: Any, now: Moment) -> None:
     # From now on the history leaves this cycle out.
     clock, size = clock_for(period), shape.values.shape[1]
     turns = [(time_by(clock, time, time) - origin) / period for time in times.tolist()]
-    rings = ((times // DAY + 3) % 7 > 4) * (period == DAY)
+    rings = folding.is_weekend(times) * (period == DAY)
     fine = resampled(shape.values, 4 * size)
     values -= fine[rings.astype(int), (np.mod(turns, 1.0) * 4 * size).astype(int) % (4 * size)]
     values += _middle(shape)
@@ -109,7 +109,8 @@ def _guess_day(contents: Contents, times: Floats, values: Floats, window: Any, n
     if shape and np.ptp(np.nanquantile(values, [0.25, 0.75])) > WINSOR * shape.noise:  # no mere job
         own = _seeded(shape, DAY, origin, finest)
         own.cycle["is_guess"] = True
-        contents.cycles += [own] * (own.slots.shape[1] <= 2 * FEWEST_SLOTS)
+        if own.slots.shape[1] <= 2 * FEWEST_SLOTS:
+            contents.cycles.append(own)
 
 
 def _left_to_jobs(runs: Any, period: float, width: float, pace: float) -> Any:
