@@ -411,9 +411,10 @@ class Detector(base.AnomalyDetector, Storable):
             reasons = tuple(review.reason(place).record() for place in review.shares)
             signs = review.signs(importance)
             importance = max([importance, *(sign.importance for sign in signs)])
+            features = tuple(model.array("notes")["features"][0].tolist())
             evidence = evidence._replace(
-                importance=importance, reasons=reasons, signs=signs, pace=self.pace
-            )
+                importance=importance, reasons=reasons, signs=signs, features=features
+            )._replace(pace=self.pace)
             break
         if learn:
             model.learn()

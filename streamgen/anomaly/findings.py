@@ -51,6 +51,9 @@ class Evidence(NamedTuple):
     is_held: bool = False
     #: It departs in a way that is known to be no fault.
     is_excused: bool = False
+    #: What the detector weighed, if it departs; and its importance before operators' verdicts.
+    features: tuple[float, ...] = ()
+    shipped_importance: float | None = None
 
     @classmethod
     def of(

@@ -60,16 +60,7 @@ class Importance(Storable):
         """Learn that an event with the features `x` was an incident, or was not."""
         if not isinstance(y, int | np.integer | np.bool_) or y not in (0, 1):
             raise BadInput(f"a verdict is True for an incident or False, not {y!r:.60}")
-        # The likelihood depends on the weights only through the log odds, so one integral will do.
-        vector = _vector(x)
-        direction = self.covariance @ vector
-        scale = math.sqrt(vector @ direction)
-        odds = (self.mean @ vector + scale * _NODES) * (1.0 if y else -1.0)
-        logs = np.log(_MASSES) - np.logaddexp(0.0, -odds)
-        shift = np.average(_NODES, weights=(posterior := np.exp(logs - logs.max())))
-        variance = np.average((_NODES - shift) ** 2, weights=posterior)
-        self.mean += direction * (shift / scale)
-        self.covariance -= np.outer(direction, direction) * ((1.0 - variance) / scale**2)
+        observe(self.mean, self.covariance, _vector(x), bool(y))
 
     def _state(self) -> dict[str, Any]:
         return {"features": f.FEATURES, "mean": self.mean, "covariance": self.covariance}
@@ -79,6 +70,32 @@ class Importance(Storable):
             raise ValueError("its features are not those of this release")
         self.mean[:] = checked_array(state["mean"], (f.SIZE,))
         self.covariance[:] = checked_array(state["covariance"], (f.SIZE, f.SIZE))
+
+
+def observe(
+    mean: Floats, covariance: Floats, x: Floats, y: bool, odds: float = 0.0, slip: float = 0.0
+) -> None:
+    """Update a Gaussian over weights in place, by a verdict whose log odds are `odds` + weights·x.
+
+    A share `slip` of verdicts say the opposite of the truth.
+    """
+    # The likelihood depends on the weights only through the log odds, so one integral will do.
+    direction = covariance @ x
+    scale = math.sqrt(x @ direction)
+    logs = -np.logaddexp(0.0, (odds + mean @ x + scale * _NODES) * (-1.0 if y else 1.0))
+    if slip:
+        logs = np.log(slip + (1.0 - 2.0 * slip) * np.exp(logs))
+    logs += np.log(_MASSES)
+    shift = np.average(_NODES, weights=(posterior := np.exp(logs - logs.max())))
+    variance = np.average((_NODES - shift) ** 2, weights=posterior)
+    mean += direction * (shift / scale)
+    covariance -= np.outer(direction, direction) * ((1.0 - variance) / scale**2)
+
+
+def log_odds(chance: float) -> float:
+    """Invert the logistic function, as far as a float can tell a chance from 0 or 1."""
+    chance = min(max(chance, 1e-15), 1.0 - 1e-15)
+    return math.log(chance / (1.0 - chance))
 
 
 def importance_of_surprise(surprise: float, threshold: float, bursts: float = 0.0) -> float:

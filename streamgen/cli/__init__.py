@@ -10,7 +10,7 @@ import typer
 from streamgen.cli.commands import kafka, on_call, state
 from streamgen.cli.commands.dashboard import dashboard, demo
 from streamgen.cli.commands.evaluate import evaluate
-from streamgen.cli.commands.paging import incidents, notify
+from streamgen.cli.commands.paging import incidents, notify, problems
 from streamgen.cli.commands.score import score
 from streamgen.core.errors import StreamgenError
 
@@ -28,10 +28,13 @@ app.command()(kafka.check)
 app.command()(kafka.replay)
 app.command()(notify)
 app.command()(incidents)
+app.command()(problems)
 app.add_typer(state.app, name="state")
 app.command()(on_call.mute)
 app.command()(on_call.unmute)
 app.command()(on_call.accept)
+app.command()(on_call.feedback)
+app.command()(on_call.undo)
 app.command()(on_call.commands)
 app.command()(dashboard)
 app.command()(demo)

@@ -4,9 +4,13 @@ import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from streamgen.core.errors import ConfigError, StreamgenError
 from streamgen.pipeline.config.settings import PipelineConfig, parse_config
+
+if TYPE_CHECKING:
+    from streamgen.pipeline.desk import Log
 
 
 def read_pipeline(path: Path, flags_follow: bool = False) -> PipelineConfig:
@@ -30,3 +34,16 @@ def secretive_pipeline(path: Path) -> Iterator[PipelineConfig]:
         yield config
     except StreamgenError as error:
         raise StreamgenError(config.redact(str(error))) from None
+
+
+def is_pipeline(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
+
+
+@contextlib.contextmanager
+def open_log(path: Path) -> Iterator["Log"]:
+    """Yield the place where a pipeline's incidents and commands live."""
+    from streamgen.kafka.admin.commanding import KafkaLog
+
+    with secretive_pipeline(path) as config:
+        yield KafkaLog(config)

@@ -15,7 +15,7 @@ import orjson
 from streamgen.core.durations import MINUTE
 from streamgen.core.http import HttpError
 from streamgen.core.times import format_time, parse_time
-from streamgen.notify.alerts import annotations, labels
+from streamgen.notify.alerts import annotations, labels, origin_annotations
 from streamgen.notify.endpoint import Endpoint, credentials
 from streamgen.notify.receiver import Pending
 from streamgen.notify.routes import DEFAULT_WAIT, longest_wait
@@ -46,6 +46,8 @@ class Alertmanager:
         # Not saved: a new notifier repeats each end for the whole time.
         self._ended_at: dict[str, float] = {}
         self._changed: set[str] = set()
+        #: What has lately been said of each group's origin, which all its alerts are to say.
+        self._origins: dict[str, dict[str, str]] = {}
         self._resent_at = -math.inf
 
     def take(self, change: Incident) -> None:
@@ -60,6 +62,7 @@ class Alertmanager:
         is_due = (
             reaches(change, self._config.notify.min_severity) and change["status"] != "accepted"
         )
+        self._origins[change["group"]] = origin_annotations(change)
         if is_due or name in entries:
             self._update(name, change, is_open(change))
 
@@ -71,7 +74,17 @@ class Alertmanager:
         self._changed.add(name)
         self._ended_at.pop(name, None)
 
+    def _share_origins(self) -> None:
+        """A page's title can use only the annotations that all its alerts have in common."""
+        for name, alert in list(self._pending.entries.items()) if self._origins else ():
+            told = alert["annotations"] | self._origins.get(alert["labels"].get("group"), {})
+            if told != alert["annotations"] and not _is_over(alert):
+                self._pending.put(name, alert | {"annotations": told})
+                self._changed.add(name)
+        self._origins = {}
+
     def deliver(self) -> None:
+        self._share_origins()
         # Those that failed come last, so that a dead member does not hold up a page.
         ready = sorted((at for at in self._cluster if at.is_ready), key=lambda at: at.pause)
         now, alerts = time.monotonic(), self._pending.entries

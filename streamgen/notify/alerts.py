@@ -29,7 +29,14 @@ def annotations(incident: Incident, config: PipelineConfig) -> dict[str, str]:
     )
     subject = _texts({"key": incident.get("key")}).get("key", config.name)
     summary = f"{subject}: {told['message']}" if "message" in told else subject
-    return told | {"summary": summary, "link": config.notify.link(incident["id"])}
+    links = {"link": config.notify.link(incident["id"])}
+    links["problem_link"] = config.notify.link(incident["group"], "problem")
+    return told | {"summary": summary} | links | origin_annotations(incident)
+
+
+def origin_annotations(incident: Incident) -> dict[str, str]:
+    """Return the key of its problem's likeliest origin, and the problem's message."""
+    return _texts({name: incident.get(name) for name in ("origin", "problem")})
 
 
 def label_names(fields: Collection[str], taken: Collection[str]) -> dict[str, str]:

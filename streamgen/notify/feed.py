@@ -3,7 +3,7 @@
 import logging
 import time
 
-from streamgen.kafka.admin.incident_log import changes, topic_ends
+from streamgen.kafka.admin.incident_log import in_order, topic_ends
 from streamgen.kafka.clients.interface import PATIENCE, Client, LoneReader, Partition
 from streamgen.pipeline.incidents.ledger import Incident
 
@@ -40,7 +40,7 @@ class Feed:
             self._moved_at = time.monotonic()
         # Positions pass commit markers, whose expiry would otherwise look like lost changes.
         self.offsets |= {at.number: self._reader.position(at) for at in self._started}
-        return [change for at, records in polled.items() for change, _ in changes(at, records)]
+        return [change for change, _ in in_order(polled.items())]
 
     def _probe(self) -> dict[Partition, int]:
         """A poll alone would notice neither an outage nor a new partition."""

@@ -12,8 +12,8 @@ from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.notify.receiver import Pending
 from streamgen.pipeline.config.settings import PipelineConfig
 
-_FORMAT = 1
-_HEAD, _ENTRY = b"head", b"entry:"
+_FORMAT = 2
+_HEAD, _ENTRY, _GROUP = b"head", b"entry:", b"group:"
 
 
 def create_journal(client: Client, config: PipelineConfig, topic: str) -> None:
@@ -34,7 +34,10 @@ class Journal:
     """`offsets` has the next offset to read in each partition, or is None on a first start."""
 
     def __init__(self, partition: Partition, writer: Writer, assignment: Assignment) -> None:
-        self.pending = Pending()
+        self.pending, self.groups = Pending(), Pending()
+        #: False for format 1, whose notifier sent each incident with its record's own group.
+        self.has_groups = True
+        self._parts = {_ENTRY: self.pending, _GROUP: self.groups}
         self.offsets: dict[int, int] | None = None
         self._partition, self._writer, self._assignment = partition, writer, assignment
 
@@ -51,13 +54,12 @@ class Journal:
             return
         try:
             head = orjson.loads(stored.pop(_HEAD))
-            if head["format"] != _FORMAT:
+            if head["format"] not in (1, _FORMAT):
                 raise ValueError
-            self.offsets = dict(head["offsets"])
-            self.pending.entries = {
-                name.removeprefix(_ENTRY).decode(): orjson.loads(value)
-                for name, value in stored.items()
-            }
+            self.offsets, self.has_groups = dict(head["offsets"]), head["format"] > 1
+            for name, value in stored.items():
+                kind, own = name[: len(_ENTRY)], name[len(_ENTRY) :].decode()
+                self._parts[kind].entries[own] = orjson.loads(value)
         except (ValueError, LookupError, TypeError):
             raise SnapshotError(
                 f"the topic {topic} is damaged, or was written by a newer release. Delete it to "
@@ -66,11 +68,12 @@ class Journal:
 
     def save(self, offsets: dict[int, int]) -> None:
         """Store the place together with the work that reading up to it has left."""
-        if offsets == self.offsets and not self.pending.unsaved:
+        if offsets == self.offsets and not (self.pending.unsaved or self.groups.unsaved):
             return
         messages: list[Message] = [
-            (_ENTRY + name.encode(), None if entry is None else orjson.dumps(entry), None)
-            for name, entry in self.pending.unsaved.items()
+            (kind + name.encode(), None if entry is None else orjson.dumps(entry), None)
+            for kind, part in self._parts.items()
+            for name, entry in part.unsaved.items()
         ]
         head = {"format": _FORMAT, "offsets": list(offsets.items())}
         messages.append((_HEAD, orjson.dumps(head), None))
@@ -78,3 +81,4 @@ class Journal:
         self._writer.commit({self._partition: messages}, {self._partition: 0}, self._assignment)
         self.offsets = dict(offsets)
         self.pending.unsaved.clear()
+        self.groups.unsaved.clear()

@@ -117,15 +117,22 @@ class Operator:
         yield self.state.take_output()
 
     def obey(self, command: Command) -> bool:
-        """Apply a command before the next record. Say whether it found its key or its mute."""
+        """Apply a command before the next record. Say whether it found what it names."""
         state = self.state
         if command.action in ("mute", "unmute"):
             closed = -math.inf if state.progress.closed is None else state.progress.closed
             return self._planned.obey(command, closed if self._windowing else state.position)
+        if command.action == "feedback":
+            state.tracker.feedback.add(command)
+            return True
+        if command.action == "undo" and command.verdict:
+            return state.tracker.feedback.remove(command.target)
         if command.key not in self.table.entries:
             return False
         if command.action == "accept":
-            state.tracker.accept(command.key, command.target, command.reasons)
+            state.tracker.accept(command)
+        elif command.action == "undo":
+            state.tracker.withdraw(command)
         else:
             state.tracker.close(command.key, Status.ACCEPTED)
             self.table.retire(command.key)

@@ -21,14 +21,18 @@ class Section(Generic[_T]):
         self.items: dict[Name, _T] = {}
         self.changed: dict[Name, None] = {}
         self.dump = dump
+        #: Counts the changes, for whoever works something out from the items.
+        self.revision = 0
         self._is_tracked = is_tracked
 
     def put(self, name: Name, item: _T) -> None:
         self.items[name] = item
+        self.revision += 1
         if self._is_tracked:
             self.changed[name] = None
 
     def drop(self, name: Name) -> None:
+        self.revision += 1
         if self.items.pop(name, None) is not None and self._is_tracked:
             self.changed[name] = None
 
@@ -82,3 +86,4 @@ class SideState:
         for kind, section in self._sections.items():
             section.items.clear()
             section.items.update(loaded[kind])
+            section.revision += 1

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.dashboard.sources import topic
 from streamgen.dashboard.sources.topic import TopicSource
-from streamgen.kafka.admin.commanding import list_orders
+from streamgen.kafka.admin.commanding import KafkaLog
 from tests.broker.deployment import Deployment
 from tests.broker.server import Broker, missing_tools
 from tests.broker.traffic import BY_PUMP
@@ -106,7 +106,7 @@ def test_accept_mute_and_the_stored_models_forecast(page, pipeline):
         give("Unmute")
         expect(page.locator("#headline")).to_have_text("All quiet")
         assert page.locator("img").count() == 0
-    mute = list_orders(read_pipeline(pipeline.path))[1].command
+    mute = [*KafkaLog(read_pipeline(pipeline.path)).orders().by_id.values()][1].command
     assert (mute.keys, round(mute.until - mute.start)) == ((ODD.replace("*", "[*]"),), 7200)
 
 

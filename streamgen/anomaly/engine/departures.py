@@ -122,9 +122,15 @@ def _floor(plain: Plain, field: Field, size: float) -> float:
 @subkernel
 def is_blip(plain: Plain, regime: Regime, events: float, tick: Tick) -> bool:
     """Say whether a constant or spiky field has departed for mere seconds so far, as those do."""
-    noise = min(regime.sides[ABOVE].scale, regime.sides[BELOW].scale)
     is_brief = events < LASTING_EVENTS and 0.0 < events * tick.pace < 0.9 * MINUTE
-    return is_brief and plain.jump_square >= (_SPIKY * noise) ** 2
+    return is_brief and is_spiky(plain, regime)
+
+
+@subkernel
+def is_spiky(plain: Plain, regime: Regime) -> bool:
+    """A constant field counts too."""
+    noise = min(regime.sides[ABOVE].scale, regime.sides[BELOW].scale)
+    return plain.jump_square >= (_SPIKY * noise) ** 2
 
 
 @shared

@@ -21,6 +21,7 @@ from streamgen.anomaly.engine.predictors.predict import (
 )
 from streamgen.anomaly.engine.state import Range
 from streamgen.anomaly.engine.weigh import run_of
+from streamgen.core.durations import DAY
 from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.states import MAIN, share
@@ -29,6 +30,7 @@ from streamgen.robust.kernels.tail import calibrated
 
 #: A range holds the values whose p-value alone would be above 0.0001.
 ORDINARY_Z = 3.89
+_YOUNG = 7.0 * DAY
 
 
 class Finding(Struct):
@@ -96,6 +98,7 @@ def _describe_number(
     field, regime, out = number.field, number.predictor.regimes[0], own.prediction
     test, span, tick, row.figure = row.test, row.range, state.notes[0].tick, own.signal.size
     row.is_blip = departures.is_blip(plain, regime, run_of(state, j), tick)
+    row.is_blip |= own.departure.jump < departures.FARTHEST and _is_unconfirmed(state, j)
     # A value in a state is told against the baseline, unless that state is a habit.
     is_rare = out.state != MAIN and share(number.predictor.states, out.state) < departures.HABITUAL
     is_away = row.is_outage or is_rare or (row.jump and not has_fired)
@@ -133,6 +136,24 @@ def _describe_number(
     make_possible(plain, own.signal.size, own.signal.shift, span)
     if row.span and not (plain.has_negatives or own.signal.size < -own.signal.shift):
         row.figure = max(row.figure, -own.signal.shift)
+
+
+@subkernel
+def _is_unconfirmed(state: s.State, j: int) -> bool:
+    """Say whether this is a first odd event, of a young key of several fields that has spikes.
+
+    Its first days cannot tell how large its spikes come, and one of its fields soon has a larger.
+    """
+    key, fields, has_spikes = state.key[0], 0, False
+    is_young = 0.0 < key.events * state.notes[0].tick.pace < _YOUNG
+    if not is_young or key.is_aggregated or run_of(state, len(state.bursts) - 1) > 1.0:
+        return False
+    for k in range(len(state.numbers)):
+        if state.findings[k].made:
+            plain, fields = state.plains[k], fields + 1
+            if k == j or plain.grain:  # another field that is constant says nothing of this one
+                has_spikes |= departures.is_spiky(plain, state.numbers[k].predictor.regimes[0])
+    return has_spikes and fields > 1
 
 
 @subkernel

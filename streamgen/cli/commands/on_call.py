@@ -1,18 +1,22 @@
-"""`streamgen mute`, `unmute`, `accept` and `commands`: their options."""
+"""The commands that are given to a running pipeline, and `commands`: their options."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from streamgen.cli.commands.kafka import PipelineFile
 
+Subject = Annotated[str, typer.Argument(help="The id of an incident, or of a problem.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the list of commands.")]
 
 
 def mute(
     pipeline: PipelineFile,
     keys: Annotated[
-        list[str], typer.Argument(metavar="KEY...", help="Keys, or quoted patterns such as 'db-*'.")
+        list[str],
+        typer.Argument(
+            metavar="KEY...", help="Keys, quoted patterns such as 'db-*', or a problem."
+        ),
     ],
     lasts: Annotated[str, typer.Option("--for", metavar="DURATION", help="Such as 30m or 2h.")],
     start: Annotated[
@@ -28,7 +32,7 @@ def mute(
 
 def unmute(
     pipeline: PipelineFile,
-    mute: Annotated[str, typer.Argument(help="The mute's id, as `streamgen commands` lists it.")],
+    mute: Annotated[str, typer.Argument(help="Its id in `streamgen commands`, or its problem's.")],
 ) -> None:
     """End a mute early."""
     from streamgen.cli.runs import commanding
@@ -38,7 +42,7 @@ def unmute(
 
 def accept(
     pipeline: PipelineFile,
-    incident: Annotated[str, typer.Argument(help="Its id, as `streamgen incidents` lists it.")],
+    incident: Subject,
     note: Note = "",
 ) -> None:
     """Say that an incident is normal: it ends, and the same behaviour does not page again."""
@@ -47,11 +51,35 @@ def accept(
     raise typer.Exit(commanding.accept(pipeline, incident, note))
 
 
+def feedback(
+    pipeline: PipelineFile,
+    incident: Subject,
+    verdict: Annotated[Literal["noise", "useful"], typer.Argument(help="Was it worth a page?")],
+    note: Note = "",
+) -> None:
+    """Teach the pipeline what matters. After three verdicts of noise, the like stops paging."""
+    from streamgen.cli.runs import commanding
+
+    raise typer.Exit(commanding.feedback(pipeline, incident, verdict, note))
+
+
+def undo(
+    pipeline: PipelineFile,
+    command: Annotated[
+        str, typer.Argument(help="Its id in `streamgen commands`, or a problem's for all of its.")
+    ],
+) -> None:
+    """Take back a verdict, an accept or a mute. The models keep what they have learned."""
+    from streamgen.cli.runs import commanding
+
+    raise typer.Exit(commanding.undo(pipeline, command))
+
+
 def commands(
     pipeline: PipelineFile,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
 ) -> None:
-    """List the mutes, accepts and resets that a pipeline was given, and if each took effect."""
+    """List the commands that a pipeline was given, and which of them are in force."""
     from streamgen.cli.runs import commanding
 
     commanding.print_orders(pipeline, as_json)

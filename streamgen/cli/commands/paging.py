@@ -1,4 +1,4 @@
-"""`streamgen notify` and `streamgen incidents`."""
+"""`streamgen notify`, `incidents` and `problems`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +6,24 @@ from typing import Annotated
 import typer
 
 from streamgen.cli.commands.kafka import PipelineFile, Verbose, service
+
+Source = Annotated[
+    Path,
+    typer.Argument(
+        metavar="PIPELINE.yaml|FILE",
+        help="A pipeline, whose incidents topic is read, or a file from `score --incidents`.",
+    ),
+]
+Since = Annotated[
+    str | None,
+    typer.Option(
+        metavar="12h|DATE",
+        help="Leave out those that ended earlier. In a file, 12h is before its latest change.",
+    ),
+]
+OnlyOpen = Annotated[bool, typer.Option("--open", help="Leave out all that ended.")]
+OnlyCritical = Annotated[bool, typer.Option("--critical", help="Leave out warnings.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON lines.")]
 
 
 def notify(pipeline: PipelineFile, verbose: Verbose = False) -> None:
@@ -17,25 +35,29 @@ def notify(pipeline: PipelineFile, verbose: Verbose = False) -> None:
 
 
 def incidents(
-    source: Annotated[
-        Path,
-        typer.Argument(
-            metavar="PIPELINE.yaml|FILE",
-            help="A pipeline, whose incidents topic is read, or a file from `score --incidents`.",
-        ),
-    ],
-    since: Annotated[
-        str | None,
-        typer.Option(
-            metavar="12h|DATE",
-            help="Leave out those that ended earlier. In a file, 12h is before its latest change.",
-        ),
-    ] = None,
-    only_open: Annotated[bool, typer.Option("--open", help="Leave out all that ended.")] = False,
-    only_critical: Annotated[bool, typer.Option("--critical", help="Leave out warnings.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
+    source: Source,
+    since: Since = None,
+    only_open: OnlyOpen = False,
+    only_critical: OnlyCritical = False,
+    as_json: AsJson = False,
 ) -> None:
     """List incidents as they stand now, oldest first."""
-    from streamgen.cli.runs.list_incidents import list_incidents
+    from streamgen.cli.runs.list_incidents import Choice, list_incidents
 
-    list_incidents(source, since, only_open, only_critical, as_json)
+    list_incidents(source, Choice(since, only_open, only_critical), as_json)
+
+
+def problems(
+    source: Source,
+    since: Since = None,
+    only_open: OnlyOpen = False,
+    only_critical: OnlyCritical = False,
+    as_json: AsJson = False,
+    pipeline: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="With a file: take depends_on from here.")
+    ] = None,
+) -> None:
+    """List problems, oldest first: the incidents that have one cause, with its likeliest origin."""
+    from streamgen.cli.runs.list_incidents import Choice, list_problems
+
+    list_problems(source, Choice(since, only_open, only_critical), as_json, pipeline)

@@ -1,21 +1,22 @@
-"""`streamgen incidents`: choosing incidents from a topic or a file, and printing them."""
+"""`streamgen incidents` and `problems`: choosing them from a pipeline or a file."""
 
 import gzip
 import math
 import sys
 import time
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Callable
 from datetime import UTC, tzinfo
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-import orjson
-from rich.cells import cell_len, set_cell_size
-
-from streamgen.cli.pipeline_file import secretive_pipeline
+from streamgen.cli.listing import print_incidents, print_problems, shown
+from streamgen.cli.pipeline_file import is_pipeline, open_log, read_pipeline
 from streamgen.core.durations import parse_duration
 from streamgen.core.errors import BadInput, ConfigError
-from streamgen.core.times import find_zone, format_time, parse_iso
+from streamgen.core.times import find_zone, parse_iso
+from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.incidents.ledger import (
     Incident,
     Ledger,
@@ -23,53 +24,66 @@ from streamgen.pipeline.incidents.ledger import (
     is_open,
     parse_change,
     reaches,
-    severity,
+    start_of,
 )
-from streamgen.pipeline.wording import duration
+from streamgen.pipeline.problems.problems import Problems
 
-_HEADINGS = ("ID", "STATUS", "SEVERITY", "START (UTC)", "LASTED", "KEY", "MESSAGE")
-_WIDEST_COLUMN = 40
+_Changes: TypeAlias = list[tuple[Incident, float | None]]
 
 
-def list_incidents(
-    source: Path, since: str | None, only_open: bool, only_critical: bool, as_json: bool
-) -> None:
+class Choice(NamedTuple):
+    since: str | None
+    only_open: bool
+    only_critical: bool
+
+
+def list_incidents(source: Path, choice: Choice, as_json: bool) -> None:
     """Print the open incidents, and those that ended within `since`."""
-    is_pipeline = source.suffix.lower() in (".yaml", ".yml")
-    chosen = _from_topic(source, since) if is_pipeline else _from_file(source, since)
-    if only_open:
-        chosen = list(filter(is_open, chosen))
-    if only_critical:
-        chosen = [incident for incident in chosen if reaches(incident, "critical")]
-    if as_json:
-        sys.stdout.buffer.writelines(orjson.dumps(incident) + b"\n" for incident in chosen)
-    elif chosen:
-        _print_table([_HEADINGS, *map(_row, chosen)])
+    least = "critical" if choice.only_critical else "warning"
+    chosen = [own for own in _read(source, choice)[1] if reaches(own, least)]
+    print_incidents(chosen, as_json)
+
+
+def list_problems(source: Path, choice: Choice, as_json: bool, pipeline: Path | None) -> None:
+    """Print the problems of the incidents that `list_incidents` would print."""
+    if pipeline and is_pipeline(source):
+        raise ConfigError("--pipeline is for a file of incidents")
+    changes, chosen, config = _read(source, choice)
+    config = read_pipeline(pipeline, flags_follow=True) if pipeline else config
+    problems = Problems.of((change for change, _ in changes), config.depends_on)
+    each = dict.fromkeys(filter(None, (problems.get(incident["id"]) for incident in chosen)))
+    records = [own.record() for own in each if own.is_critical or not choice.only_critical]
+    print_problems(sorted(records, key=start_of), as_json)
+
+
+def _read(source: Path, choice: Choice) -> tuple[_Changes, list[Incident], PipelineConfig]:
+    """Return every change, the incidents that are recent enough, and the pipeline's settings."""
+    changes: _Changes
+    if is_pipeline(source):
+        with open_log(source) as log:
+            span, date = _read_since(choice.since, find_zone(log.config.events.timezone))
+            changes, config = list(log.changes()), log.config
     else:
-        print("no incidents", file=sys.stderr)
+        span, date = _read_since(choice.since, UTC)
+        changes, config = _read_file(source), PipelineConfig()
+    ledger, ended = Ledger(changes), _ended
+    if span is not None and is_pipeline(source):
+        # By the time of writing, so that nothing is hidden by a backlog or a device's wrong clock.
+        date, ended = time.time() - span, lambda incident: ledger.written(incident["id"])
+    elif span is not None:
+        date = _counted_back(ledger, span)
+    chosen = ledger.open() if choice.only_open else _ended_after(ledger, date, ended)
+    return changes, chosen, config
 
 
-def _from_topic(pipeline: Path, since: str | None) -> list[Incident]:
-    from streamgen.kafka.admin.incident_log import read_incidents
-
-    with secretive_pipeline(pipeline) as config:
-        span, date = _read_since(since, find_zone(config.events.timezone))
-        ledger = read_incidents(config)
-    if span is None:
-        return _ended_after(ledger, date, _ended)
-    # By the time of writing, so that nothing is hidden by a backlog or a device's wrong clock.
-    return _ended_after(ledger, time.time() - span, lambda ended: ledger.written(ended["id"]))
-
-
-def _from_file(path: Path, since: str | None) -> list[Incident]:
-    span, date = _read_since(since, UTC)
-    ledger = _read_file(path)
+def _counted_back(ledger: Ledger, span: float) -> float:
     times = [at for one in ledger if (at := event_time(one, "time", "end", "start")) is not None]
-    if span is not None and times:
-        # One wrong clock must not push the rest out of view.
-        date = max([at for at in times if at <= time.time()] or times) - span
-        print(f"since {_shown(date)} UTC, counted from the file's latest change", file=sys.stderr)
-    return _ended_after(ledger, date, _ended)
+    if not times:
+        return -math.inf
+    # One wrong clock must not push the rest out of view.
+    date = max([at for at in times if at <= time.time()] or times) - span
+    print(f"since {shown(date)} UTC, counted from the file's latest change", file=sys.stderr)
+    return date
 
 
 def _read_since(since: str | None, zone: tzinfo) -> tuple[float | None, float]:
@@ -87,14 +101,14 @@ def _read_since(since: str | None, zone: tzinfo) -> tuple[float | None, float]:
         ) from None
 
 
-def _read_file(path: Path) -> Ledger:
-    ledger, number = Ledger(), 0
+def _read_file(path: Path) -> _Changes:
+    changes, number = _Changes(), 0
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as lines:
             for line in lines:
                 number += 1
                 if line.strip():
-                    ledger.add(parse_change(line))
+                    changes.append((parse_change(line.removeprefix(BOM_UTF8)), None))
     except BadInput as error:
         raise BadInput(
             f"line {number} of {path} is not an incident: {error}. "
@@ -102,7 +116,7 @@ def _read_file(path: Path) -> Ledger:
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise ConfigError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
-    return ledger
+    return changes
 
 
 def _ended(incident: Incident) -> float | None:
@@ -113,32 +127,3 @@ def _ended_after(
     ledger: Ledger, date: float, ended: Callable[[Incident], float | None]
 ) -> list[Incident]:
     return [one for one in ledger if is_open(one) or (at := ended(one)) is None or at >= date]
-
-
-def _row(incident: Incident) -> tuple[str, ...]:
-    start, end = event_time(incident, "start"), event_time(incident, "end")
-    cells = (
-        incident["id"],
-        "open" if is_open(incident) else incident["status"],
-        severity(incident),
-        None if start is None else _shown(start),
-        None if start is None or end is None else duration(max(end - start, 0)),
-        incident.get("key"),
-        incident.get("message"),
-    )
-    # Keys and categories come from events, and must not drive the terminal.
-    return tuple(
-        "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(cell or "-")) for cell in cells
-    )
-
-
-def _shown(seconds: float) -> str:
-    return format_time(seconds)[:19].replace("T", " ")
-
-
-def _print_table(rows: list[tuple[str, ...]]) -> None:
-    """Nothing is wrapped or cut, so that each line can be searched, and its id and key copied."""
-    widths = [min(max(map(cell_len, cells)), _WIDEST_COLUMN) for cells in zip(*rows, strict=True)]
-    for row in rows:
-        cells = zip(row, widths, strict=True)
-        print("  ".join(set_cell_size(c, max(width, cell_len(c))) for c, width in cells).rstrip())

@@ -2,23 +2,23 @@
 
 import glob
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
 from pydantic_core import from_json
 
-from streamgen.core.errors import ConfigError, StreamgenError
+from streamgen.core.errors import StreamgenError
 from streamgen.dashboard.sources.source import Found, Source
 from streamgen.dashboard.state.board import LIVE, Board
 from streamgen.dashboard.state.reading import MALFORMED, place_of
-from streamgen.kafka.admin.commanding import accept_command, give, new_command
+from streamgen.kafka.admin.commanding import KafkaLog
 from streamgen.kafka.admin.follow import follow
 from streamgen.kafka.admin.look_up import Wanted, look_up
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.commands import Command
+from streamgen.pipeline.desk import Desk
+from streamgen.pipeline.incidents.commands import Order
 
 _WINDOWS_TO_GO_STALE = 3
 
@@ -67,27 +67,23 @@ class TopicSource(Source):
 
 class _Commands:
     def __init__(self, config: PipelineConfig) -> None:
-        self._config = config
+        self._log = KafkaLog(config)
 
     def mute(self, key: str | None, seconds: float, note: str) -> str:
         # Escaped, or a key such as "*" would mute all the others.
-        keys, now = [glob.escape(key or "")], time.time()
-        return self._give(new_command("mute", keys=keys, start=now, until=now + seconds, note=note))
+        return self._give(lambda desk: desk.mute([glob.escape(key or "")], seconds, note=note))
 
     def unmute(self, mute: str) -> str:
-        return self._give(new_command("unmute", target=mute))
+        return self._give(lambda desk: desk.unmute(mute))
 
     def accept(self, incident: str, note: str) -> str:
-        with _redacted(self._config):
-            return self._give(accept_command(self._config, incident, note))
+        return self._give(lambda desk: desk.accept(incident, note))
 
-    def _give(self, command: Command) -> str:
-        with _redacted(self._config):
-            order = give(self._config, command)
-        if not order.is_confirmed:
+    def _give(self, ask: Callable[[Desk], list[Order]]) -> str:
+        with _redacted(self._log.config):
+            orders = ask(Desk(self._log))
+        if not orders[-1].is_confirmed:
             return "Recorded, but not yet in effect: no worker has confirmed it."
-        if not order.was_found:
-            raise ConfigError("the workers no longer know that entity or mute")
         return "In effect."
 
 

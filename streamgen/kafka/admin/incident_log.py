@@ -1,27 +1,17 @@
 """Reading a pipeline's committed incidents, from outside its consumer group."""
 
+import heapq
 import logging
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from operator import itemgetter
 
-from streamgen.core.errors import BadInput, ConfigError
-from streamgen.kafka.clients import connect
+from streamgen.core.errors import BadInput
 from streamgen.kafka.clients.interface import PATIENCE, Client, Interrupted, Partition, Record
-from streamgen.kafka.topics.names import kafka_settings, topic_names
-from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.ledger import Incident, Ledger, parse_change
+from streamgen.pipeline.incidents.ledger import Incident, parse_change
 
 log = logging.getLogger(__name__)
-
-
-def read_incidents(config: PipelineConfig) -> Ledger:
-    """Return every incident that the topic still has a record of, as it stands now."""
-    topic = topic_names(config).incidents
-    with closing(connect(kafka_settings(config))) as client:
-        if not (ends := topic_ends(client, topic)):
-            raise ConfigError(f"there is no topic {topic} yet: start `streamgen run`")
-        return read_ledger(client, config.name, ends)
 
 
 def topic_ends(client: Client, topic: str) -> dict[Partition, int]:
@@ -30,16 +20,22 @@ def topic_ends(client: Client, topic: str) -> dict[Partition, int]:
     return client.end_offsets(partitions) if partitions else {}
 
 
-def read_ledger(client: Client, group: str, ends: dict[Partition, int]) -> Ledger:
-    """Return the incidents as they stood at the offsets `ends`."""
-    ledger = Ledger()
-    for partition, records in read_until(client, group, ends):
-        for change, written in changes(partition, records):
-            ledger.add(change, written)
-    return ledger
+def read_changes(
+    client: Client, group: str, ends: dict[Partition, int]
+) -> list[tuple[Incident, float]]:
+    """Return the changes that lie before the offsets `ends`, as `in_order` does."""
+    return in_order(read_until(client, group, ends))
 
 
-def changes(partition: Partition, records: Iterable[Record]) -> Iterator[tuple[Incident, float]]:
+def in_order(batches: Iterable[tuple[Partition, list[Record]]]) -> list[tuple[Incident, float]]:
+    """Return changes as they were written, so that all readers make the same problems of them."""
+    each: dict[Partition, list[tuple[Incident, float]]] = {}
+    for partition, records in batches:
+        each.setdefault(partition, []).extend(_changes(partition, records))
+    return list(heapq.merge(*map(each.__getitem__, sorted(each)), key=itemgetter(1)))
+
+
+def _changes(partition: Partition, records: Iterable[Record]) -> Iterator[tuple[Incident, float]]:
     """Yield each change, and when it was written. A stray record must not hide those after it."""
     for offset, _, value, timestamp, _ in records:
         try:

@@ -1,24 +1,9 @@
 """The records of the commands topic: what operators ask, and each partition's confirmation."""
 
-from typing import Literal
-
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from streamgen.kafka.clients.interface import Message
-from streamgen.pipeline.incidents.commands import Command
-
-
-class Confirmation(BaseModel, frozen=True):
-    """Written in the transaction that applied the command `confirms`, before `offset`."""
-
-    action: Literal["confirm"] = "confirm"
-    confirms: str
-    partition: int
-    partitions: int
-    offset: int
-    #: Whether this partition had the key or the mute that the command names.
-    found: bool
-
+from streamgen.pipeline.incidents.commands import Command, Confirmation
 
 _EITHER: TypeAdapter[Command | Confirmation] = TypeAdapter(Command | Confirmation)
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from streamgen.kafka.clients.interface import Partition, Record
-from streamgen.kafka.records.commands import Confirmation, as_message
+from streamgen.kafka.records.commands import as_message
 from streamgen.kafka.records.intake import Intake, Row
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.records.payload import key_bytes, key_reader
@@ -19,7 +19,7 @@ from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Batch
 from streamgen.pipeline.events.decoding import batch_size
-from streamgen.pipeline.incidents.commands import Command
+from streamgen.pipeline.incidents.commands import Command, Confirmation
 from streamgen.pipeline.keys.budget import Budget
 from streamgen.pipeline.keys.silence import Tick
 from streamgen.pipeline.operator import Operator

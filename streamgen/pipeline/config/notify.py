@@ -60,9 +60,9 @@ class NotifySettings(Settings):
     def alertmanagers(self) -> tuple[str, ...]:
         return tuple(url.rstrip("/") for url in listed(self.alertmanager))
 
-    def link(self, incident_id: str) -> str:
-        """Return the address at which the dashboard shows an incident."""
-        return f"{self.dashboard}/#incident={quote(incident_id, safe='')}"
+    def link(self, name: str, kind: str = "incident") -> str:
+        """Return the address at which the dashboard shows an incident or a problem."""
+        return f"{self.dashboard}/#{kind}={quote(name, safe='')}"
 
     @field_validator("alertmanager")
     @classmethod

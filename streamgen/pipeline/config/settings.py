@@ -160,6 +160,7 @@ class PipelineConfig(Settings):
     calendar: tuple[Period, ...] = ()
     model: ModelSettings = ModelSettings()
     rules: tuple[RuleSettings, ...] = ()
+    depends_on: Annotated[dict[str, Names], BeforeValidator(lambda own: own or {})] = Field({})
     keys: KeySettings = KeySettings()
     results: ResultSettings = ResultSettings()
     notify: NotifySettings = NotifySettings()

@@ -1,20 +1,20 @@
 """Behaviour that an operator has called normal, and which so does not page again."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
-from streamgen.anomaly.findings import is_outage
-from streamgen.core.values import figure_of
+from streamgen.pipeline.incidents.behaviour import TOLERANCE, behaviour_of
 from streamgen.pipeline.side_state import SideState
 
-# A field, the way in which it was odd, and how far it went.
-_Behaviour: TypeAlias = tuple[str, str, float]
-
-#: The same thing never comes back at just the same size.
-_TOLERANCE = 1.5
 _MOST_A_KEY = 64
-_WITHOUT_SIZE = ("stuck", "volatility", "missing", "no rest")
+
+
+class _Normal(NamedTuple):
+    field: str
+    way: str
+    size: float
+    #: The id of the accept. Format version 2 did not store it.
+    command: str = ""
 
 
 class Accepted:
@@ -23,38 +23,33 @@ class Accepted:
     def __init__(self, side: SideState) -> None:
         self.by_key = side.section("accepted", list, _checked)
 
-    def add(self, key: str | None, reasons: Iterable[Mapping[str, Any]]) -> None:
-        known = [*self.by_key.items.get(key, ()), *filter(None, map(_behaviour, reasons))]
-        if known:
+    def add(self, key: str | None, reasons: Iterable[Mapping[str, Any]], command: str) -> None:
+        added = (_Normal(*own[:3], command) for own in filter(None, map(behaviour_of, reasons)))
+        if known := [*self.by_key.items.get(key, ()), *added]:
             self.by_key.put(key, known[-_MOST_A_KEY:])
+
+    def remove(self, key: str | None, reasons: Iterable[Mapping[str, Any]], command: str) -> None:
+        """Take back the accept `command`, which had `reasons`."""
+        ways = {own[:2] for own in filter(None, map(behaviour_of, reasons))}
+        kept = [
+            own
+            for own in self.by_key.items.get(key, ())
+            if (own.command != command if own.command else own[:2] not in ways)
+        ]
+        if kept:
+            self.by_key.put(key, kept)
+        else:
+            self.by_key.drop(key)
 
     def covers(self, key: str | None, reasons: Sequence[Mapping[str, Any]]) -> bool:
         """Say whether every one of `reasons` has been accepted."""
         known = self.by_key.items.get(key)
         return bool(known and reasons) and all(
-            behaviour is not None
-            and any(
-                old[:2] == behaviour[:2] and behaviour[2] <= _TOLERANCE * old[2]
-                for old in known or ()
-            )
-            for behaviour in map(_behaviour, reasons)
+            own is not None
+            and any(old[:2] == own[:2] and own.size <= TOLERANCE * old.size for old in known or ())
+            for own in map(behaviour_of, reasons)
         )
 
 
-def _behaviour(reason: Mapping[str, Any]) -> _Behaviour | None:
-    field, value, expected = str(reason.get("field")), figure_of(reason), reason.get("expected")
-    # A limit is changed in the settings, and an outage is never normal.
-    if reason.get("aspect") == "limit" or is_outage(reason):
-        return None
-    if isinstance(value, str):
-        return field, f"={value}", 0.0
-    if reason.get("aspect") in _WITHOUT_SIZE:
-        return field, reason["aspect"], 0.0
-    if not (isinstance(value, int | float) and isinstance(expected, int | float)):
-        return None
-    size = abs(value - expected)
-    return (field, "up" if value > expected else "down", size) if math.isfinite(size) else None
-
-
-def _checked(data: Any) -> list[_Behaviour]:
-    return [(str(field), str(way), float(size)) for field, way, size in data]
+def _checked(data: Any) -> list[_Normal]:
+    return [_Normal(str(field), str(way), float(size), *by) for field, way, size, *by in data]

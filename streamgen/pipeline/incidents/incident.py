@@ -32,6 +32,8 @@ class Incident(Policy):
     score: float = 0.0
     message: str = ""
     explanation: list[Mapping[str, Any]] = field(default_factory=list)
+    #: Its log odds by the shipped weights, and its features, which a verdict on it needs.
+    weighing: dict[str, Any] | None = None
     #: The key's `entity` and `peers`, and the `source` of its latest event.
     facts: dict[str, Any] = field(default_factory=dict)
     #: The input partition of the key's latest event, and for how long that has gone on without it.
@@ -60,6 +62,8 @@ class Incident(Policy):
             "score": self.score,
             "message": self.message,
             "explanation": self.explanation,
+            "weighing": self.weighing,
+            "pace": self.pace or None,
             **self.facts,
         }
 

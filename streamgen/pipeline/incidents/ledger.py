@@ -1,18 +1,21 @@
 """Folding the records of incidents' changes into the incidents as they stand."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import orjson
 
 from streamgen.core.errors import BadInput
 from streamgen.core.times import parse_time
+from streamgen.pipeline.wording import main_reasons
 
 #: The record of one change. It is complete in itself, so the latest one is the incident.
 Incident: TypeAlias = dict[str, Any]
 
 _OPEN, _ENDED = ("opened", "worsened"), ("resolved", "accepted", "gone")
+#: For an incident whose record does not say how it was weighed.
+_ODDS_OF_A_PAGE = 4.0
 
 
 def parse_change(data: bytes) -> Incident:
@@ -54,6 +57,13 @@ def event_time(incident: Incident, *fields: str) -> float | None:
     return None
 
 
+def verdict_on(incident: Incident, verdict: str) -> dict[str, Any]:
+    """Return the parts of the command that gives an incident a verdict."""
+    weighing = incident.get("weighing") or {"odds": _ODDS_OF_A_PAGE}
+    own = {"key": incident["key"], "target": incident["id"], "reasons": main_reasons(incident)}
+    return own | {"verdict": verdict, **weighing}
+
+
 class Ledger:
     """Each incident's latest record. Iteration is by start, with those that have none last.
 
@@ -64,15 +74,17 @@ class Ledger:
     ('resolved', ['b'])
     """
 
-    def __init__(self) -> None:
+    def __init__(self, changes: Iterable[tuple[Incident, float | None]] = ()) -> None:
         self._latest: dict[str, Incident] = {}
         self._written: dict[str, float | None] = {}
+        for change, written in changes:
+            self.add(change, written)
 
     def __len__(self) -> int:
         return len(self._latest)
 
     def __iter__(self) -> Iterator[Incident]:
-        return iter(sorted(self._latest.values(), key=_start))
+        return iter(sorted(self._latest.values(), key=start_of))
 
     def add(self, change: Incident, written: float | None = None) -> None:
         """Take an incident's next change, and when it entered the topic, in epoch seconds."""
@@ -92,6 +104,7 @@ class Ledger:
         return [incident for incident in self if is_open(incident)]
 
 
-def _start(incident: Incident) -> float:
+def start_of(incident: Incident) -> float:
+    """Return a time to sort by."""
     start = event_time(incident, "start")
     return math.inf if start is None else start

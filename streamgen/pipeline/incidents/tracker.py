@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from streamgen.anomaly.engine.features import FEATURES
 from streamgen.anomaly.findings import NONE, Evidence
+from streamgen.anomaly.importance import log_odds
 from streamgen.anomaly.policy import OPENINGS, Status, Verdict
 from streamgen.anomaly.rules import Rules
 from streamgen.pipeline.events.batches import Event
 from streamgen.pipeline.incidents.accepted import Accepted
+from streamgen.pipeline.incidents.commands import Command
+from streamgen.pipeline.incidents.feedback import Feedback
 from streamgen.pipeline.incidents.grouping import Grouping
 from streamgen.pipeline.incidents.incident import Incident, incident_id
 from streamgen.pipeline.keys.silence import Silence
@@ -45,10 +49,13 @@ class Tracker:
             side.section(name, Incident.dump, Incident.restored) for name in ("case", "silence")
         )
         self._accepted, self._grouping = Accepted(side), Grouping(side)
+        self.feedback = Feedback(side)
         self._sees_whole_stream = sees_whole_stream
 
     def excuse(self, key: str | None, evidence: Evidence) -> Evidence:
-        """Note in the evidence if an operator has accepted its like."""
+        """Note in the evidence what operators have said of its like."""
+        if evidence.signs and self.feedback.verdicts.items:
+            evidence = self.feedback.reweigh(evidence)
         is_accepted = self._accepted.covers(key, main_reasons({"explanation": evidence.reasons}))
         return evidence._replace(is_excused=True) if is_accepted else evidence
 
@@ -74,12 +81,13 @@ class Tracker:
         facts = {"source": context.source, "entity": event.entity, "peers": event.peers}
         own.facts = {name: fact for name, fact in facts.items() if fact}
         own.origin, own.unheard = context.origin, 0.0
-        strongest, status = (own.peak, own.score, own.message, own.explanation), verdict.status
-        is_strongest = _is_strongest(own, evidence, verdict)
+        strongest = own.peak, own.score, own.message, own.explanation, own.weighing
+        status, is_strongest = verdict.status, _is_strongest(own, evidence, verdict)
         if is_strongest or status in OPENINGS:  # a page tells of the event that raised it
             own.peak, own.score, own.explanation = time, evidence.score, [*evidence.reasons]
             message = explain({"explanation": evidence.reasons})
             own.message = message or f"an unusual event (p = {evidence.p_value:.1g})"
+            own.weighing = _weighing(evidence)
         if status in OPENINGS:
             own.kind = "limit" if own.breaches else "anomaly"
             own.alerts = own.alerts * (status is Status.WORSENED) + verdict.alert
@@ -88,7 +96,7 @@ class Tracker:
             own.group = self._group_of(own, event, context.outage, group_clock)
         self._write(self.runs, key, own, status, time if status in OPENINGS else own.heard)
         if not is_strongest:
-            own.peak, own.score, own.message, own.explanation = strongest
+            own.peak, own.score, own.message, own.explanation, own.weighing = strongest
         return verdict.alert, own.id, verdict.severity
 
     def open_silence(
@@ -118,13 +126,20 @@ class Tracker:
         self._write(self.silences, key, own, status, now)
         return verdict.alert
 
-    def accept(self, key: str | None, incident: str | None, reasons: list[Any]) -> None:
-        """End `incident` if it is open, and let nothing like its `reasons` page again."""
+    def accept(self, command: Command) -> None:
+        """End the command's incident if it is open, and let nothing like it page again."""
+        key, reasons = command.key, list[Any](command.reasons)
         for section in (self.runs, self.silences):
-            if (own := section.items.get(key)) and own.is_open and own.id == incident:
-                reasons = [*reasons, *main_reasons({"explanation": own.explanation})]
+            if (own := section.items.get(key)) and own.is_open and own.id == command.target:
+                reasons += main_reasons({"explanation": own.explanation})
                 self._write(section, key, own, own.accept(), own.heard)
-        self._accepted.add(key, reasons)
+        self._accepted.add(key, reasons, command.id)
+
+    def withdraw(self, command: Command) -> None:
+        """Take back an accept. If its fault still lasts, that is news again."""
+        self._accepted.remove(key := command.key, command.reasons, str(command.target))
+        if (own := self.runs.items.get(key)) and not own.is_open:
+            self.runs.drop(key)
 
     def close(self, key: str | None, status: Status | None = None) -> None:
         """End a key's incidents. With no `status`, an outage is gone and any other is accepted."""
@@ -202,6 +217,12 @@ def _is_strongest(own: Incident, evidence: Evidence, verdict: Verdict) -> bool:
         return True
     aspects = {reason.get("aspect") for reason in own.explanation}
     return evidence.score > own.score and aspects.isdisjoint(("silence", "limit"))
+
+
+def _weighing(evidence: Evidence) -> dict[str, Any]:
+    odds = log_odds(evidence.shipped_importance or evidence.importance)
+    features = zip(FEATURES, evidence.features, strict=False)
+    return {"odds": round(odds, 2), "features": {name: round(x, 2) for name, x in features if x}}
 
 
 def _count_silence(own: Incident, until: float | None) -> None:

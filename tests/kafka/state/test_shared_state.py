@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from streamgen.kafka.admin.commanding import new_command
 from streamgen.pipeline import windowing
+from streamgen.pipeline.incidents.commands import new_command
 from streamgen.pipeline.windows.clock import Closing
 from tests.kafka.simulation import KAFKA, Simulation, save_all
 from tests.pipeline.streams import START, Run, fleet, merged, minute, requests

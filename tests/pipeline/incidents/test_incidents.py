@@ -5,7 +5,7 @@ import pytest
 
 from streamgen.core.errors import ConfigError
 from streamgen.core.times import format_time
-from streamgen.kafka.admin.commanding import new_command
+from streamgen.pipeline.incidents.commands import new_command
 from tests.pipeline.streams import START, Run, by_minute, fleet, minute
 from tests.seeds import generator
 

@@ -3,7 +3,7 @@
 import pytest
 
 from streamgen.core.times import format_time
-from streamgen.kafka.admin.commanding import new_command
+from streamgen.pipeline.incidents.commands import new_command
 from tests.pipeline.streams import START, Run, by_minute, fleet, merged, minute, requests
 from tests.seeds import generator, shifted
 

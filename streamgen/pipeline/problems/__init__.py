@@ -1,0 +1,1 @@
+"""Problems: the incidents, of any keys, that have one cause."""
