@@ -89,7 +89,7 @@ class Fleet:
             member.calm = 0 if evidence.anomalous else min(member.calm + 1, 1_000)
             self.members.put(key, member)
             self._groups.put(name, group)
-        if member.unlike and is_held(*member.unlike, time):
+        if is_held(member, time):
             evidence = evidence._replace(is_held=True)
         return evidence, further
 

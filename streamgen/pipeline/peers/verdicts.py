@@ -165,9 +165,14 @@ class Judge:
         return min(group.pace / self._model.false_alarm_interval, LOOSEST_RATE) or FALSE_ALARM_RATE
 
 
-def is_held(since: float, events: int, time: float | None) -> bool:
+def is_held(member: Member, time: float | None) -> bool:
     """Say whether the incident of a member that is unlike its peers is still to stay open."""
-    return events < _HELD_EVENTS or (time or math.inf) - since < _HELD_SECONDS
+    if member.unlike is None:
+        return False
+    since, events = member.unlike
+    # A young member has no normal of its own yet, so its level cannot have become that.
+    is_young = member.events < WARM_UP and since > -math.inf
+    return is_young or events < _HELD_EVENTS or (time or math.inf) - since < _HELD_SECONDS
 
 
 def _is_grave(evidence: Evidence) -> bool:
