@@ -148,5 +148,6 @@ def _number(value: float, step: float) -> str:
 
 
 def _short(value: object) -> str:
-    text = str(value)
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}\u2026"
+    """Long names tend to differ at the end, so it is the middle that gives way."""
+    text, half = str(value), _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}\u2026{text[-half:]}"
