@@ -12,12 +12,13 @@ from pydantic_core import to_json
 from streamgen.core.errors import missing_extra
 
 _STATIC = Path(__file__).parent / "static"
-_STYLES = ("base", "overview", "timeline", "entity", "narrow")
+_STYLES = ("base", "overview", "timeline", "problem", "entity", "labels", "narrow")
 _SCRIPTS = (
-    *("base/text", "base/clock", "base/address", "base/lists", "base/sources", "base/incidents"),
-    *("charts/axes", "charts/traces", "charts/charts"),
+    *("base/text", "base/clock", "base/address", "base/pointer", "base/lists", "base/sources"),
+    *("base/incidents", "base/problems", "charts/axes", "charts/traces", "charts/charts"),
     *("panels/status", "panels/totals", "panels/feed", "panels/timeline", "panels/labels"),
-    *("panels/entity", "panels/commands", "detail", "app"),
+    *("panels/problem", "panels/entity", "panels/orders", "panels/commands"),
+    *("zoom", "detail", "app"),
 )
 
 

@@ -28,7 +28,9 @@ class Report:
     """Takes a run's results and incidents. `operator`, if given, is the one that makes them."""
 
     def __init__(self, title: str, spool: IO[bytes], operator: Operator | None) -> None:
-        self._board, self._spool, self._operator = Board(title, WHOLE_FILE), spool, operator
+        depends_on = operator.config.depends_on if operator else None
+        self._board = Board(title, WHOLE_FILE, depends_on, has_log=operator is not None)
+        self._spool, self._operator = spool, operator
         self.condition, self.add_change = self._board.condition, self._board.add_change
         if operator:  # any further field may yet get the blame, and then needs a chart
             operator.charted = _MOST_FIELDS
@@ -54,7 +56,7 @@ class Report:
 
     def data(self) -> dict[str, Any]:
         board = self._board
-        overview, incidents = board.overview(limit=MAX_ENTITIES), self._incidents()
+        overview, (incidents, problems) = board.overview(limit=MAX_ENTITIES), self._news()
         keys = [row["key"] for row in overview["entities"][:_MOST_CHARTED]]
         points, labelled = _POINTS_IN_ALL // max(len(keys), 1), self._labelled()
         forecasts = [
@@ -69,7 +71,8 @@ class Report:
         missed = [one for one in labelled if one["incident"] is None][: _MOST_CLOSE_UPS // 2]
         strongest = sorted(incidents, key=lambda incident: -incident["score"])
         return {
-            "overview": overview | {"incidents": incidents, "models": forecasts and "ready"},
+            "overview": overview
+            | {"incidents": incidents, "problems": problems, "models": forecasts and "ready"},
             "entities": entities,
             "forecasts": forecasts,
             "close_ups": self._close_ups([*missed, *strongest], set(keys)),
@@ -80,12 +83,14 @@ class Report:
     def _model(self, key: str | None) -> Any:
         return self._operator and self._operator.model(key)
 
-    def _incidents(self) -> list[Any]:
-        news, names = self._board.news(), []
+    def _news(self) -> tuple[list[Any], list[Any]]:
+        """Return every incident in full, and the problems that have several."""
+        news, names, problems = self._board.news(), [], dict[str, Any]()
         while news["incidents"]:
             names += [row["id"] for row in news["incidents"]]
+            problems |= {row["id"]: row for row in news["problems"]}
             news = self._board.news(news["epoch"], news["revision"])
-        return list(map(self._board.incident, names))
+        return list(map(self._board.incident, names)), list(problems.values())
 
     def _close_ups(self, subjects: list[Record], charted: set[str | None]) -> list[dict[str, Any]]:
         """Read the results again, for the first subjects that their entity's charts do not show."""
@@ -135,7 +140,12 @@ class Report:
             | dict(zip(("unit", "start"), place_of(alert) or ("event", 0.0), strict=True))
             for alert in evaluation.false_alerts
         ]
-        return {"labelled": labelled, "false_alerts": false_alerts, "unlisted": evaluation.unlisted}
+        return {
+            "labelled": labelled,
+            "false_alerts": false_alerts,
+            "unlisted": evaluation.unlisted,
+            "figures": evaluation.figures(),
+        }
 
 
 def _on_axis(record: Record | None, unit: str) -> float | None:

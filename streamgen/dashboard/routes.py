@@ -2,22 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, FiniteFloat, ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.routing import Route
 
-from streamgen.core.durations import DAY
 from streamgen.core.errors import StreamgenError
 from streamgen.dashboard.access import is_from_own_page, read_body
+from streamgen.dashboard.commands import Wish, give
 from streamgen.dashboard.page import as_json, chart_library, render_page
 from streamgen.dashboard.sources.close_up import load_close_up
 from streamgen.dashboard.sources.forecast import forecast
-from streamgen.dashboard.sources.source import Commands, Source
+from streamgen.dashboard.sources.source import Source
 
 #: Reading the source again takes time from following it.
 _READINGS_AT_ONCE = 2
@@ -29,23 +28,10 @@ class _Query(BaseModel):
     search: str = ""
     epoch: str = ""
     revision: int = 0
+    orders: str = ""
+    awaited: str = ""
     start: FiniteFloat = 0.0
     end: FiniteFloat = 0.0
-
-
-class _Order(BaseModel):
-    action: Literal["mute", "unmute", "accept"]
-    key: str | None = None
-    target: str = ""
-    seconds: Annotated[float, Field(gt=0, le=366 * DAY)] = 3_600.0
-    note: str = ""
-
-    def give(self, commands: Commands) -> str:
-        if self.action == "mute":
-            return commands.mute(self.key, self.seconds, self.note)
-        if self.action == "unmute":
-            return commands.unmute(self.target)
-        return commands.accept(self.target, self.note)
 
 
 def make_app(source: Source) -> Starlette:
@@ -59,7 +45,8 @@ def make_app(source: Source) -> Starlette:
         return FileResponse(library, headers={"Cache-Control": "private, max-age=3600"})
 
     def overview(query: _Query) -> object:
-        offers = {"models": source.models, "commands": source.commands is not None}
+        offers: dict[str, object] = {"models": source.models, "commands": source.log is not None}
+        offers |= board.in_force(query.orders, query.awaited)
         # In this order, a view that has finished loading comes with all its incidents.
         return board.overview(query.search) | board.news(query.epoch, query.revision) | offers
 
@@ -80,12 +67,12 @@ def make_app(source: Source) -> Starlette:
         return answer
 
     async def command(request: Request) -> Response:
-        if source.commands is None:
+        if source.log is None:
             return _json({"error": "start the dashboard with --allow-commands"}, 403)
         if not is_from_own_page(request):
             return _json({"error": "a command is JSON, and not from another site's page"}, 403)
-        order = _Order.model_validate_json(await read_body(request))
-        return _json({"outcome": await run_in_threadpool(order.give, source.commands)})
+        wish = Wish.model_validate_json(await read_body(request))
+        return _json(await run_in_threadpool(give, source.log, wish))
 
     routes = {
         "/": page,

@@ -9,7 +9,8 @@ from streamgen.dashboard.state import catalogue
 from streamgen.dashboard.state.board import LIVE, WHOLE_FILE, Board, Scope
 from streamgen.dashboard.state.history import ALERT, HIGHEST, LOWEST, History
 from streamgen.pipeline.config.settings import PipelineConfig
-from tests.dashboard.support import change, lines, place, result, series
+from streamgen.pipeline.problems.problems import Problems
+from tests.dashboard.support import START, change, lines, place, result, series
 from tests.pipeline.driver import Driver
 from tests.seeds import generator
 
@@ -124,6 +125,40 @@ def test_rate_and_freshness_go_by_when_results_were_made(monkeypatch):
     assert (board.overview()["rate"], board.overview()["age"]) == (20, 0.5)
     monkeypatch.setattr(time, "time", lambda: 1100.0)
     assert (board.overview()["rate"], board.overview()["age"]) == (0, 90.5)
+
+
+@pytest.mark.parametrize(
+    ("written", "patience"),
+    [
+        ([300 * n for n in range(10)], 600),
+        ([2700] * 10, 600),  # a backlog, which has caught up
+        ([10**6 + n for n in range(10)], 60),  # a replay
+        ([10**6 + n + 3600 * (n > 4) for n in range(10)], 60),  # and one outage
+    ],
+)
+def test_a_stream_stalls_by_its_own_pace(written, patience):
+    board = Board("hosts")
+    for turn, at in enumerate(written):
+        board.add_lines(lines(result(key, 5 * turn) for key in "ab"), START + at)
+    assert board.overview()["stale_after"] == patience
+
+
+def test_a_file_ends_at_its_latest_time_that_is_no_wrong_clock():
+    results = [*series("a", range(100)), result("b", 10**8), *series("b", range(10))]
+    assert filled(results, WHOLE_FILE).overview()["latest_time"] == place(99)
+
+
+def test_results_alone_make_problems_but_never_change_those_of_a_log():
+    results = [result("db", 0, alert=True), result("web", 2, alert=True)]
+    (problem,) = filled(results).news()["problems"]
+    assert (problem["id"], problem["incidents"]) == ("p-db-0", ["db-0", "web-2"])
+
+    board, log = Board("shop", has_log=True), [change("web", 2), change("db", 0)]
+    board.add_lines(lines(results))
+    for record in log:
+        board.add_change(record)
+    ((shown,), (sent,)) = board.news()["problems"], Problems.of(log, {})
+    assert shown == {name: sent.record()[name] for name in ("id", "message", "incidents")}
 
 
 @given(st.sets(st.integers(1, 1500), max_size=30), st.integers(1, 1500))

@@ -45,7 +45,14 @@ def test_a_link_holds_the_incident_and_the_zoom_and_survives_the_sign_in(page, b
         assert place(40) < zoom[0] < place(100) < zoom[1] < place(160)
         assert address(copied) == {"incident": "a-100", "from": str(zoom[0]), "to": str(zoom[1])}
 
-        page.get_by_role("link", name="streamgen").click()
+        page.get_by_label("Time range").select_option("12")
+        page.get_by_role("button", name="Show all").click()
+        page.get_by_role("button", name="Copy link").click()
+        everything = page.get_by_label("The link").input_value()
+        assert address(everything) == {"incident": "a-100", "show": "all", "last": "12"}
+
+        page.get_by_label("Time range").select_option("")
+        page.get_by_role("link", name="Overview").click()
         expect(page.locator("#why")).to_contain_text("incident a-299")
         page.get_by_role("button", name="Copy link").click()
         expect(page.get_by_label("The link")).to_have_value(f"{url}#incident=a-299")
@@ -53,6 +60,24 @@ def test_a_link_holds_the_incident_and_the_zoom_and_survives_the_sign_in(page, b
         page.goto(copied)
         page.wait_for_function("start => chart.layout.xaxis.range[0] === start", arg=zoom[0])
         expect(page.locator("#why")).to_contain_text("incident a-100")
+        page.goto(everything)
+        page.wait_for_function("end => chart.layout.xaxis.range[1] > end", arg=place(299))
+
+
+def test_a_recent_incident_opens_close_up_and_a_click_survives_a_redraw(page, live_url, board):
+    board.add_lines(lines(series("a", range(1400), alerts=[1399])))
+    page.goto(live_url)
+    drawn(page, "value")
+    assert span(page)[0] == place(1399 - 150)
+    page.locator(".lane a").hover()
+    page.mouse.down()
+    board.add_change(change("b", 900, end=950))
+    with page.expect_response(lambda reply: '"b-900"' in reply.text()):
+        pass
+    page.evaluate("new Promise((done) => setTimeout(done, 100))")
+    page.mouse.up()
+    expect(page.locator("#lanes .name")).to_have_count(2)
+    assert address(page.url) == {"incident": "a-1399"}
 
 
 def test_each_incident_opens_as_itself(page, url, results, changes):
@@ -66,14 +91,14 @@ def test_each_incident_opens_as_itself(page, url, results, changes):
     append(results, [*series("disk", range(5)), result("disk", 5, alert=True, explanation=[limit])])
     append(changes, [change("b", 50), change("late", 2, end=3)])
     page.goto(f"{url}#incident=twin-7")
-    why, marked = page.locator("#why"), page.locator('#incidents [aria-current="true"]')
+    why, marked = page.locator("#why"), page.locator('#problems [aria-current="true"]')
     expect(why).to_contain_text("pressure 7,")
     expect(marked).to_contain_text("pressure 7,")
     page.mouse.click(*point_at(page, 1))
     expect(why).to_contain_text("pressure 12,")
     expect(marked).to_contain_text("pressure 12,")
     assert address(page.url) == {"incident": "twin-12"}
-    names = page.locator("#incidents .name")
+    names = page.locator("#problems .name")
     expect(names).to_have_text(["b", "a", "a", "wide", "disk", "late"])
 
     page.goto(f"{url}#incident=b-50")
@@ -95,31 +120,30 @@ def test_each_incident_opens_as_itself(page, url, results, changes):
 
 
 def test_paging_a_time_range_groups_and_the_timeline(page, url, results, changes):
-    append(results, [result("k0", 1200)])
-    append(changes, [change(f"k{n % 3}", 10 * n, end=10 * n + 1) for n in range(120)])
-    append(changes, [change(f"host-{n}", 1195, end=1199, group="deploy") for n in range(4)])
-    page.goto(f"{url}#incident=k0-0")
-    rows, number = page.locator("#incidents a"), page.locator("#page-number")
+    append(results, [result("k0", 2400)])
+    append(changes, [change(f"k{n % 3}", 20 * n, end=20 * n + 1) for n in range(120)])
+    append(changes, [change(f"host-{n}", 2395, end=2399, group="deploy") for n in range(4)])
+    page.goto(f"{url}#incident=k0-0&sort=newest")
+    rows, number = page.locator("#problems a"), page.locator("#page-number")
     expect(number).to_have_text("Page 3 of 3")
     expect(rows.last).to_have_attribute("aria-current", "true")
-    page.get_by_role("button", name="Newer").click()
+    page.get_by_role("button", name="Previous").click()
     expect(number).to_have_text("Page 2 of 3")
     expect(rows).to_have_count(50)
 
     page.get_by_label("Time range").select_option("1")
-    expect(page.locator("#feed-note")).to_have_text("10 of 124, newest first")
-    expect(rows).to_have_count(7)
-    rows.filter(has_text="4 entities together").click()
-    expect(rows.locator(".name")).to_have_text([f"host-{n}" for n in (3, 2, 1, 0)])
-    page.get_by_role("link", name="All incidents").click()
+    expect(page.locator("#feed-note")).to_have_text("4 of 121")
+    expect(rows).to_have_count(4)
+    rows.filter(has_text="and 3 more").click()
+    expect(page.locator("#members .name")).to_have_text([f"host-{n}" for n in range(4)])
 
     page.get_by_label("Time zone").select_option("Asia/Tokyo")
     page.get_by_label("Time range").select_option("custom")
     page.get_by_label("From").fill("2025-01-06T10:00")
-    page.get_by_label("Until").fill("2025-01-06T10:15")
+    page.get_by_label("Until").fill("2025-01-06T10:25")
     expect(rows.locator(".name")).to_have_text(["k1", "k0"])
     expect(page.locator("#lanes .name")).to_have_text(["k1", "k0"])
     later, earlier = (mark.bounding_box()["x"] for mark in page.locator(".lane a").all())
     assert earlier < later
     page.locator(".lane a").first.click()
-    expect(page.locator("#why")).to_contain_text("Since 2025-01-06 10:10 UTC+9")
+    expect(page.locator("#why")).to_contain_text("Since 2025-01-06 10:20 UTC+9")

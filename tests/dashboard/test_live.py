@@ -16,7 +16,7 @@ from streamgen.kafka.admin.commanding import KafkaLog
 from tests.broker.deployment import Deployment
 from tests.broker.server import Broker, missing_tools
 from tests.broker.traffic import BY_PUMP
-from tests.dashboard.support import drawn, place, result, shaded, showing
+from tests.dashboard.support import drawn, place, result, shaded, showing, span
 from tests.kafka.inline import running
 
 pytestmark = [pytest.mark.browser, pytest.mark.broker]
@@ -47,7 +47,7 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
     def send(minutes, pumps=("north", "south"), **changes):
         pipeline.send(readings(1_736_121_600, minutes, pumps, **changes))
 
-    rows, why = page.locator("#incidents a"), page.locator("#why")
+    rows, why = page.locator("#problems a"), page.locator("#why")
     with showing(source_of(pipeline)) as url:
         page.goto(url)
         expect(page.locator("#subline")).to_contain_text("start `streamgen run`")
@@ -65,7 +65,7 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
         expect(page.locator("#headline")).to_have_text("No worker is running")
         expect(page.locator("#connection")).to_have_text("No workers")
         expect(page.locator("#lead")).to_contain_text("north: flow 9,100")
-        rows.filter(has_text="silence").click()
+        rows.filter(has_text="silent for").click()
         expect(why).to_contain_text(re.compile("04:20 UTC · resolved after 40 min.*silent for"))
 
     expect(page.locator("#headline")).to_have_text("Disconnected")
@@ -73,6 +73,7 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
     with showing(source_of(pipeline), port=urlsplit(url).port):
         expect(page.locator("#tiles small").first).to_have_text(re.compile(r"^1?\d seen"))
         expect(rows.locator(".name")).to_have_text(["north", "south", "south"])
+        page.get_by_label("Order").select_option("newest")
         expect(why).to_contain_text("silent for")
         rows.last.click()
         expect(why).to_contain_text("flow 50, expected")
@@ -81,30 +82,40 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
         values = drawn(page, "value")
         assert values.index(None) == 150 + 60  # before it, and up to the silence
         assert len(values) == 150 + 60 + 1 + 52
+        page.get_by_role("button", name="Show all").click()
+        page.wait_for_function(
+            "last => chart.data.some((trace) => trace.x.includes(last))", arg=place(499)
+        )
+        assert (span(page)[0], max(filter(None, drawn(page, "value")))) == (place(50), 50)
+        expect(page.locator("#omissions")).to_contain_text("There may be earlier results.")
 
 
 def test_accept_mute_and_the_stored_models_forecast(page, pipeline):
     start = time.time() // 60 * 60 - 201 * 60
     pipeline.send(readings(start, range(200), [ODD]) + readings(start, [200], [ODD], flow=9100))
 
-    def give(verb):
+    def give(verb, subject=ODD):
         page.locator("#detail").get_by_role("button", name=verb, exact=True).click()
         page.locator("dialog").get_by_role("button", name=verb).click()
-        expect(page.locator("#outcome")).to_have_text(f"{verb}: In effect.")
+        expect(page.locator("#receipt-words")).to_have_text(f"{verb} {subject}: in effect.")
 
     with running(pipeline), showing(source_of(pipeline, allows_commands=True)) as url:
         page.goto(url)
-        expect(page.locator("#incidents .name")).to_have_text(ODD)
+        expect(page.locator("#problems .name")).to_have_text(ODD)
         page.get_by_role("button", name="Forecast").click()
         assert 9 < drawn(page, "forecast")[-1] < 12
         give("Accept")
-        expect(page.locator("#incidents")).to_contain_text("accepted")
+        expect(page.locator("#problems")).to_contain_text("accepted by a person")
         give("Mute")
         expect(page.locator("#gaps")).to_have_text("1 mute is in force.")
         expect(page.locator("#legend .planned")).to_be_visible()
         assert shaded(page, "muted")[0][0] > 1000 * (start + 200 * 60)
         give("Unmute")
         expect(page.locator("#headline")).to_have_text("All quiet")
+        give("Undo", f"the accept of {ODD}")
+        page.get_by_role("button", name="Noise").click()
+        expect(page.locator("#receipt-words")).to_contain_text("noise: in effect.")
+        expect(page.locator("#orders .order a")).to_have_text([f"Called noise: {ODD}"])
         assert page.locator("img").count() == 0
     mute = [*KafkaLog(read_pipeline(pipeline.path)).orders().by_id.values()][1].command
     assert (mute.keys, round(mute.until - mute.start)) == ((ODD.replace("*", "[*]"),), 7200)

@@ -39,12 +39,17 @@ def test_a_file_from_empty_to_overwritten_and_deleted(page, url, results):
     expect(headline).to_have_text("Warming up")
     append(results, [result("k0", 1)])
     expect(gaps).to_have_text("19 of 20 entities are still warming up.")
-    expect(headline).to_have_text("No incidents in what was judged")
+    expect(headline).to_have_text("No problems in what was judged")
     expect(page.locator("#status")).to_have_attribute("data-tone", "warn")
 
     page.get_by_role("button", name="Pause").click()
     append(results, series("south", range(9), alerts=[5]))
     expect(page.locator("#connection")).to_have_text("Paused")
+    with page.expect_response(lambda reply: "search=sou" in reply.url):
+        page.get_by_label("Search").fill("sou")
+    expect(page.locator("#entities .name")).not_to_contain_text(["k0"])
+    expect(headline).to_have_text("No problems in what was judged")
+    page.get_by_label("Search").fill("")
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("#entity-name")).to_have_text("south")
     append(results, [result("weaker", 2, 3.0, alert=True, score=0.6)])
@@ -54,7 +59,7 @@ def test_a_file_from_empty_to_overwritten_and_deleted(page, url, results):
     with results.open("r+b") as stream:
         stream.writelines(lines(series("other", range(60))))
     expect(page.locator("#entities .name")).to_have_text(["other"])
-    expect(headline).to_have_text("No incidents")
+    expect(headline).to_have_text("No problems")
     with results.open("ab") as stream:
         stream.write(b'{"key": "oth')
     expect(gaps).to_contain_text("cut short")
@@ -70,7 +75,7 @@ def test_an_alerts_only_file_of_the_last_release_with_no_time(page, url, results
         results, [{k: v for k, v in a.items() if k not in ("incident", "muted")} for a in alerts]
     )
     page.goto(url)
-    expect(page.locator("#incidents small")).to_have_text(["line 702", "line 102"])
+    expect(page.locator("#problems small")).to_have_text(["From line 702", "From line 102"])
     expect(page.locator("#gaps")).to_contain_text("only alerts")
     expect(page.locator("#tiles")).to_contain_text("Flaggedunknown")
     expect(page.locator("#chart g.xtick").first).to_have_text(re.compile(r"^line \d+$"))
@@ -118,7 +123,7 @@ def test_a_stalled_stream_is_not_live_and_a_reconnect_keeps_to_the_address(page,
     with showing(Source(board)) as url:
         page.goto(url)
         expect(page.locator("#connection")).to_have_text("Stalled")
-        expect(page.locator("#status")).to_contain_text("As last known, 1 entity needs attention")
+        expect(page.locator("#status")).to_contain_text("As last known, 1 problem needs attention")
         expect(page.locator("#entity-name")).to_have_text("a")
     expect(page.locator("#headline")).to_have_text("Disconnected")
     page.locator("#entities a", has_text="b").click()
@@ -133,14 +138,14 @@ def test_search_long_names_and_the_keyboard(page, live_url, board):
     board.add_lines(lines(result(f"pump-{n}", score=n / 1000) for n in range(1, 1000)))
     board.add_lines(lines(result(key) for key in long))
     stuck = [{"field": "flow", "value": 1.0, "share": 1.0, "aspect": "volatility"}]
-    for record in (change("pump-3"), change("pump-30", 5), change("pump-8", explanation=stuck)):
+    for record in (change("pump-3"), change("pump-30", 500), change("pump-8", 900, explanation=stuck)):
         board.add_change(record | {"status": "resolved"})
     page.goto(live_url)
     names, search = page.locator("#entities .name"), page.get_by_label("Search")
-    expect(page.locator("#incidents a")).to_have_count(3)
+    expect(page.locator("#problems a")).to_have_count(3)
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator("#incidents a").first).to_be_focused()
+    expect(page.locator("#problems a").first).to_be_focused()
     assert page.locator('.list [tabindex="0"]').count() == 2
 
     names.first.locator("..").focus()
@@ -152,9 +157,9 @@ def test_search_long_names_and_the_keyboard(page, live_url, board):
 
     search.fill("PUMP-3")
     expect(names.first).to_have_text("pump-3")
-    expect(page.locator("#incidents .name")).to_have_text(["pump-3", "pump-30"])
+    expect(page.locator("#problems .name")).to_have_text(["pump-3", "pump-30"])
     search.fill("volatility")
-    expect(page.locator("#incidents .name")).to_have_text(["pump-8"])
+    expect(page.locator("#problems .name")).to_have_text(["pump-8"])
     search.fill("cluster")
     expect(names).to_have_text([re.compile("pod-x$"), re.compile("pod-y$")])
     assert names.first.evaluate("name => name.scrollWidth <= name.clientWidth")
@@ -205,7 +210,7 @@ def test_html_and_right_to_left_names_stay_text_and_in_order(page, url, results)
     append(results, [result(key, 0, 9.1, alert=True, field=field, score=0.95)])
     page.goto(f"{url}#{urlencode({'key': HTML})}")
     expect(page.locator("#entity-name")).to_have_text(HTML)
-    expect(page.locator("#incidents .name").first).to_have_text(HTML)
+    expect(page.locator("#problems .name").last).to_have_text(HTML)
     expect(page.locator("#why")).to_contain_text("<i>x</i>")
     expect(page.locator("#chart .annotation").first).to_have_text(HTML_FIELD)
     point_at(page)
@@ -218,10 +223,32 @@ def test_html_and_right_to_left_names_stay_text_and_in_order(page, url, results)
 def test_the_demo_opens_on_an_explained_incident_with_a_forecast(page):
     with showing(DemoSource()) as url:
         page.goto(url)
+        expect(page.locator("#lead")).to_contain_text("depends on database")
         expect(page.locator("#connection")).to_have_text("Live")
-        page.locator("#incidents a", has_text="among its peers").click()
+        page.locator("#problems a", has_text="among its peers").click()
         assert page.evaluate("low => chart.layout.yaxis.range[0] < low", drawn(page, "peers")[0])
-        page.locator("#incidents a", has_text="pump-03 (simulated)").last.click()
+        page.locator("#problems a", has_text="pump-03 (simulated)").last.click()
         expect(page.locator("#why")).to_contain_text(re.compile(r"pressure [\d.]+, expected"))
         expect(page.locator("#chart .annotation").first).to_have_text("pressure")
         assert all(1.5 < pressure < 2.5 for pressure in drawn(page, "forecast"))
+
+        page.locator("#problems a", has_text="flow 24.3").click()
+        expect(page.locator("#why")).to_contain_text("flow 24.3")
+        page.get_by_label("Zoom in").click()
+        expect(page.locator("#forecast")).to_have_attribute("aria-pressed", "false")
+        page.get_by_role("button", name="Forecast").click()
+        expect(page.locator("#forecast")).to_have_attribute("aria-pressed", "true")
+        assert span(page)[0] < drawn(page, "forecast", "x")[0] < span(page)[1]
+
+
+def test_long_names_stay_apart_and_a_share_is_a_percentage(page, live_url, board):
+    first, second = (f"{'disk.' * 30}{end}" for end in ("reads", "writes"))
+    ranges = {"status=500": [0.02, 0.0, 0.08], first: [1, 0, 2], second: [1, 0, 2]}
+    board.add_lines(lines(series("a", range(9), ranges=ranges, measures={})))
+    alert = result("a", 9, 9.1, True, second, measures={})
+    board.add_lines(lines([alert | {"ranges": ranges | alert["ranges"]}]))
+    page.goto(live_url)
+    titles = page.locator("#chart .annotation")
+    expect(titles).to_contain_text(["disk.writes", "status=500", "disk.reads"])
+    expect(page.locator("#why")).to_contain_text("disk.writes 9.1")
+    expect(page.locator("#chart .y2tick").first).to_have_text(re.compile(r"^[\d.]+%$"))

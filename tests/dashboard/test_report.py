@@ -51,7 +51,7 @@ def test_a_report_says_what_was_skipped_ignored_or_cut(page, report_of, monkeypa
     headline, gaps = page.locator("#headline"), page.locator("#gaps")
     times = ["soon" if n % 5 > 1 else 1736121600 + 60 * n for n in range(1000)]
     page.goto(report_of({"t": times, "v": noise(1000)}, "--time", "t", status=1))
-    expect(headline).to_have_text("No incidents in what was judged")
+    expect(headline).to_have_text("No problems in what was judged")
     expect(gaps).to_have_text("600 of 1,000 rows could not be read, and were skipped.")
 
     page.goto(report_of({"code": [f"{n * 7919:x}-q" for n in range(400)]}))
@@ -103,7 +103,7 @@ def test_a_large_report_ranks_explains_and_finds_every_entity(page, tmp_path, mo
     expect(page.locator("#entity-name")).to_have_text(HTML)
     expect(page.locator("#why")).to_contain_text("Since 2025-01-06 16:40 UTC")
     expect(page.locator("#omissions")).to_contain_text("lowest and highest values")
-    page.locator('#incidents [aria-current="true"]').click()
+    page.locator('#problems [aria-current="true"]').click()
     expect(page.locator("#omissions")).to_be_hidden()
     assert drawn(page, "value", "x") == list(map(place, range(850, 1152)))
 
@@ -129,7 +129,11 @@ def test_evaluate_lists_each_labelled_incident_and_marks_false_alerts(page, repo
             "false alertAll eventsline 1,802",
         ]
     )
-    expect(page.locator("#incidents .kind")).to_have_text(["false alert", "level"])
+    expect(page.locator("#figures b")).to_contain_text(["1 of 2", "1 of 2"])
+    page.get_by_label("Outcome").select_option("missed")
+    expect(rows).to_have_text(["missedAll eventsline 1,002"])
+    page.get_by_label("Outcome").select_option("")
+    expect(page.locator("#problems a", has_text="false alert")).to_contain_text("line 1,802")
     expect(page.locator("#legend .false")).to_be_visible()
     rows.nth(1).get_by_role("link").click()
     expect(page.locator("#why")).to_contain_text(re.compile("From line 504.*v 12"))
@@ -142,7 +146,11 @@ def test_evaluate_lists_each_labelled_incident_and_marks_false_alerts(page, repo
 def test_a_report_renders_in_firefox(report_of, tmp_path):
     if not shutil.which("firefox-esr"):
         pytest.skip("needs firefox-esr on PATH")
-    url = report_of({"v": noise(600, 500), "t": 1736121600 + 60 * np.arange(600)}, "--time", "t")
+    table = pd.DataFrame(
+        {"host": ["api", "db"] * 600, "t": 1736121600 + 60 * (np.arange(1200) // 2)}
+    )
+    table["v"] = np.column_stack([noise(600, 502, 503), noise(600, 500, 501)]).ravel()
+    url = report_of(table, "--time", "t", "--key", "host")
     with firefox(tmp_path / "profile", url) as evaluate:
 
         def texts(selector):
@@ -153,9 +161,12 @@ def test_a_report_renders_in_firefox(report_of, tmp_path):
             "Log-likelihood",
             "Score",
         ]
-        assert texts("#headline") == ["1 incident in 1 entity"]
+        assert texts("#headline") == ["1 problem in 2 entities"]
+        assert texts("#members .name") == ["db", "api"]
         assert "Since 2025-01-06 08:20 UTC" in texts("#why")[0]
         assert evaluate("document.querySelector('#chart .js-line').getBBox().width") > 100
+        evaluate("document.querySelector('#members a:last-child').click()")
+        wait_for(lambda: texts("#entity-name") == ["api"], "the second member")
 
 
 def test_a_silence_in_a_file_grouped_by_key_has_its_length_and_no_line(page, report_of):
@@ -164,7 +175,7 @@ def test_a_silence_in_a_file_grouped_by_key_has_its_length_and_no_line(page, rep
     table = pd.DataFrame(rows, columns=["pump", "t"])
     table["v"] = noise(600)[(table.t - table.t.min()) // 60]
     page.goto(report_of(table, "--key", "pump", "--time", "t"))
-    expect(page.locator("#headline")).to_have_text("1 incident in 1 entity")
+    expect(page.locator("#headline")).to_have_text("1 problem in 1 entity")
     expect(page.locator("#lead")).to_contain_text("silent for 1.68 h")
     expect(page.locator("#entities a").first).to_contain_text("was silent")
     assert drawn(page, "value").index(None) == 300
@@ -175,7 +186,7 @@ def test_rows_that_lack_their_value_or_time_are_no_all_clear(page, report_of, co
     table = pd.DataFrame({"t": 1736121600 + 60 * np.arange(900), "v": noise(900)})
     table[column] = table[column].where(table.index < 300)
     page.goto(report_of(table, "--time", "t"))
-    headline = "1 incident in 1 entity" if column == "v" else "No incidents in what was judged"
+    headline = "1 problem in 1 entity" if column == "v" else "No problems in what was judged"
     expect(page.locator("#headline")).to_have_text(headline)
     expect(page.locator("#gaps")).to_contain_text(f"600 results had {words}")
     expect(page.locator("#note")).to_contain_text("Gaps were not judged")

@@ -19,6 +19,7 @@ from streamgen.dashboard.sources.source import Source
 from streamgen.dashboard.state.board import Board
 from streamgen.files.read.following import follow_lines
 from tests.broker.waiting import wait_for
+from tests.dashboard.memory_log import MemoryLog
 from tests.dashboard.support import get, lines, result, serving, showing
 
 TOKEN = "a-secret-of-some-length"
@@ -126,14 +127,14 @@ def test_commands_need_the_switch_and_the_dashboards_own_page():
             ).status
 
         assert status() == 403
-        source.commands = mock.Mock(**{"mute.return_value": "In effect."})
+        source.log = log = MemoryLog(source.board)
         assert status(Origin="http://other.example") == status(Origin="null") == 403
         assert status(Content_Type="text/plain") == status(Sec_Fetch_Site="same-site") == 403
         assert status(None) == 405
         assert status('{"action": "reset"}') == status(order.replace("60", "-1")) == 400
-        assert source.commands.mock_calls == []
+        assert log.given == []
         assert status(Origin=url.rstrip("/"), Sec_Fetch_Site="same-origin") == 200
-        assert source.commands.mock_calls == [mock.call.mute("a", 60, "")]
+        assert [(own.keys, round(own.until - own.start)) for own in log.given] == [(("a",), 60)]
 
 
 def test_the_server_does_not_outlive_its_source():

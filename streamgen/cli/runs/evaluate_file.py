@@ -96,7 +96,6 @@ def evaluate_file(
             raise BadInput(f"{file.source.name}: no labelled event comes after its key's warm-up")
         if page:
             page.evaluation = evaluation
-            page.condition.notes += [f"{name} {value}." for name, value in _rows(figures)[:5]]
             tell_omissions(page, run.summary, file, operator, label=labels.field)
     if as_json:
         print(json.dumps(figures))

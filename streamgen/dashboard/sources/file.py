@@ -33,7 +33,7 @@ class FileSource(Source):
         _check(path, b'"p_value":', "results", "-o results.jsonl")
         if incidents:
             _check(incidents, b'"status":', "incidents", "--incidents incidents.jsonl")
-        super().__init__(Board(path.name, WHOLE_FILE))
+        super().__init__(Board(path.name, WHOLE_FILE, has_log=incidents is not None))
         self._path, self._incidents = path, incidents
         self._blocks: list[_Block] = []
         self.board.condition.loading = True

@@ -4,7 +4,6 @@ from typing import Any
 
 from streamgen.core.errors import BadInput
 from streamgen.dashboard.state.entity import Entity
-from streamgen.dashboard.state.reading import LONGEST_NAME
 
 _FEWEST_STEPS, _MOST_STEPS = 12, 96
 
@@ -26,10 +25,10 @@ def forecast(entity: Entity | None, model: Any) -> dict[str, Any] | None:
         return None
     cycles = model.cycles() if hasattr(model, "cycles") else {}
     fields = [
-        {"name": name[:LONGEST_NAME], "cycles": [*map(str, cycles.get(name, ()))]}
+        {"name": name, "cycles": [*map(str, cycles.get(name, ()))]}
         | {end: [getattr(at[name], end) for at in ahead] for end in ("expected", "low", "high")}
         for name in list(entity.history.fields)
         # A model knows a window's share, such as status=500, only on another scale.
-        if name in ahead[0] and "=" not in name
+        if name in ahead[0] and not (entity.has_windows and "=" in name)
     ]
     return {"x": places, "fields": fields} if fields else None

@@ -2,9 +2,10 @@
 
 import threading
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from streamgen.dashboard.state.board import Board
+from streamgen.pipeline.desk import Log
 
 
 @dataclass
@@ -15,22 +16,13 @@ class Found:
     gap: str | None = None
 
 
-class Commands(Protocol):
-    """Each gives the pipeline a command, and returns what came of it in words."""
-
-    def mute(self, key: str | None, seconds: float, note: str) -> str: ...
-
-    def unmute(self, mute: str) -> str: ...
-
-    def accept(self, incident: str, note: str) -> str: ...
-
-
 class Source:
     """A board that nothing fills, and that has nothing behind it. Real sources add to this."""
 
     #: Its models are "ready" in memory, or "stored" and so slow to ask.
     models: Literal["ready", "stored"] | None = None
-    commands: Commands | None = None
+    #: Where commands go, if the page may give them.
+    log: Log | None = None
 
     def __init__(self, board: Board) -> None:
         self.board = board

@@ -1,8 +1,7 @@
 """A pipeline's topics."""
 
-import glob
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -17,8 +16,6 @@ from streamgen.kafka.admin.follow import follow
 from streamgen.kafka.admin.look_up import Wanted, look_up
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.desk import Desk
-from streamgen.pipeline.incidents.commands import Order
 
 _WINDOWS_TO_GO_STALE = 3
 
@@ -28,12 +25,12 @@ class TopicSource(Source):
 
     def __init__(self, config: PipelineConfig, allows_commands: bool = False) -> None:
         topic_names(config)  # a wrong setting fails before the server starts
-        super().__init__(Board(config.name, LIVE))
+        super().__init__(Board(config.name, LIVE, config.depends_on, has_log=True))
         self._config, condition = config, self.board.condition
         if config.model.type == "detector" and config.events.time is not None:
             self.models = "stored"
         if allows_commands:
-            self.commands = _Commands(config)
+            self.log = KafkaLog(config)
         if config.window:
             wait = _WINDOWS_TO_GO_STALE * config.window.every + config.window.patience
             condition.stale_after = max(condition.stale_after, wait)
@@ -45,8 +42,9 @@ class TopicSource(Source):
             for batch in batches:
                 board.add_change_lines(batch.changes)
                 board.add_lines(batch.results, batch.timestamp)
-                for command in batch.commands:
-                    board.add_command(command)
+                board.add_beats(batch.seconds)
+                board.add_commands(batch.commands)
+                condition.has_earlier |= batch.skips_results
                 condition.problem = batch.problem and self._config.redact(batch.problem)
                 condition.loading, condition.workers = batch.is_behind, batch.workers
                 if stopping.is_set():
@@ -63,28 +61,6 @@ class TopicSource(Source):
 
         with _redacted(self._config), inspecting_state(self._config) as state:
             return model_kind(self._config).load(state.export_model(key))
-
-
-class _Commands:
-    def __init__(self, config: PipelineConfig) -> None:
-        self._log = KafkaLog(config)
-
-    def mute(self, key: str | None, seconds: float, note: str) -> str:
-        # Escaped, or a key such as "*" would mute all the others.
-        return self._give(lambda desk: desk.mute([glob.escape(key or "")], seconds, note=note))
-
-    def unmute(self, mute: str) -> str:
-        return self._give(lambda desk: desk.unmute(mute))
-
-    def accept(self, incident: str, note: str) -> str:
-        return self._give(lambda desk: desk.accept(incident, note))
-
-    def _give(self, ask: Callable[[Desk], list[Order]]) -> str:
-        with _redacted(self._log.config):
-            orders = ask(Desk(self._log))
-        if not orders[-1].is_confirmed:
-            return "Recorded, but not yet in effect: no worker has confirmed it."
-        return "In effect."
 
 
 @contextmanager

@@ -7,20 +7,22 @@ import time
 import uuid
 from codecs import BOM_UTF8
 from collections import Counter, OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pydantic_core import from_json
 
+from streamgen.core.durations import DAY
 from streamgen.core.errors import BadInput
 from streamgen.dashboard.state.catalogue import Catalogue
 from streamgen.dashboard.state.entity import Entity
+from streamgen.dashboard.state.in_force import InForce
 from streamgen.dashboard.state.incident import Incident
-from streamgen.dashboard.state.mutes import Mutes
+from streamgen.dashboard.state.pace import Pace
 from streamgen.dashboard.state.reading import MALFORMED, Record, key_of
 from streamgen.dashboard.state.tallies import Calibration, Throughput
-from streamgen.pipeline.incidents.commands import Command
+from streamgen.pipeline.incidents.commands import Command, Confirmation
 from streamgen.pipeline.incidents.ledger import parse_change
 
 MAX_ENTITIES, FEWEST_ROWS = 50_000, 24
@@ -54,8 +56,10 @@ class Condition:
     problem: str | None = None
     #: It has not yet read all that was there when it began.
     loading: bool = False
+    #: It has results from before those that it gave.
+    has_earlier: bool = False
     workers: int | None = None
-    #: The seconds without a result after which the page is not live.
+    #: The least seconds without a result after which the page is not live.
     stale_after: float = 60.0
     #: What went unjudged, and so rules out an all-clear; and what is only worth knowing.
     gaps: list[str] = field(default_factory=list)
@@ -63,10 +67,20 @@ class Condition:
 
 
 class Board:
-    """One thread adds results while others take views. A view shares nothing that changes."""
+    """One thread adds results while others take views. A view shares nothing that changes.
 
-    def __init__(self, title: str, scope: Scope = LIVE) -> None:
+    `has_log` says that the pipeline's records of its incidents will be added too.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        scope: Scope = LIVE,
+        depends_on: Mapping[str, Sequence[str]] | None = None,
+        has_log: bool = False,
+    ) -> None:
         self._title, self._scope, self.condition = title, scope, Condition()
+        self._depends_on, self._has_log = depends_on, has_log
         self._lock = threading.Lock()
         self.clear()
 
@@ -76,7 +90,8 @@ class Board:
             self._epoch = uuid.uuid4().hex
             self._entities: OrderedDict[str | None, Entity] = OrderedDict()
             self._favoured: OrderedDict[str | None, None] = OrderedDict()
-            self._incidents, self._mutes = Catalogue(), Mutes()
+            self._incidents = Catalogue(self._depends_on, self._has_log)
+            self._in_force, self._pace = InForce(), Pace()
             self._throughput, self._calibration = Throughput(), Calibration(self._scope.live)
             self._events = self._alerts = self._unnamed = self._unreadable = self._evicted = 0
             self._empty = self._untimed = 0
@@ -94,8 +109,15 @@ class Board:
                 except MALFORMED:
                     self._unreadable += 1
             if places:
-                self._throughput.add(len(places), time.time() if at is None else at)
+                self._throughput.add(len(places), at := time.time() if at is None else at)
+                self._pace.written.add(at)
         return min(places, default=math.inf), max(places, default=-math.inf)
+
+    def add_beats(self, seconds: Iterable[float]) -> None:
+        """Take further times at which results were written, which tell the stream's pace."""
+        with self._lock:
+            for second in seconds:
+                self._pace.written.add(second)
 
     def add(self, result: Record) -> None:
         """Take a result straight from a pipeline."""
@@ -113,13 +135,14 @@ class Board:
     def add_change(self, change: dict[str, Any], written: float | None = None) -> None:
         incident = Incident.recorded(change, written)
         with self._lock:
-            self._incidents.record(incident)
+            self._incidents.record(incident, change)
             if incident.key not in self._entities and len(self._entities) < MAX_ENTITIES:
                 self._admit(self._new_entity(incident.key))
 
-    def add_command(self, command: Command) -> None:
+    def add_commands(self, records: Iterable[Command | Confirmation]) -> None:
         with self._lock:
-            self._mutes.add(command)
+            for record in records:
+                self._in_force.add(record)
 
     def overview(self, search: str = "", limit: int = 50) -> dict[str, Any]:
         """Return the totals, and the first entities that match `search`."""
@@ -138,7 +161,8 @@ class Board:
                 "untimed": self._untimed,
                 "evicted": self._evicted,
                 "dropped": self._incidents.dropped,
-                "mutes": sum(mute.start <= now for mute in self._mutes.standing(now)),
+                **self._in_force.summary(now),
+                "stale_after": max(self.condition.stale_after, self._pace.longest_wait()),
                 "latest_time": self._latest_time,
                 **self._throughput.view(now),
                 "calibration": self._calibration.view(),
@@ -171,6 +195,17 @@ class Board:
                 "revision": sent[-1].revision if sent else self._incidents.revision,
                 "more": len(changed) > len(sent),
                 "incidents": [incident.row() for incident in sent],
+                "problems": self._incidents.shared_problems(sent),
+            }
+
+    def in_force(self, known: str = "", awaited: str = "") -> dict[str, Any]:
+        """Return what is in force, unless its stamp is `known`, and the state of one command."""
+        now = time.time()
+        with self._lock:
+            stamp = self._in_force.summary(now)["orders"]
+            return {
+                "in_force": None if stamp == known else self._in_force.view(now) | {"stamp": stamp},
+                "awaited": {"id": awaited, "state": self._in_force.state_of(awaited)},
             }
 
     def entity(self, key: str | None, rows: int | None = None) -> dict[str, Any] | None:
@@ -182,8 +217,8 @@ class Board:
                 self._favour(key)
             else:
                 entity.thin(max(rows, 2 * len(entity.alerts), FEWEST_ROWS))
-            mutes = self._mutes.view(key, time.time())
-            return self._standing(entity) | entity.charts() | {"mutes": mutes}
+            orders = self._in_force.about(key, time.time())
+            return self._standing(entity) | entity.charts() | {"orders": orders}
 
     def incident(self, name: str) -> dict[str, Any] | None:
         """Return an incident, with its reasons and the `span` of places that shows it."""
@@ -197,6 +232,7 @@ class Board:
                 "parts": incident.parts(),
                 "span": span,
                 "written": incident.written,
+                "is_recorded": incident.is_recorded,
             }
 
     def held(self, key: str | None) -> Entity | None:
@@ -214,7 +250,7 @@ class Board:
         else:
             self._admit(entity)
         if entity.unit == "time":
-            self._latest_time = entity.x
+            self._note_time(entity.x)
             self._untimed += not result.get("time")
         if result["log_likelihood"] is None and entity.has_density and not result["warming_up"]:
             self._empty += not result.get("ranges")
@@ -228,6 +264,17 @@ class Board:
             self._incidents.hear(result, entity.unit, entity.x)
         self._trim(entity)
         return entity
+
+    def _note_time(self, x: float) -> None:
+        latest = self._latest_time
+        if self._scope.live:
+            self._pace.happened.add(x / 1000)
+        # A file may be grouped by key, so its last row need not be its end. A wrong clock is not.
+        elif latest is not None and max(x, latest) < 1000 * (time.time() + DAY):
+            x = max(x, latest)
+        elif latest is not None:
+            x = min(x, latest)
+        self._latest_time = x
 
     def _new_entity(self, key: str | None) -> Entity:
         return Entity(key, _STAGGERED_ROOM[len(self._entities) % len(_STAGGERED_ROOM)])

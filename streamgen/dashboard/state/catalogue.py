@@ -1,10 +1,13 @@
-"""Every incident, and what has changed since a page last asked."""
+"""Every incident and its problem, and what has changed since a page last asked."""
 
 from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
+from typing import Any
 
 from streamgen.dashboard.state.incident import Incident, incident_of
 from streamgen.dashboard.state.reading import Record
+from streamgen.pipeline.problems.problems import Problems
 
 MAX_INCIDENTS = 200_000
 
@@ -12,7 +15,10 @@ MAX_INCIDENTS = 200_000
 class Catalogue:
     """The pipeline decides what an incident is. Its record replaces whatever results have told."""
 
-    def __init__(self) -> None:
+    def __init__(self, depends_on: Mapping[str, Sequence[str]] | None, has_log: bool) -> None:
+        # It forgets a tenth at a time, and must still know every incident that is held here.
+        self._problems = Problems(depends_on, most=MAX_INCIDENTS * 9 // 8)
+        self._has_log = has_log
         self.revision = self.dropped = 0
         self.open: dict[str | None, dict[str, Incident]] = {}
         self.strongest: dict[str | None, Incident] = {}
@@ -31,7 +37,17 @@ class Catalogue:
         newest_first = reversed(self._by_change.values())
         return list(takewhile(lambda incident: incident.revision > revision, newest_first))[::-1]
 
-    def record(self, incident: Incident) -> None:
+    def shared_problems(self, incidents: Iterable[Incident]) -> list[dict[str, Any]]:
+        """Return the problems of these incidents. The page needs no word of an incident alone."""
+        each = filter(None, (self._problems.get(incident.id) for incident in incidents))
+        return [
+            {"id": own.id, "message": own.message, "incidents": [one.id for one in own.ranked]}
+            for own in dict.fromkeys(each)
+            if len(own.members) > 1
+        ]
+
+    def record(self, incident: Incident, change: dict[str, Any]) -> None:
+        self._problems.add(change)
         if known := self.get(incident.id):
             if known.is_recorded:
                 incident.written = known.written
@@ -49,12 +65,12 @@ class Catalogue:
             return  # before there were ids, a run of anomalous results had only its first alert
         if incident and incident.id != name:
             incident.status, incident.end = "ended", x if incident.end is None else incident.end
-            self._put(self.derived.pop(key))
+            self._derive(self.derived.pop(key), result)
             incident = None
         if name is None or (incident is None and name in self._by_change):
             return
         is_new = incident is None
-        incident = incident or Incident(name, name, key, unit, x)
+        incident = incident or Incident(name, key, unit, x)
         if departs := result["anomalous"] or result.get("severity"):
             incident.end = None
         elif incident.end is None:
@@ -66,7 +82,13 @@ class Catalogue:
             incident.explain(result)
             incident.peak = x
             self.derived[key] = incident
-            self._put(incident)
+            self._derive(incident, result)
+
+    def _derive(self, incident: Incident, result: Record) -> None:
+        # Where there is a log, only its order gives the problems that the notifier has sent.
+        if not self._has_log:
+            self._problems.add(incident.as_change() | {"entity": result.get("entity")})
+        self._put(incident)
 
     def _put(self, incident: Incident) -> None:
         name, key = incident.id, incident.key

@@ -25,6 +25,7 @@ class Entity:
         "alerts",
         "events",
         "has_density",
+        "has_windows",
         "history",
         "key",
         "room",
@@ -43,7 +44,7 @@ class Entity:
         # For each kind of stretch to shade: its first and last places, and its last event.
         self._spans: dict[str, list[list[float]]] = {}
         self._peak = self._earlier_peak = 0.0
-        self._has_substance = self.has_density = False
+        self._has_substance = self.has_density = self.has_windows = False
 
     def add(self, result: Record, forget: bool = False) -> None:
         """Take a result. A malformed one raises.
@@ -64,6 +65,7 @@ class Entity:
         elif standing == "normal" and self.has_density and not score:
             standing = "no values"
         if anomalous or "measures" in result:
+            self.has_windows = "measures" in result
             ranges = self._with_other_values(result, ranges)
         elif "values" in result:
             ranges = {name: (v, None, None) for name, v in result["values"].items()} | ranges
@@ -103,6 +105,7 @@ class Entity:
     def charts(self) -> dict[str, Any]:
         return {
             "unit": self.unit,
+            "has_windows": self.has_windows,
             "history": self.history.columns(),
             "alerts": {str(number): alert for number, alert in self.alerts.items()},
             "spans": {kind: [span[:2] for span in own] for kind, own in self._spans.items()},

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgen.core.limits import MAX_NAME_LENGTH
-from streamgen.dashboard.state.reading import LONGEST_NAME
 
 #: The first fields are charted, and there is further room for those that get the blame.
 FIRST_FIELDS, MOST_FIELDS = 8, 16
@@ -102,7 +101,7 @@ class History:
         whole = self._rows().T
         columns = [whole[_NUMBER].tolist(), whole[_X].tolist(), *map(_rounded, whole[_X + 1 :])]
         fields = [
-            {"name": name[:LONGEST_NAME], "value": value, "low": low, "high": high}
+            {"name": name, "value": value, "low": low, "high": high}
             for name, value, low, high in zip(
                 self.fields, *(columns[_FIRST_VALUE + part :: 3] for part in range(3)), strict=True
             )

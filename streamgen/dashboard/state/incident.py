@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import orjson
 
+from streamgen.core.times import format_time
 from streamgen.dashboard.state.reading import Record, key_of, milliseconds, parts_of, place_of
 from streamgen.pipeline.incidents.ledger import is_open, severity
 from streamgen.pipeline.wording import explain
 
 _LONGEST_ID, _LONGEST_MESSAGE = 64, 1_000
 _IN_A_ROW = (
-    "id", "group", "key", "status", "severity", "unit", "start", "end", "peak", "score", "message",
+    "id", "key", "status", "severity", "unit", "start", "end", "peak", "score", "message",
     "aspects",
 )  # fmt: skip
 
@@ -22,7 +23,6 @@ class Incident:
     """`status` is open, resolved, accepted or gone, or ended where only results tell of it."""
 
     id: str
-    group: str
     key: str | None
     unit: str
     start: float
@@ -45,8 +45,7 @@ class Incident:
     def recorded(cls, change: dict[str, Any], written: float | None) -> Self:
         """Read the record of a change. A malformed one raises."""
         unit, start = place_of(change, "start") or ("event", 0.0)
-        name, group = _id(change["id"]), _id(change.get("group") or change["id"])
-        incident = cls(name, group, key_of(change), unit, start, written, is_recorded=True)
+        incident = cls(_id(change["id"]), key_of(change), unit, start, written, is_recorded=True)
         if not is_open(change):
             incident.status = change["status"]
             end_unit, end = place_of(change, "end") or (unit, start)
@@ -73,6 +72,15 @@ class Incident:
     def parts(self) -> list[dict[str, Any]]:
         parts: list[dict[str, Any]] = orjson.loads(self._parts)
         return parts
+
+    def as_change(self) -> dict[str, Any]:
+        """Return as much of the pipeline's record as results have told."""
+        times = {"start": self.start, "end": self.end} if self.unit == "time" else {}
+        return {
+            **{name: getattr(self, name) for name in ("id", "key", "severity", "score", "message")},
+            **{name: format_time(x / 1000) for name, x in times.items() if x is not None},
+            "status": "opened" if self.status == "open" else "resolved",
+        }
 
     def row(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _IN_A_ROW}

@@ -5,14 +5,13 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypeAlias
 
-from streamgen.core.limits import MAX_KEY_LENGTH
+from streamgen.core.limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH
 from streamgen.pipeline.wording import describe, main_reasons
 
 Record: TypeAlias = Mapping[str, Any]
 
 #: What reading a record of the wrong shape raises.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
-LONGEST_NAME = 120
 
 _FIGURES = ("share", "value", "expected", "low", "high", "in_seconds")
 
@@ -43,7 +42,7 @@ def parts_of(record: Record) -> list[dict[str, Any]]:
     """Return the main reasons of a result or an incident, in words and in figures."""
     return [
         {
-            "field": str(reason["field"])[:LONGEST_NAME],
+            "field": str(reason["field"])[:MAX_NAME_LENGTH],
             "aspect": str(reason.get("aspect", "level"))[:40],
             "words": describe(reason),
             **{name: figure(reason.get(name)) for name in _FIGURES},

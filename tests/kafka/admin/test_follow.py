@@ -36,8 +36,11 @@ def test_follows_recent_and_new_committed_results_and_every_incident(broker, top
 
     topics.create(name)
     topics.send(name, [{"n": n} for n in range(100)])
-    topics.create(f"{name}-incidents")
-    topics.send(f"{name}-incidents", [{"n": n} for n in range(50)])
+    topics.create(f"{name}-incidents", 2)
+    producer, now = topics.producer(), int(1000 * time.time())
+    for n in range(50):
+        producer.produce(f"{name}-incidents", f'{{"n": {n}}}', partition=n % 2, timestamp=now + n)
+    producer.flush()
     with following(broker.address, name, client, history=10) as batches:
         gathered(0)  # the first batch fixes where reading starts
         aborted = topics.producer(transactional_id=name)

@@ -5,14 +5,16 @@ const page = { view: null, followed: null, paused: false, lost: null, listed: nu
 
 const searchText = () => byId("search").value.trim();
 
-// With nothing pinned, the page shows the leading incident at first, and then each new one.
+// With nothing pinned, the page shows the leading problem at first, and then each new one.
 function follow(view, fresh, hasLoaded) {
-  const newest = fresh.reduce((a, b) => (a?.start > b.start ? a : b), undefined);
-  const followed = incidents.byId.get(page.followed?.incident);
+  const followed = problems.of.get(page.followed?.member);
   const isSpent = !hasLoaded || !followed || (view.live && !isOpen(followed));
-  const next = (hasLoaded && newest) || (isSpent && leadingIncident(view));
-  if (next) page.followed = { incident: next.id };
-  else if (!hasLoaded || page.followed?.incident === undefined) {
+  // A new warning does not turn the page from a critical problem.
+  const news = fresh.filter((own) => isSpent || isWarning(followed) || !isWarning(own));
+  const newest = news.reduce((a, b) => (a?.start > b.start ? a : b), undefined);
+  const next = (hasLoaded && newest) || (isSpent && problems.lead?.origin);
+  if (next) page.followed = { member: next.id };
+  else if (!hasLoaded || page.followed?.member === undefined) {
     const isKnown = hasLoaded && page.followed?.key !== undefined;
     if (!isKnown) page.followed = { key: view.entities[0]?.key };
   }
@@ -31,6 +33,8 @@ function showLists() {
     incident?.id,
     feed.page,
     timeline.page,
+    members.room,
+    orders.stamp,
     clock.zone,
   ];
   const listed = [incidents.changes, stream, hasOnlyAlerts(view), innerWidth, ...choices].join();
@@ -38,7 +42,10 @@ function showLists() {
   page.listed = listed;
   const chosen = chosenIncidents(range, search);
   showRange(incidents.newestFirst.some(({ unit }) => unit === "time"));
-  showFeed(view, chosen, incident?.id, isPinned());
+  const problem = problems.of.get(incident?.id);
+  showFeed(view, problemsOf(chosen, view, search), problem, isPinned());
+  showProblem(problem, view, incident?.id, search ? new Set(chosen) : null);
+  showOrders(view, search);
   showTimeline(view, chosen, range, incident?.id);
 }
 
@@ -57,15 +64,24 @@ async function refreshOverview() {
   const [search, { paused }, { epoch, revision }] = [searchText(), page, incidents];
   let view;
   try {
-    view = await source.overview(search, incidents);
+    const [known, awaited] = [orders.stamp, awaitedCommand()];
+    view = await source.overview({ search, epoch, revision, orders: known, awaited });
+    await released();
   } catch {
     page.lost ??= Date.now();
     return showConnection(page);
   }
   if (search !== searchText() || paused !== page.paused) return;
+  if (paused && page.view) {
+    // A search needs the source for its entities. All else stays as it was.
+    Object.assign(page.view, { entities: view.entities, matches: view.matches });
+    return showLists();
+  }
   // Another answer has brought incidents meanwhile, and these may be older.
   if (epoch !== incidents.epoch || revision !== incidents.revision) return;
   const hasLoaded = page.view?.epoch === view.epoch && !isLoading(page.view);
+  takeOrders(view);
+  takeConfirmation(view);
   follow(view, takeIncidents(view), hasLoaded);
   Object.assign(page, { view, lost: null });
   showOverview();
@@ -74,7 +90,6 @@ async function refreshOverview() {
 
 function navigate() {
   document.body.classList.toggle("pinned", isPinned());
-  detail.shown.showsAll = false;
   if (isPinned() && matchMedia("(max-width: 760px)").matches) scrollTo(0, 0);
   showOverview();
   refreshDetail();
@@ -103,8 +118,13 @@ function setTheme(theme) {
 function chooseZone(zone) {
   setZone(zone);
   showOverview();
-  if (embedded?.labels) showLabels(embedded.labels);
-  refreshDetail();
+  refreshLabels();
+  if (detail.shown.isLoaded) showEntity(detail.shown, page.view, !isPinned() && !embedded);
+  draw();
+}
+
+function refreshLabels() {
+  if (embedded?.labels) showLabels(embedded.labels, searchText());
 }
 
 // Runs `change` on a control's event, and then shows the lists again.
@@ -141,34 +161,64 @@ byId("pause").onclick = () => {
 };
 byId("search").oninput = () => {
   feed.page = timeline.page = 0;
+  refreshLabels();
   refreshOverview();
 };
-byId("skip").onclick = () => byId("incidents").querySelector('[tabindex="0"]')?.focus();
-byId("range-controls").onchange = relisting(() => {
-  amend(rangeInControls());
+byId("label-filter").onchange = refreshLabels;
+byId("skip").onclick = () => byId("problems").querySelector('[tabindex="0"]')?.focus();
+byId("feed-controls").onchange = relisting(() => {
+  amend({ ...rangeInControls(), sort: byId("sort").value || null });
   feed.page = timeline.page = 0;
 });
-for (const [id, step] of Object.entries({ newer: -1, older: 1 })) {
+for (const [id, step] of Object.entries({ previous: -1, next: 1 })) {
   byId(id).onclick = relisting(() => {
     feed.page += step;
-    byId("incidents").scrollTop = 0;
+    byId("problems").scrollTop = 0;
   });
 }
 byId("timeline-more").onclick = relisting(() => timeline.page++);
+byId("more-members").onclick = relisting(() => (members.room += 2 * MEMBERS_AT_ONCE));
 byId("back").onclick = () => (byId("back").href = linkTo({}));
 byId("label-rows").onclick = ({ target }) => target.href && byId("detail").scrollIntoView();
 
 byId("zoom-in").onclick = () => zoomBy(1 / 3);
 byId("zoom-out").onclick = () => zoomBy(3);
 byId("zoom-reset").onclick = () => zoomTo(null);
-byId("copy-link").onclick = () => copyLink(spelled({ ...shownSubject(), zoom: address().zoom }));
-byId("forecast").onclick = () => {
-  detail.forecasts = !wantsForecast();
-  refreshForecast(detail.shown);
+byId("copy-link").onclick = () =>
+  copyLink(spelled({ ...address(), ...(isPinned() ? {} : shownSubject()) }));
+byId("forecast").onclick = async () => {
+  const { shown } = detail;
+  detail.forecasts = !showsForecast(shown);
+  await refreshForecast(shown);
+  revealForecast(shown);
   draw();
 };
-byId("mute").onclick = () => confirmMute(detail.shown.key);
-byId("accept").onclick = () => confirmAccept(detail.shown.incident);
+
+const shownProblem = () => problems.of.get(detail.shown.incident.id);
+for (const [id, command] of Object.entries({
+  mute: () => confirmMute(detail.shown.key),
+  accept: () => confirmAccept(detail.shown.incident),
+  useful: () => giveVerdict(detail.shown.incident, "useful"),
+  noise: () => giveVerdict(detail.shown.incident, "noise"),
+  "mute-all": () => confirmMuteAll(shownProblem()),
+  "accept-all": () => confirmAcceptAll(shownProblem()),
+})) {
+  byId(id).onclick = () => {
+    pin();
+    command();
+  };
+}
+for (const id of ["orders", "entity-orders"]) {
+  byId(id).onclick = ({ target }) => {
+    if (!target.dataset.order) return;
+    if (id === "entity-orders") pin();
+    confirmEnd(JSON.parse(target.dataset.order));
+  };
+}
+byId("receipt-close").onclick = () => {
+  commands.receipt = null;
+  showReceipt();
+};
 byId("plotly").onload = draw;
 // A redraw would end a drag, so it waits for the mouse's button.
 chart.addEventListener("pointerdown", (event) => {

@@ -1,6 +1,6 @@
 // Loading and drawing the entity and the incident that are wanted.
 
-const [EASY_ROWS, REREAD_AFTER] = [2000, 5 * SECOND];
+const REREAD_AFTER = 5 * SECOND;
 const chart = byId("chart");
 // `shown` is replaced whenever another subject is wanted, so a late answer changes only an old one.
 const detail = { shown: { subject: {} }, forecasts: null, isDragging: false };
@@ -8,20 +8,25 @@ const detail = { shown: { subject: {} }, forecasts: null, isDragging: false };
 const isSameSubject = (a, b) => a.incident === b.incident && a.key === b.key;
 const wantsForecast = () => detail.forecasts ?? page.view.models === "ready";
 
-// The address decides. Without one, the page turns to each new incident.
+// The address decides. Without one, the page turns to each new problem.
 function wantedSubject() {
-  const { incident, key, zoom } = address();
+  const { problem, incident, key, zoom } = address();
   if (incident !== null) return { incident };
-  if (key === undefined) return page.followed ?? {};
-  return { key, isPlain: zoom !== null };
+  if (problem !== null) return { incident: problemNamed(problem)?.origin.id ?? problem, problem };
+  if (key !== undefined) return { key, isPlain: zoom !== null };
+  const followed = problems.of.get(page.followed?.member);
+  return followed ? { incident: followed.origin.id } : { key: page.followed?.key };
 }
 
-async function loadSubject({ incident: id, key, isPlain }) {
+async function loadSubject({ incident: id, problem, key, isPlain }) {
   if (id !== undefined) {
     const incident = await source.incident(id);
     if (incident) return { key: incident.key, incident, entity: await source.entity(incident.key) };
     const absence = isLoading(page.view) ? "Looking for" : `${page.view.title} has no`;
-    return { key: undefined, absence: `${absence} incident ${shortened(id, 64)}.` };
+    return {
+      key: undefined,
+      absence: `${absence} ${problem ? "problem" : "incident"} ${shortened(id, 64)}.`,
+    };
   }
   if (key === undefined) return { key, absence: "An entity's charts appear here." };
   const entity = await source.entity(key);
@@ -44,6 +49,7 @@ async function refreshDetail() {
   shown.stamp = detailStamp();
   try {
     const loaded = await loadSubject(subject);
+    await released();
     Object.assign(shown, { entity: null, incident: null, absence: null }, loaded);
   } catch {
     // The overview's loop reports a lost server. What is on show stays, if it is what was asked for.
@@ -62,28 +68,18 @@ async function refreshDetail() {
 
 // Changes whenever the entity might have.
 function detailStamp() {
-  const { epoch, events, revision, mutes, loading } = page.view;
-  return [epoch, events, revision, mutes, loading].join();
+  const { epoch, events, revision, loading } = page.view;
+  return [epoch, events, revision, orders.stamp, loading].join();
 }
 
 // Whether the entity's own history has every event of a span, with the fields that are blamed.
 function holds({ entity, incident }, [start]) {
   const history = entity?.history;
   if (!history?.x.length) return false;
-  const hasEarlier = page.view.live || history.number[0] > 1;
-  if (rowsOf(history).thinnedUntil >= start || (hasEarlier && start < history.x[0])) return false;
+  if (rowsOf(history).thinnedUntil >= start) return false;
+  if (hasEarlier(entity) && start < history.x[0]) return false;
   const charted = (part) => history.fields.slice(0, 8).some(({ name }) => name === part.field);
   return (incident?.parts ?? []).every((part) => part.value === null || charted(part));
-}
-
-// The span that the user zoomed to, or that a chosen incident needs; or null for all that is held.
-function zoomOf(shown) {
-  const { zoom, incident } = address();
-  if (zoom || !shown.incident || shown.showsAll) return zoom;
-  const { start, span } = shown.incident;
-  const rows = shown.entity?.history?.x.length;
-  if (incident === null) return rows ? null : span;
-  return rows < EASY_ROWS && holds(shown, [start]) ? null : span;
 }
 
 async function refreshCloseUp(shown) {
@@ -95,11 +91,11 @@ async function refreshCloseUp(shown) {
   }
   const latest = shown.entity?.history?.x.at(-1) ?? -Infinity;
   // An incident's span creeps on as results come, which is no reason to read it again at once.
-  const asked = [page.view.epoch, address().zoom, shown.incident?.id].join();
+  const asked = [page.view.epoch, address().zoom, address().show, shown.incident?.id].join();
   const isOvertaken = latest > reading?.latest && reading.latest < zoom[1];
-  const isDue = (isOvertaken || shown.trouble) && Date.now() > reading?.at + REREAD_AFTER;
+  const isDue = (isOvertaken || shown.trouble) && Date.now() > reading?.due;
   if (reading?.asked === asked && (shown.isReading || !isDue)) return draw();
-  const own = { asked, latest, at: Date.now() };
+  const own = { asked, latest, at: Date.now(), due: Infinity };
   if (reading?.asked !== asked) shown.closeUp = null;
   Object.assign(shown, { reading: own, isReading: true });
   source
@@ -110,7 +106,8 @@ async function refreshCloseUp(shown) {
     )
     .then((outcome) => {
       if (shown.reading !== own) return;
-      own.at = Date.now();
+      // A long search of a topic takes time from following it.
+      own.due = Date.now() + Math.max(REREAD_AFTER, 10 * (Date.now() - own.at));
       Object.assign(shown, outcome, { isReading: false });
       draw();
     });
@@ -121,7 +118,6 @@ async function refreshCloseUp(shown) {
 async function refreshForecast(shown) {
   const isStored = page.view.models === "stored";
   byId("forecast").hidden = !page.view.models;
-  byId("forecast").setAttribute("aria-pressed", wantsForecast());
   if (!wantsForecast()) Object.assign(shown, { forecast: null, isForecast: false });
   if (!wantsForecast() || (isStored && shown.isForecast)) return;
   shown.isForecast = true;
@@ -137,21 +133,14 @@ async function refreshForecast(shown) {
   draw();
 }
 
-function fullSpan({ entity, incident, forecast }) {
-  if (!entity?.history?.x.length) return incident?.span ?? null;
-  const [start, end] = spanOf(entity.history.x, entity.unit);
-  const breaches = foreseenBreaches(entity, incident).map(({ x }) => x[1]);
-  const silence = incident?.aspects[0] === "silence" ? [incident.span[1]] : [];
-  return [start, Math.max(end, forecast?.x.at(-1) ?? end, ...breaches, ...silence)];
-}
-
 async function draw() {
   const { shown } = detail;
   if (!shown.isLoaded) return;
-  const [zoom, { entity, closeUp, incident, forecast }] = [zoomOf(shown), shown];
-  const span = zoom ?? fullSpan(shown);
+  const { entity, closeUp, incident, forecast } = shown;
+  const [zoom, span] = [zoomOf(shown), spanInView(shown)];
   const charts = [closeUp, entity].find((some) => some?.history?.x.length);
-  byId("zoom-reset").disabled = !zoom;
+  byId("forecast").setAttribute("aria-pressed", showsForecast(shown));
+  byId("zoom-reset").disabled = !zoom || Boolean(address().show);
   byId("zoom-out").disabled = !span || (!zoom && !page.view.live);
   setText("omissions", omissions(shown, charts, span, page.view).filter(Boolean).join(" "));
   setText("cycles", cyclesInWords(forecast));
@@ -161,8 +150,8 @@ async function draw() {
   if (chart.hidden || !window.Plotly || !chart.clientWidth || detail.isDragging) return;
   // Results tell which events were muted. A standing mute adds those that are still to come.
   const latest = entity?.history?.x.at(-1) ?? -Infinity;
-  const mutes = (charts.unit === "time" ? (entity?.mutes ?? []) : [])
-    .filter(({ until }) => until > latest)
+  const mutes = (charts.unit === "time" ? (entity?.orders ?? []) : [])
+    .filter(({ action, until }) => action === "mute" && until > latest)
     .map(({ start, until }) => [Math.max(start, latest), until]);
   const isFirst = !chart.on;
   const scene = { span, chosen: incident, forecast, mutes, onlyAlerts: hasOnlyAlerts(page.view) };
@@ -177,36 +166,4 @@ function listenToChart() {
   chart.on("plotly_click", ({ points: [{ customdata: incident }] }) => {
     if (incident) location.hash = linkTo({ incident, zoom: address().zoom });
   });
-}
-
-// What is on show, as parts of an address.
-function shownSubject() {
-  const { key, incident } = detail.shown;
-  return incident ? { incident: incident.id, key: undefined } : { incident: null, key };
-}
-
-function zoomTo(span) {
-  const { shown } = detail;
-  shown.showsAll = !span;
-  if (span) amend({ ...shownSubject(), zoom: [Math.floor(span[0]), Math.ceil(span[1])] });
-  else amend({ zoom: null });
-  // The subject has only been given its address, so what was loaded for it stays.
-  shown.subject = wantedSubject();
-  showEntity(shown, page.view, !isPinned() && !embedded);
-  refreshCloseUp(shown);
-}
-
-// Zooms around the incident that is being explained, if it is in view.
-function zoomBy(factor) {
-  const { shown } = detail;
-  const full = fullSpan(shown);
-  const [start, end] = zoomOf(shown) ?? full ?? [];
-  if (start === undefined) return;
-  const [at, width] = [shown.incident?.start, (end - start) * factor];
-  const centre = at >= start && at <= end ? at : (start + end) / 2;
-  const right = Math.min(centre + width / 2, Math.max(full?.[1] ?? end, end));
-  // A topic holds earlier results than the page does.
-  if (page.view.live || !full) zoomTo([right - width, right]);
-  else if (width >= full[1] - full[0]) zoomTo(null);
-  else zoomTo([Math.max(right - width, full[0]), Math.max(right, full[0] + width)]);
 }

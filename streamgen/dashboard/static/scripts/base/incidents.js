@@ -4,30 +4,27 @@ const incidents = { epoch: null, revision: 0, byId: new Map(), newestFirst: [], 
 
 const isOpen = (incident) => incident.status === "open";
 const isWarning = (incident) => incident.severity === "warning";
+const severityOf = (own) => (isWarning(own) ? "warning" : "critical");
 
 // Takes a view's incidents, and returns those that are new.
-function takeIncidents({ epoch, revision, incidents: changed }) {
+function takeIncidents(view) {
+  const { epoch, revision, incidents: changed } = view;
   const isAfresh = epoch !== incidents.epoch;
   if (isAfresh) incidents.byId = new Map();
   const fresh = changed.filter(({ id }) => !incidents.byId.has(id));
   Object.assign(incidents, { epoch, revision });
   if (isAfresh || changed.length) {
-    for (const incident of changed) incidents.byId.set(incident.id, incident);
+    for (const incident of changed) {
+      incident.number = incidents.byId.get(incident.id)?.number ?? incidents.byId.size;
+      incidents.byId.set(incident.id, incident);
+    }
+    takeProblems(view, isAfresh);
     incidents.newestFirst = [...incidents.byId.values()]
       .reverse()
       .sort((a, b) => b.start - a.start);
     incidents.changes += 1;
   }
   return fresh;
-}
-
-// A stream's newest open incident, or a file's strongest.
-// A critical incident leads, however strong or new a warning is.
-function leadingIncident(view) {
-  const candidates = view.live ? incidents.newestFirst.filter(isOpen) : incidents.newestFirst;
-  const critical = candidates.filter((incident) => !isWarning(incident));
-  const chosen = critical.length ? critical : candidates;
-  return view.live ? chosen[0] : chosen.reduce((a, b) => (a?.score > b.score ? a : b), undefined);
 }
 
 // The range of times that the user chose. "The last hours" are those of the results.
@@ -44,9 +41,10 @@ function chosenIncidents([since, until], search) {
   const needle = search.toLowerCase();
   const name = (incident) => (incident.key ?? "").toLowerCase();
   const chosen = incidents.newestFirst.filter((incident) => {
-    const { unit, start, end, id, message, aspects, status, severity } = incident;
+    const { unit, start, end, id, message, aspects, severity } = incident;
     if (unit === "time" && (start > until || (!isOpen(incident) && end < since))) return false;
-    if (!needle || [id, status, severity].includes(needle)) return true;
+    if (!needle) return true;
+    if ([id, problems.of.get(id).id, endingOf(incident), severity].includes(needle)) return true;
     return `${name(incident)} ${message} ${aspects.join(" ")}`.toLowerCase().includes(needle);
   });
   return needle ? chosen.sort((a, b) => (name(b) === needle) - (name(a) === needle)) : chosen;
@@ -58,10 +56,22 @@ function groupedBy(rows, field) {
   return groups;
 }
 
+// The pipeline writes "accepted" both at a person's word and when its model has learned a change.
+function endingOf({ id, status }) {
+  return status === "accepted" && !orders.accepts.has(id) ? "learned" : status;
+}
+
 // How an incident stands, such as "resolved after 30 min".
 function outcomeOf(incident, view) {
-  const { unit, start, end, status } = incident;
+  const { id, unit, start, end, status } = incident;
   if (hasOnlyAlerts(view) && ["open", "ended"].includes(status)) return "";
   if (isOpen(incident)) return view.live ? "open" : "open at the end";
-  return unit === "time" && end > start ? `${status} after ${duration(end - start)}` : status;
+  const lasted = unit === "time" && end > start ? duration(end - start) : null;
+  const after = lasted ? ` after ${lasted}` : "";
+  const accept = orders.accepts.get(id);
+  if (endingOf(incident) === "learned")
+    return `lasted${lasted ? ` ${lasted}` : ""}, and was learned`;
+  if (status === "accepted")
+    return `accepted by a person${after}${accept === "undone" ? ", since undone" : ""}`;
+  return `${status}${after}${accept === "confirmed" ? ", then accepted by a person" : ""}`;
 }

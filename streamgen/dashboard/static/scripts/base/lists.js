@@ -7,7 +7,7 @@ function showList(node, rows, emptyText) {
   const focused = before.find((row) => row === document.activeElement);
   // Rows under the pointer stay where they are, so that a click lands on the one that was meant.
   const still =
-    node.id === "entities" && matchMedia("(hover: hover)").matches && node.matches(":hover");
+    node.id !== "problems" && matchMedia("(hover: hover)").matches && node.matches(":hover");
   const links = rows.map(({ id, href, className, isShown, children }) => {
     const row = kept.get(id) ?? element("a");
     Object.assign(row, { href, className }).dataset.id = id;

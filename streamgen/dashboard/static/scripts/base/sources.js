@@ -15,7 +15,7 @@ async function ask(path, query, patience = PATIENCE, options = {}) {
 }
 
 const server = {
-  overview: (search, { epoch, revision }) => ask("overview", { search, epoch, revision }),
+  overview: (query) => ask("overview", query),
   entity: (key) => ask("entity", { key }),
   incident: (incident) => ask("incident", { incident }),
   closeUp: (key, [start, end], incident) =>
@@ -30,7 +30,7 @@ const server = {
 };
 
 const report = {
-  async overview(search, { epoch }) {
+  async overview({ search, epoch }) {
     const { overview } = embedded;
     const name = (row) => (row.key ?? "").toLowerCase();
     const needle = search.toLowerCase();
@@ -40,6 +40,7 @@ const report = {
       ...overview,
       epoch: "report",
       incidents: epoch ? [] : overview.incidents,
+      problems: epoch ? [] : overview.problems,
       matches: matching.length,
       entities: matching.slice(0, REPORT_ROWS),
     };

@@ -27,6 +27,9 @@ function fieldPanels({ fields, state }, chosen) {
     }));
 }
 
+// A window's share, such as status=500, is a percentage in words, and so on its chart too.
+const isShare = ({ name, value }) => name.includes("=") && value.every((y) => y >= 0 && y <= 1);
+
 function backdrop({ spans, history }, { chosen, mutes, span }, colours) {
   const tall = { xref: "x", yref: "paper", y0: 0, y1: 1, layer: "below" };
   const shade = (name, x0, x1, colour) => ({
@@ -67,7 +70,11 @@ async function drawCharts(node, charts, scene) {
   const fields = fieldPanels(history, chosen);
   const fieldHeight = Math.max(FIELD_HEIGHT, 280 / (fields.length || 1));
   const panels = [
-    ...fields.map((field) => ({ ...field, height: fieldHeight })),
+    ...fields.map((field) => ({
+      ...field,
+      height: fieldHeight,
+      isShare: charts.has_windows && isShare(field),
+    })),
     { name: "Log-likelihood", value: history.log_likelihood, height: SMALL_HEIGHT },
     { name: "Score", value: history.score, height: SMALL_HEIGHT, isScore: true },
   ];
@@ -119,6 +126,7 @@ async function drawCharts(node, charts, scene) {
       ...axis,
       ...(panel.isScore ? { range: [-0.05, 1.05], dtick: 0.5 } : valueAxis(values, bounds)),
       domain: [Math.max(top - panel.height, 0) / height, top / height],
+      ...(panel.isShare && { tickformat: ".4~%" }),
       fixedrange: true,
       ticklabelstandoff: 5,
     };

@@ -58,12 +58,13 @@ function fieldTraces(panel, { history, alerts, unit }, rows, colours, isSparse) 
   const pick = (chosen, column) => chosen.map((i) => column[i]);
   const points = (chosen) => ({ x: pick(chosen, x), y: pick(chosen, value), hoverinfo: "skip" });
   const hasRange = (i) => low?.[i] != null && high[i] !== null;
+  const spell = panel.isShare ? (y) => `${Number((100 * y).toPrecision(3))}%` : figure;
   const remark = (i) => {
     const words = alertAt(i)?.parts.map((part) => part.words);
-    const said = `${placeOf(unit, x[i])}<br>${figure(value[i])}`;
+    const said = `${placeOf(unit, x[i])}<br>${spell(value[i])}`;
     if (words)
       return `${said}${alertAt(i).is_false ? ", a false alert" : ""}<br>${wrapped(words.join("; "))}`;
-    return hasRange(i) ? `${said}, expected ${figure(low[i])} to ${figure(high[i])}` : said;
+    return hasRange(i) ? `${said}, expected ${spell(low[i])} to ${spell(high[i])}` : said;
   };
   const explained = (chosen) => ({
     ...points(chosen),

@@ -5,6 +5,7 @@ function explanation(incident, view) {
   const parts = incident.parts.length ? incident.parts : [{ words: message, share: null }];
   const facts = [
     `${unit === "time" ? "Since" : "From"} ${placeOf(unit, start)}`,
+    peakOf(incident, start),
     outcomeOf(incident, view),
     falseAlerts.has(id) && "false alert",
     `incident ${id}`,
@@ -17,7 +18,8 @@ function explanation(incident, view) {
       ...(share === null ? [] : [meter(share), element("small", "", percent(share))]),
     ),
   );
-  return [element("small", "", facts.filter(Boolean).join(" · ")), ...lines];
+  const severity = element("span", "kind", severityOf(incident));
+  return [severity, element("small", "", facts.filter(Boolean).join(" · ")), ...lines];
 }
 
 function showEntity({ key, entity, incident, absence }, view, isFollowing) {
@@ -30,9 +32,10 @@ function showEntity({ key, entity, incident, absence }, view, isFollowing) {
   byId("entity-state").dataset.tone = TONES[state] ?? "idle";
   const facts = [
     entity?.events && counted(entity.events, "result"),
-    isFollowing && "follows new incidents",
+    isFollowing && "follows new problems",
   ];
   setText("entity-note", facts.filter(Boolean).join(" · "));
+  byId("why").className = incident ? severityOf(incident) : "";
   setChildren(byId("why"), ...(incident ? explanation(incident, view) : []));
   showCommands(view, entity, incident);
 }
@@ -58,7 +61,13 @@ function omissions({ entity, closeUp, trouble, isReading }, charts, span, view) 
   }
   if (number[0] > 1 && span[0] <= x[0])
     said.push(`The first ${counted(number[0] - 1, "result is", "results are")} left out.`);
-  if (view.live && address().zoom && entity?.history.x.at(-1) > span[1])
+  else if (view.has_earlier && charts === entity && span[0] <= x[0])
+    said.push(
+      `Results before ${placeOf(charts.unit, x[0])} are not loaded. Zoom out to read them.`,
+    );
+  else if (view.has_earlier && address().show)
+    said.push("There may be earlier results. Zoom out to read them.");
+  if (view.live && entity?.history.x.at(-1) > span[1])
     said.push("Newer results lie outside this zoom.");
   if (fieldPanels(charts.history, null).some((field) => field.isSparse))
     said.push("Raise results.ranges to chart every value of a blamed field.");
@@ -89,7 +98,9 @@ function cyclesInWords(forecast) {
   const fields = (forecast?.fields ?? []).filter(({ cycles }) => cycles.length);
   const kinds = [...new Set(fields.map(({ cycles }) => list.format(cycles)))];
   const sentenceOf = (kind) => {
-    const names = fields.filter(({ cycles }) => list.format(cycles) === kind).map((own) => own.name);
+    const names = fields
+      .filter(({ cycles }) => list.format(cycles) === kind)
+      .map((own) => own.name);
     return `${list.format(names)} ${names.length > 1 ? "have" : "has"} ${kind}.`;
   };
   return kinds.map(sentenceOf).join(" ");

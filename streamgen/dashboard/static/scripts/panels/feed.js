@@ -1,78 +1,61 @@
-// The incidents, a page at a time, with each group as one row.
+// The problems, a page at a time.
 
 const ROWS_A_PAGE = 50;
 const feed = { page: 0, revealed: null };
 const falseAlerts = new Set(embedded?.labels?.false_alerts.map((alert) => alert.incident));
 
-function feedRow(members, view, shownId) {
-  const first = members.at(-1);
-  const isGroup = members.length > 1;
-  const open = view.live ? members.filter(isOpen).length : 0;
-  const standing = isGroup ? open && `${whole(open)} open` : outcomeOf(first, view);
-  const entities = new Set(members.map((member) => member.key)).size;
-  const title = isGroup
-    ? element("span", "name", `${counted(entities, "entity", "entities")} together`)
-    : nameNode(first.key);
-  const isMild = members.every(isWarning);
-  const isFalse = members.some(({ id }) => falseAlerts.has(id));
+function feedRow(problem, view, shown) {
+  const { origin, members, entities, unit, start } = problem;
+  const isFalse = members.every(({ id }) => falseAlerts.has(id));
+  const more = entities > 1 ? element("span", "more", `and ${whole(entities - 1)} more`) : null;
+  const facts = [
+    `From ${placeOf(unit, start)}`,
+    standingOf(problem, view),
+    isFalse && "false alert",
+    verdictOn(origin),
+  ];
   return {
-    id: isGroup ? `group ${first.group}` : first.id,
-    href: linkTo({ incident: first.id, ...(isGroup && { group: first.group }) }),
-    className: `incident${open && !isMild ? " open" : ""}${isGroup ? " group" : ""}`,
-    isShown: members.some(({ id }) => id === shownId),
+    id: problem.id,
+    href: linkToProblem(problem),
+    className: `problem ${severityOf(problem)}${view.live && isOpen(problem) ? " open" : ""}`,
+    isShown: problem === shown,
     children: [
-      title,
-      element("span", "kind", isFalse ? "false alert" : first.aspects[0]),
-      element(
-        "span",
-        "reason",
-        ...(isGroup ? [nameNode(first.key, 40), ": "] : []),
-        isolated(first.message),
-      ),
-      element(
-        "small",
-        "",
-        [placeOf(first.unit, first.start), standing, isMild && "warning"]
-          .filter(Boolean)
-          .join(" · "),
-      ),
+      element("span", "title", nameNode(origin.key), " ", more),
+      element("span", "kind", severityOf(problem)),
+      element("span", "reason", isolated(origin.message)),
+      element("small", "", facts.filter(Boolean).join(" · ")),
     ],
   };
 }
 
-// With `isChosen`, the user asked for the shown incident, so the feed turns to its page once.
-function showFeed(view, chosen, shownId, isChosen) {
-  const { group } = address();
-  const inGroup = group === null ? chosen : chosen.filter((incident) => incident.group === group);
-  const rows = [...groupedBy(inGroup, group === null ? "group" : "id").values()];
-  const turns = isChosen && feed.revealed !== shownId;
-  const place = turns ? rows.findIndex((row) => row.some(({ id }) => id === shownId)) : -1;
-  if (place >= 0) Object.assign(feed, { page: Math.floor(place / ROWS_A_PAGE), revealed: shownId });
+// With `isChosen`, the user asked for the shown problem, so the feed turns to its page once.
+function showFeed(view, rows, shown, isChosen) {
+  const place = isChosen && shown && feed.revealed !== shown.id ? rows.indexOf(shown) : -1;
+  if (place >= 0)
+    Object.assign(feed, { page: Math.floor(place / ROWS_A_PAGE), revealed: shown.id });
   const pages = Math.max(Math.ceil(rows.length / ROWS_A_PAGE), 1);
   feed.page = Math.min(feed.page, pages - 1);
-  const total = incidents.byId.size;
+  const total = problems.all.length;
   showList(
-    byId("incidents"),
+    byId("problems"),
     rows
       .slice(feed.page * ROWS_A_PAGE, (feed.page + 1) * ROWS_A_PAGE)
-      .map((members) => feedRow(members, view, shownId)),
-    total ? "No incident matches." : "No incidents.",
+      .map((problem) => feedRow(problem, view, shown)),
+    total ? "No problem matches." : "No problems.",
   );
-  if (place >= 0) revealShown(byId("incidents"));
-  const part = inGroup.length < total ? `${whole(inGroup.length)} of ` : "";
-  setText("feed-note", `${part}${whole(total)}, newest first`);
-  byId("ungroup").hidden = group === null;
-  byId("ungroup").href = spelled({ ...address(), group: null });
+  if (place >= 0) revealShown(byId("problems"));
+  setText("feed-note", `${rows.length < total ? `${whole(rows.length)} of ` : ""}${whole(total)}`);
+  byId("sort").value = address().sort ?? "";
   byId("pager").hidden = pages === 1;
   setText("page-number", `Page ${whole(feed.page + 1)} of ${whole(pages)}`);
-  byId("newer").disabled = feed.page === 0;
-  byId("older").disabled = feed.page === pages - 1;
+  byId("previous").disabled = feed.page === 0;
+  byId("next").disabled = feed.page === pages - 1;
 }
 
 function showRange(hasTimes) {
   const { last, since, until } = address();
   const isCustom = last === null && (since !== null || until !== null);
-  byId("range-controls").hidden = !hasTimes;
+  byId("range").hidden = !hasTimes;
   byId("range").value = isCustom ? "custom" : (last ?? "");
   byId("dates").hidden = !isCustom;
   for (const [id, time] of Object.entries({ since, until }))

@@ -71,9 +71,9 @@ function calmVerdict(view) {
   if (!view.calibration.judged) return ["warn", "Nothing to judge", ""];
   if (gapsOf(view).length) {
     const tone = view.gaps.length || view.unreadable || 2 * judged < entities ? "warn" : "idle";
-    return [tone, `No ${view.live ? "open " : ""}incidents in what was judged`, ""];
+    return [tone, `No ${view.live ? "open " : ""}problems in what was judged`, ""];
   }
-  const title = view.live ? "All quiet" : "No incidents";
+  const title = view.live ? "All quiet" : "No problems";
   return [
     "good",
     title,
@@ -81,40 +81,49 @@ function calmVerdict(view) {
   ];
 }
 
-function setStatus(tone, title, words, lead = null, view = null) {
+function setStatus(tone, title, remark, lead = null) {
   byId("status").dataset.tone = tone;
   setText("headline", title);
-  setText("subline", words);
+  setText("subline", remark);
   byId("lead").hidden = !lead;
   if (!lead) return;
-  const hasPeak = !view.live && lead.peak !== null;
-  const x = hasPeak ? lead.peak : lead.start;
-  const when = `${hasPeak ? "Strongest at" : "Since"} ${placeOf(lead.unit, x)}.`;
-  byId("lead").href = linkTo({ incident: lead.id });
+  const { origin, message } = lead;
+  // The message has the figures of the origin's strongest result, which need not be its first.
+  const when = [`Since ${placeOf(lead.unit, lead.start)}`, peakOf(origin, lead.start)];
+  const words = `${isolated(message ?? origin.message)}. ${when.filter(Boolean).join(", ")}.`;
+  byId("lead").href = linkToProblem(lead);
   setChildren(
     byId("lead"),
-    nameNode(lead.key),
-    element("span", "", `: ${isolated(lead.message)}. ${when}`),
+    ...(message ? [] : [nameNode(origin.key), element("span", "", ": ")]),
+    element("span", "", words),
   );
 }
 
+const peakOf = ({ unit, peak, aspects }, start) =>
+  peak !== null &&
+  peak !== start &&
+  aspects[0] !== "silence" &&
+  `strongest at ${placeOf(unit, peak)}`;
+
+function troubleOf(view, isMild, count) {
+  const entities = counted(view.urgent, "entity", "entities");
+  if (!view.live) return `${counted(count, isMild ? "warning" : "problem")} in ${entities}`;
+  if (isMild) return `${counted(count, "warning is", "warnings are")} open`;
+  return `${counted(count, "problem needs", "problems need")} attention`;
+}
+
 function showStatus(view) {
-  const [stale, lead] = [staleness(view), leadingIncident(view)];
+  const [stale, { lead }] = [staleness(view), problems];
   const isMild = Boolean(lead) && isWarning(lead);
-  const noun = isMild ? "warning" : "incident";
-  const live = isMild
-    ? `${counted(view.urgent, "entity has", "entities have")} a warning`
-    : `${counted(view.urgent, "entity needs", "entities need")} attention`;
-  const trouble = view.live
-    ? live
-    : `${counted(incidents.byId.size, noun)} in ${counted(view.urgent, "entity", "entities")}`;
+  const count = view.live ? problems.open[lead?.severity] : problems.all.length;
+  const trouble = lead && troubleOf(view, isMild, count);
   if (stale) {
     const [, title, why] = stale;
     const known = lead ? ` As last known, ${trouble}:` : "";
-    setStatus(lead && view.live && !isMild ? "bad" : "warn", title, why + known, lead, view);
+    setStatus(lead && view.live && !isMild ? "bad" : "warn", title, why + known, lead);
   } else if (lead) {
     const words = isLoading(view) ? "Still reading the history." : "";
-    setStatus(isMild ? "warn" : "bad", trouble, words, lead, view);
+    setStatus(isMild ? "warn" : "bad", trouble, words, lead);
   } else {
     setStatus(...calmVerdict(view));
   }
@@ -122,7 +131,7 @@ function showStatus(view) {
   const notes = [...view.notes, ...lacking(view, false), ...(view.unnamed_alerts ? [unnamed] : [])];
   setText("gaps", isolated(gapsOf(view).join(" ")));
   setText("note", isolated(notes.join(" ")));
-  document.title = `${view.live && view.urgent ? `(${view.urgent}) ` : ""}${view.title} · streamgen`;
+  document.title = `${view.live && lead ? `(${count}) ` : ""}${view.title} · streamgen`;
   setText("title", view.title);
 }
 

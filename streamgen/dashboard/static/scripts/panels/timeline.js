@@ -24,13 +24,24 @@ function timelineMarks(own, [start, end], view, shownId) {
     let length = 1;
     while (cells[cell + length] === incident) length++;
     const { id, key, unit, message } = incident;
-    const isUrgent = view.live && isOpen(incident) && !isWarning(incident);
-    const classes = [isUrgent && "open", id === shownId && "shown"];
+    const classes = [
+      severityOf(incident),
+      view.live && isOpen(incident) && "open",
+      id === shownId && "shown",
+    ];
     const mark = link(linkTo({ incident: id }), classes.filter(Boolean).join(" "));
     mark.title = isolated(`${nameOf(key)}: ${message}\n${placeOf(unit, incident.start)}`);
     mark.tabIndex = -1; // the feed has the same links
     mark.style.gridColumn = `${cell + 1} / span ${length}`;
     return [mark];
+  });
+}
+
+function tickNodes(unit, span, pixels) {
+  return ticksOf(unit, span, pixels).map(([x, label]) => {
+    const tick = element("small", "", label);
+    tick.style.left = `${((100 * (x - span[0])) / (span[1] - span[0])).toFixed(1)}%`;
+    return tick;
   });
 }
 
@@ -62,17 +73,12 @@ function showTimeline(view, all, [since, until], shownId) {
   const lanes = named.map((own) => [nameNode(own[0].key, 60), own]);
   if (rows.length)
     lanes.push([element("span", "name", counted(rows.length, "other")), rows.flat()]);
-  const ticks = ticksOf(unit, span, 0.65 * width).map(([x, label]) => {
-    const tick = element("small", "", label);
-    tick.style.left = `${((100 * (x - span[0])) / (span[1] - span[0])).toFixed(1)}%`;
-    return tick;
-  });
   setChildren(
     byId("lanes"),
     ...lanes.flatMap(([name, own]) => [
       name,
       element("div", "lane", ...timelineMarks(own, span, view, shownId)),
     ]),
-    element("div", "ticks", ...ticks),
+    element("div", "ticks", ...tickNodes(unit, span, 0.65 * width)),
   );
 }

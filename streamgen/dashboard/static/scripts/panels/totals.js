@@ -40,7 +40,7 @@ function showTiles(view) {
       ]
     : [
         tile("Results", whole(view.events), latest && `to ${latest}`),
-        tile("Incidents", whole(incidents.byId.size), `${whole(anomalous)} anomalous`),
+        tile("Problems", whole(problems.all.length), counted(incidents.byId.size, "incident")),
       ];
   const flagged = hasOnlyAlerts(view)
     ? tile("Flagged", "unknown", "only alerts are here")

@@ -1,0 +1,55 @@
+"""What the page may tell a pipeline, wherever that keeps its log."""
+
+import glob
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from streamgen.core.durations import DAY
+from streamgen.core.errors import StreamgenError
+from streamgen.pipeline.desk import Desk, Log
+from streamgen.pipeline.incidents.commands import Order
+
+
+class Wish(BaseModel):
+    """`target` is an incident, a problem or a command. A mute with none is for `key`."""
+
+    action: Literal["mute", "unmute", "accept", "noise", "useful", "undo"]
+    key: str | None = None
+    target: str = ""
+    seconds: Annotated[float, Field(gt=0, le=366 * DAY)] = 3_600.0
+    note: str = ""
+
+
+def give(log: Log, wish: Wish) -> dict[str, Any]:
+    """Return the last command's id and state, and whether it is a verdict that teaches nothing."""
+    try:
+        order = _ask(Desk(log), wish)[-1]
+    except StreamgenError as error:
+        raise StreamgenError(log.config.redact(str(error))) from None
+    return {"id": order.command.id, "state": order.state, "is_idle": _teaches_nothing(order)}
+
+
+def _ask(desk: Desk, wish: Wish) -> list[Order]:
+    match wish.action:
+        case "mute":
+            # Escaped, or a key such as "*" would mute all the others.
+            pattern = glob.escape(wish.target or wish.key or "")
+            return desk.mute([pattern], wish.seconds, note=wish.note)
+        case "unmute":
+            return desk.unmute(wish.target)
+        case "accept":
+            return desk.accept(wish.target, wish.note)
+        case "undo":
+            return desk.undo(wish.target)
+        case verdict:
+            return desk.feedback(wish.target, verdict, wish.note)
+
+
+def _teaches_nothing(order: Order) -> bool:
+    if order.command.action != "feedback":
+        return False
+    # Late, as the models' libraries would add a third to the dashboard's memory.
+    from streamgen.pipeline.incidents.feedback import lessons
+
+    return not lessons(order.command.reasons)
