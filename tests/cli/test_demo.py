@@ -5,6 +5,7 @@ import pytest
 from streamgen.cli.demo import events as demo_events
 from streamgen.cli.demo.boosters import BOOSTERS, ODD_BOOSTER
 from streamgen.cli.demo.requests import SERVICE
+from streamgen.cli.demo.services import SERVICES
 from streamgen.cli.demo.source import DemoSource
 
 REASONS = {
@@ -16,11 +17,17 @@ REASONS = {
 
 
 @pytest.fixture(scope="module")
-def incidents():
-    """Each incident up to soon after the fourth fault, with its first `step`."""
+def source():
+    """The demo up to soon after the fourth fault."""
     source = DemoSource()
-    for _ in range(150):
+    for _ in range(160):
         source.step()
+    return source
+
+
+@pytest.fixture(scope="module")
+def incidents(source):
+    """Each incident, with its first `step`."""
     start = next(demo_events.steps())[0]["time"]
     found = [source.board.incident(row["id"]) for row in source.board.news()["incidents"]]
     return [i | {"step": (i["start"] / 1000 - start) / demo_events.STEP.seconds} for i in found]
@@ -40,6 +47,19 @@ def test_each_fault_soon_opens_one_incident_with_its_own_reason(incidents):
 def test_only_the_hot_pump_is_odd_among_its_peers(incidents):
     (incident,) = (incident for incident in incidents if incident["key"] in BOOSTERS)
     assert (incident["key"], incident["aspects"][0]) == (ODD_BOOSTER, "peers")
+    # Its level cannot have become its normal while its peers still judge it.
+    assert (incident["end"] - incident["start"]) / 1000 >= 149 * demo_events.STEP.seconds
+
+
+def test_there_is_always_a_problem_and_one_spreads_from_the_database():
+    board = (source := DemoSource()).board
+    for _ in range(400):
+        assert board.overview()["urgent"]
+        source.step()
+    each = [
+        [board.incident(n)["key"] for n in own["incidents"]] for own in board.news()["problems"]
+    ]
+    assert each.count(SERVICES) == 3
 
 
 def test_the_web_shops_errors_are_traced_to_their_route(incidents):

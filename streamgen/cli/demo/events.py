@@ -10,10 +10,10 @@ from typing import Any
 from river import datasets
 
 NOTE = (
-    "A replay at high speed. The pumps, the web shop and their faults are simulated; "
-    "the water flow is real, from river's WaterFlow data (Tecnojest s.r.l.)."
+    "A replay at high speed. All is simulated but the water flow, "
+    "which is from river's WaterFlow data (Tecnojest s.r.l.)."
 )
-HISTORY_STEPS, SECONDS_A_STEP = 700, 0.125
+HISTORY_STEPS, SECONDS_A_STEP = 700, 0.5
 PUMPS = [f"pump-{number:02} (simulated)" for number in range(1, 13)]
 FAULTS = ("spike", "level shift", "frozen sensor", "broken relation")
 

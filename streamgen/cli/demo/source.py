@@ -9,6 +9,7 @@ from typing import Any
 from streamgen.cli.demo import events
 from streamgen.cli.demo.boosters import boosters
 from streamgen.cli.demo.requests import requests
+from streamgen.cli.demo.services import DEPENDS_ON, LIMITS, services
 from streamgen.dashboard.sources.source import Found, Source
 from streamgen.dashboard.state.board import LIVE, Board
 from streamgen.pipeline.config.settings import build_config
@@ -24,10 +25,10 @@ class DemoSource(Source):
     models = "ready"
 
     def __init__(self) -> None:
-        super().__init__(Board("Demo", LIVE))
+        super().__init__(Board("Demo", LIVE, DEPENDS_ON, has_log=True))
         self.board.condition.notes.append(events.NOTE)
         sensors, service = {"key": "sensor", "time": "time"}, {"key": "service", "time": "time"}
-        self._sensors = Operator(build_config({"events": sensors}))
+        self._sensors = Operator(build_config({"events": sensors, "model": {"limits": LIMITS}}))
         self._peers = Operator(build_config({"events": sensors | {"peers": True}}))
         window = {"every": events.STEP.total_seconds()}
         self._service = Operator(build_config({"events": service, "window": window}))
@@ -46,7 +47,7 @@ class DemoSource(Source):
         """Score the next quarter of an hour."""
         number, readings = next(self._steps)
         now = readings[0]["time"]
-        work = {self._sensors: readings, self._peers: [*boosters(number, now)]}
+        work = {self._sensors: readings + services(number, now), self._peers: boosters(number, now)}
         work[self._service] = [*requests(number, now)]
         lines = []
         with self._lock:
