@@ -72,7 +72,7 @@ def test_the_text_has_a_plot_and_the_report_has_the_figures(table, tmp_path):
     text = evaluate(table, tmp_path, "--report", tmp_path / "report.html")
     assert "2 of 3" in text
     assert text.splitlines()[-1].count("^") == 3
-    assert "Incidents found 2 of 3" in (tmp_path / "report.html").read_text()
+    assert '"incidents_found":2' in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

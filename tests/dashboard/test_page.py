@@ -138,7 +138,11 @@ def test_search_long_names_and_the_keyboard(page, live_url, board):
     board.add_lines(lines(result(f"pump-{n}", score=n / 1000) for n in range(1, 1000)))
     board.add_lines(lines(result(key) for key in long))
     stuck = [{"field": "flow", "value": 1.0, "share": 1.0, "aspect": "volatility"}]
-    for record in (change("pump-3"), change("pump-30", 500), change("pump-8", 900, explanation=stuck)):
+    for record in (
+        change("pump-3"),
+        change("pump-30", 500),
+        change("pump-8", 900, explanation=stuck),
+    ):
         board.add_change(record | {"status": "resolved"})
     page.goto(live_url)
     names, search = page.locator("#entities .name"), page.get_by_label("Search")

@@ -13,6 +13,7 @@ from tests.dashboard.support import address, change, lines, result, series, show
 pytestmark = pytest.mark.browser
 
 DB, API, WEB, MAIL = (letter * 16 for letter in "abcd")
+BARS_LEFT = "[...document.querySelectorAll('.track i')].map((i) => i.getBoundingClientRect().x)"
 SHOP = [
     change("api", 1001, id=API, group=API),
     change("<b>db", 1000, id=DB, group=API, peak=result(step=1004)["time"]),
@@ -45,7 +46,7 @@ def test_a_problem_leads_and_shows_its_members_origin_first(page, log, shop):
         re.compile("depends on <b>db.*Since 2025-01-06 16:40 UTC, strongest at 2025-01-06 16:44")
     )
     expect(members.locator(".name")).to_have_text(["<b>db", "api", "web"])
-    lefts = [bar.bounding_box()["x"] for bar in members.locator(".track i").all()]
+    lefts = page.evaluate(BARS_LEFT)
     assert lefts[2] - lefts[0] == pytest.approx(3 * (lefts[1] - lefts[0]), abs=3)
     assert lefts[0] < lefts[1]
     page.get_by_label("Order").select_option("newest")

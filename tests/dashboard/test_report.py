@@ -137,6 +137,7 @@ def test_evaluate_lists_each_labelled_incident_and_marks_false_alerts(page, repo
     expect(page.locator("#legend .false")).to_be_visible()
     rows.nth(1).get_by_role("link").click()
     expect(page.locator("#why")).to_contain_text(re.compile("From line 504.*v 12"))
+    expect(page.locator("#why")).to_be_in_viewport()
     rows.nth(2).get_by_role("link").click()
     expect(page.locator("#why")).to_be_hidden()
     page.wait_for_function("() => chart.layout.xaxis.range[0] > 800")

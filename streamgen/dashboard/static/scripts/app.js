@@ -91,6 +91,8 @@ async function refreshOverview() {
 function navigate() {
   document.body.classList.toggle("pinned", isPinned());
   if (isPinned() && matchMedia("(max-width: 760px)").matches) scrollTo(0, 0);
+  // What was chosen may lie below a long list of labels.
+  if (byId("back").getBoundingClientRect().top > 0.7 * innerHeight) byId("back").scrollIntoView();
   showOverview();
   refreshDetail();
 }
@@ -179,7 +181,6 @@ for (const [id, step] of Object.entries({ previous: -1, next: 1 })) {
 byId("timeline-more").onclick = relisting(() => timeline.page++);
 byId("more-members").onclick = relisting(() => (members.room += 2 * MEMBERS_AT_ONCE));
 byId("back").onclick = () => (byId("back").href = linkTo({}));
-byId("label-rows").onclick = ({ target }) => target.href && byId("detail").scrollIntoView();
 
 byId("zoom-in").onclick = () => zoomBy(1 / 3);
 byId("zoom-out").onclick = () => zoomBy(3);
