@@ -3,7 +3,7 @@ templates: [slack.tmpl]
 
 route:
   receiver: slack
-  # Incidents that opened together among peers share a group, and so one message.
+  # The incidents of one problem share a group, and so one message.
   group_by: [pipeline, group]
   group_wait: 10s
   group_interval: 1m
@@ -14,7 +14,7 @@ receivers:
       - api_url_file: /etc/alertmanager/slack_url
         send_resolved: true
         title: '{{ template "streamgen.title" . }}'
-        title_link: '{{ (index .Alerts 0).Annotations.link }}'
+        title_link: '{{ (index .Alerts 0).Annotations.problem_link }}'
         text: '{{ template "streamgen.text" . }}'
         fallback: '{{ template "streamgen.title" . }}'
         # Leaves out `text`, where a key's * or _ would be taken for formatting.

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from streamgen.cli.commands import kafka, on_call, state
+from streamgen.cli.commands.backtest import backtest
 from streamgen.cli.commands.dashboard import dashboard, demo
 from streamgen.cli.commands.evaluate import evaluate
 from streamgen.cli.commands.paging import incidents, notify, problems
@@ -29,6 +30,7 @@ app.command()(kafka.replay)
 app.command()(notify)
 app.command()(incidents)
 app.command()(problems)
+app.command()(backtest)
 app.add_typer(state.app, name="state")
 app.command()(on_call.mute)
 app.command()(on_call.unmute)

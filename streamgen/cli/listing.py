@@ -24,9 +24,10 @@ def print_incidents(incidents: list[Incident], as_json: bool) -> None:
 
 
 def print_problems(problems: list[dict[str, Any]], as_json: bool) -> None:
-    headings = ("ID", "SEVERITY", "START (UTC)", "LASTED", "KEYS", "MESSAGE")
-    rows = ((own["id"], *_cells(own, _named(own["keys"]))) for own in problems)
-    _print(problems, as_json, headings, rows, "no problems")
+    first = "only_in" if problems and "only_in" in problems[0] else "id"
+    headings = (first.upper().replace("_", " "), "SEVERITY", "START (UTC)", "LASTED", "KEYS")
+    rows = ((own[first], *_cells(own, _named(own["keys"]))) for own in problems)
+    _print(problems, as_json, (*headings, "MESSAGE"), rows, "no problems")
 
 
 def shown(seconds: float) -> str:

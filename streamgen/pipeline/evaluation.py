@@ -1,14 +1,18 @@
 """How well results agree with labels that no model has seen."""
 
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamgen.core.kernels import Floats
+from streamgen.pipeline.incidents.commands import Command, new_command
+from streamgen.pipeline.incidents.ledger import Incident, is_open, verdict_on
 
+#: A verdict is given between batches, which then have at most so many rows.
+VERDICT_DELAY = 32
 _MOST_LISTED = 2_000
 _COUNTS = (
     "warming_up", "unlabelled", "incidents", "alerts", "false_alerts", "incidents_noticed",
@@ -57,6 +61,8 @@ class Evaluation:
         #: For each key that has an open incident: its id, and whether it has paged.
         self._open: dict[str | None, tuple[str, bool]] = {}
         self._counts = dict.fromkeys(_COUNTS, 0)
+        #: For each incident that has met a label, whether one was of an anomaly.
+        self._is_true: dict[str, bool] = {}
 
     def add(self, result: Mapping[str, Any], label: bool | None) -> bool:
         """Take a result, and say whether it is a false alert."""
@@ -76,12 +82,21 @@ class Evaluation:
             run = None
         elif result["incident"] is not None:
             self._credit(run, result, is_critical)
+        if (incident := result["incident"]) is not None:
+            self._is_true[incident] = self._is_true.get(incident, False) or run is not None
         for name, is_one in (("openings", is_opening), ("alerts", result["alert"])):
             counts[name] += is_one
             counts[f"false_{name}"] += is_one and run is None
         if is_false := result["alert"] and run is None:
             self._list(self.false_alerts, _whereabouts(result))
         return bool(is_false)
+
+    def verdicts(self, changes: Iterable[Incident]) -> Iterator[Command]:
+        """Yield what the labels say of the incidents that have just ended."""
+        for change in changes:
+            if not is_open(change) and change["id"] in self._is_true:
+                verdict = "useful" if self._is_true.pop(change["id"]) else "noise"
+                yield new_command("feedback", **verdict_on(change, verdict))
 
     def series(self) -> tuple[Floats, Any]:
         """Return the scores and the labels of the events that count, in order."""

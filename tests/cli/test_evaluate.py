@@ -130,3 +130,21 @@ def test_an_incident_that_is_already_open_counts_at_its_own_level():
     assert outcomes == [("found", 0), ("warned of", 0), ("found", 1), ("missed", None)]
     names = "incidents_found", "incidents_noticed", "false_alerts", "openings", "false_openings"
     assert [evaluation.figures()[name] for name in names] == [2, 3, 1, 3, 2]
+
+
+@pytest.mark.holds(0.9)
+def test_feedback_silences_the_false_kind_of_page_and_keeps_the_true(tmp_path):
+    rng, times = generator(), 1_736_121_600 + 60 * np.arange(1_400)
+    table = pd.DataFrame({"t": times.repeat(10), "host": np.tile(range(10), len(times))})
+    values, truth = rng.normal(100, 2, (len(times), 10)), np.zeros((len(times), 10), int)
+    for host in range(10):
+        values[500 + 80 * host, host] += 100 if host in (4, 9) else 25
+        truth[500 + 80 * host, host] = host in (4, 9)
+    table = table.assign(v=values.ravel(), truth=truth.ravel())
+    flags = "--json", "--key", "host", "--time", "t"
+    before, after = (
+        json.loads(evaluate(table, tmp_path, *flags, *f)) for f in ([], ["--feedback"])
+    )
+    assert before["incidents_found"] == after["incidents_found"] == 2
+    assert before["false_alerts"] >= 8
+    assert after["false_alerts"] <= before["false_alerts"] - 5

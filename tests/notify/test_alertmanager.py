@@ -213,7 +213,7 @@ def test_a_sent_warning_gives_way_to_its_critical_alert(alertmanager, own, first
         with urlopen(f"{alertmanager.url}/api/v2/alerts") as answer:
             return [alert["labels"]["severity"] for alert in json.load(answer)]
 
-    driver = Driver(alertmanager.url, min_severity="warning", labels=own)
+    driver = Driver(alertmanager.url, min_severity="warning", labels=own, resend=0.2)
     driver.tell(change("a", severity="warning"))
     assert firing() == [first]
     driver.tell(change("a", "worsened", severity="critical"))

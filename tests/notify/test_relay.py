@@ -82,6 +82,48 @@ def test_restarts_outages_and_retention_lose_no_page(pipeline, alertmanager, sin
     assert "are lost" not in caplog.text
 
 
+@pytest.mark.alertmanager
+def test_a_problem_is_one_group_that_no_restart_or_retention_changes(pipeline, alertmanager, sink):
+    def at(minute, name, **fields):
+        return change(name, start=f"2025-01-06T{minute}:00+00:00", key=name, **fields)
+
+    receivers = {"alertmanager": alertmanager.url, "webhook": sink.url}
+    pipeline.write(at("09:10", "api", score=0.55))
+    with pipeline.notifier(**receivers):
+        until(lambda: alertmanager.pages() and sink.requests)
+    pipeline.write(at("09:09", "db"), at("15:00", "mail"))
+    with pipeline.notifier(**receivers):
+        until(lambda: len(alertmanager.firing()) == len(sink.requests) == 3)
+        until(lambda: any("db moved first" in page["text"] for page in alertmanager.slack()))
+    listed = map(json.loads, pipeline.command("problems", "PIPELINE", "--json").stdout.splitlines())
+    groups = {name: problem["id"] for problem in listed for name in problem["incidents"]}
+    assert groups == {"db": "p-api", "api": "p-api", "mail": "p-mail"}
+    alerts = alertmanager.firing()
+    assert {name: alert["labels"]["group"] for name, alert in alerts.items()} == groups
+    assert [alerts[name]["annotations"]["origin"] for name in groups] == ["db", "db", "mail"]
+
+    pipeline.expire()
+    pipeline.write(at("09:09", "db", status="resolved"))
+    with pipeline.notifier(**receivers):
+        until(lambda: ("db", "resolved") in sink.changes())
+    assert {(body["id"], body["group"]) for body in sink.accepted()} == set(groups.items())
+
+
+def test_an_incident_that_journal_format_1_sent_keeps_its_group(pipeline, sink):
+    pipeline.write(change("a"))
+    journal = f"{pipeline.name}-notify-webhook"
+    pipeline.topics.create(journal, 1, {"cleanup.policy": "compact"})
+    producer = pipeline.topics.producer()
+    producer.produce(journal, b'{"format":1,"offsets":[[0,1],[1,1]]}', b"head")
+    for number in range(2):  # so that each partition has the offset that was saved
+        producer.produce(pipeline.incidents, b"stray", partition=number)
+    producer.flush()
+    pipeline.write(change("a", "resolved"))
+    with pipeline.notifier(webhook=sink.url):
+        until(sink.changes)
+    assert [(body["status"], body["group"]) for body in sink.accepted()] == [("resolved", "a")]
+
+
 def test_a_second_notifier_stands_by_and_takes_over(pipeline, sink, caplog):
     with pipeline.notifier(webhook=sink.url):
         until(lambda: "there is no topic" in caplog.text)

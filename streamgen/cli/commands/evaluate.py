@@ -25,6 +25,9 @@ def evaluate(
     grace: Annotated[
         int, typer.Option(min=0, metavar="N", help="An alert may come N events after an incident.")
     ] = 0,
+    feedback: Annotated[
+        bool, typer.Option("--feedback", help="Give each incident its label's verdict as it ends.")
+    ] = False,
     key: options.Key = None,
     time: options.Time = None,
     format: options.Format = None,
@@ -68,5 +71,5 @@ def evaluate(
         false_alarm_interval=false_alarm_interval,
     )
     reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
-    labels = Labels(label, normal or [], grace)
+    labels = Labels(label, normal or [], grace, feedback)
     raise typer.Exit(evaluate_file(file, config, reading, ignore or [], labels, report, as_json))

@@ -19,7 +19,7 @@ from streamgen.files import EventFile, ReadOptions
 from streamgen.files.read.names import roles
 from streamgen.files.summary import printable
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.evaluation import Evaluation
+from streamgen.pipeline.evaluation import VERDICT_DELAY, Evaluation
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output
 
@@ -37,6 +37,7 @@ class Labels:
     field: str
     normal: list[str]
     grace: int
+    gives_verdicts: bool = False
 
     def read(self, result: dict[str, Any]) -> bool | None:
         raw = result["input"][self.field]
@@ -85,8 +86,10 @@ def evaluate_file(
                 marks.append((bool(label), evaluation.add(result, label)))
             if page:
                 page.add_output(output, marks)
+            for verdict in evaluation.verdicts(output.changes) if labels.gives_verdicts else ():
+                operator.obey(verdict)
 
-        run = FileRun(file, operator)
+        run = FileRun(file, operator, step=VERDICT_DELAY if labels.gives_verdicts else None)
         with progress_bar(run.fraction_done, lambda: run.summary.events):
             run.score([observe], StopGuard(), write=None)
         for caution in run.summary.cautions(run.operator):

@@ -62,10 +62,13 @@ class FileRun:
     """Bad lines are reported as they are met, and all else in `summary`.
 
     If the stream `goes_on` in another run, the windows that are open at the end stay so.
+    With `step`, observers hear of each so many rows before the next are judged.
     """
 
-    def __init__(self, file: EventFile, operator: Operator, goes_on: bool = False) -> None:
-        self.file, self.operator, self._goes_on = file, operator, goes_on
+    def __init__(
+        self, file: EventFile, operator: Operator, goes_on: bool = False, step: int | None = None
+    ) -> None:
+        self.file, self.operator, self._goes_on, self._step = file, operator, goes_on, step
         self.summary = Summary(operator.config)
         self._rows_read, self._is_spooling = 0, False
 
@@ -135,7 +138,7 @@ class FileRun:
                 keep(output, places)
 
         operator = self.operator
-        for part in parts:
+        for part in _cut(parts, self._step) if self._step else parts:
             guard.busy, sources = True, part.sources()
             tell(operator.run(part.batch, operator.places(sources)), sources, part.places)
             guard.rest()
@@ -201,6 +204,15 @@ class FileRun:
 
     def _say(self, text: str) -> None:
         print(printable(f"{self.file.source.name}: {text}"), file=sys.stderr)
+
+
+def _cut(parts: Iterable[_Part], step: int) -> Iterator[_Part]:
+    for batch, *columns in parts:
+        kept = [row for row in range(len(batch)) if row not in batch.marks]
+        for at in range(0, len(kept), step):
+            rows = kept[at : at + step]
+            own: list[Any] = [column and [column[row] for row in rows] for column in columns]
+            yield _Part(Batch.of_events(list(map(batch.event, rows))), *own)
 
 
 def _in_time_order(parts: Iterable[_Part]) -> Iterator[_Part]:

@@ -61,10 +61,10 @@ def _read(source: Path, choice: Choice) -> tuple[_Changes, list[Incident], Pipel
     changes: _Changes
     if is_pipeline(source):
         with open_log(source) as log:
-            span, date = _read_since(choice.since, find_zone(log.config.events.timezone))
+            span, date = read_since(choice.since, find_zone(log.config.events.timezone))
             changes, config = list(log.changes()), log.config
     else:
-        span, date = _read_since(choice.since, UTC)
+        span, date = read_since(choice.since, UTC)
         changes, config = _read_file(source), PipelineConfig()
     ledger, ended = Ledger(changes), _ended
     if span is not None and is_pipeline(source):
@@ -86,7 +86,7 @@ def _counted_back(ledger: Ledger, span: float) -> float:
     return date
 
 
-def _read_since(since: str | None, zone: tzinfo) -> tuple[float | None, float]:
+def read_since(since: str | None, zone: tzinfo) -> tuple[float | None, float]:
     """Return the span of time that `since` names, or else None and its date."""
     if since is None:
         return None, -math.inf

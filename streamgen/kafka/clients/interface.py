@@ -142,6 +142,9 @@ class Client(Protocol):
     def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         """Return the end of each partition, past any open transaction."""
 
+    def offsets_at(self, partitions: list[Partition], time: float) -> dict[Partition, int]:
+        """Return each partition's first offset from an epoch time on, if it has one."""
+
     def stable_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         """Return where each partition's oldest open transaction begins, or else its end."""
 

@@ -14,10 +14,11 @@ PREFIX = "p-"
 
 # A member loses this much of its log surprise for each e-fold of events that it came later by,
 # and at most the second figure, or a faint early blip would outrank every fault.
-_LATENESS, _MOST_LATENESS = 0.6, 1.2
+_LATENESS, _MOST_LATENESS = 0.4, 1.0
 #: One member has moved clearly more than another if it is this many times as surprising.
 _CLEARLY = 1.25
-_HIGHEST_SCORE = 0.999
+#: Beyond this, about 50 nats, a surprise tells more of how a tail was fitted than of the fault.
+_HIGHEST_SCORE = 0.85
 
 
 @dataclass(slots=True, eq=False)

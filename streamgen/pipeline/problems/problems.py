@@ -13,7 +13,7 @@ from streamgen.pipeline.problems.onsets import Onsets
 from streamgen.pipeline.problems.problem import PREFIX, Member, Problem
 
 #: So often may an incident be joined to another by chance.
-_LEVEL = 0.1
+_LEVEL = 0.05
 # A fault spreads within this long, or so many events; and so many times that along a known link.
 _REACH, _REACH_EVENTS, _LINKED = 10.0 * MINUTE, 3.0, 3.0
 MOST_INCIDENTS = 200_000
@@ -124,7 +124,9 @@ class Problems:
         ]
         for kind, times, level in tests:
             if onsets := self._onsets.get(kind):
-                yield from onsets.beyond_chance(start, member.pace, times * reach, since, level)
+                found = onsets.beyond_chance(start, member.pace, times * reach, since, level)
+                # A storm's first few were not yet beyond chance, and the rest must not split up.
+                yield from sorted(found, key=lambda own: -len(self._members[own.id][1].members))
 
     def _kinds(self, member: Member) -> list[Hashable]:
         """Name each list of onsets that a member belongs in."""

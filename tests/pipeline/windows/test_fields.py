@@ -45,7 +45,7 @@ def test_a_missing_field_is_one_incident_with_one_reason(sections, field, back, 
     assert explain(alert) == parts_of(alert)[0]["words"] == f"{field} is missing"
     assert [c["status"] for c in run.changes if c["id"] == alert["incident"]] == ["opened", end]
     accepted = Accepted(SideState(False))
-    accepted.add(None, [reason])
+    accepted.add(None, [reason], "1")
     assert accepted.covers(None, [reason])
 
 

@@ -130,6 +130,10 @@ class ConfluentClient:
     def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.latest())
 
+    def offsets_at(self, partitions: list[Partition], time: float) -> dict[Partition, int]:
+        found = self._offsets(partitions, OffsetSpec.for_timestamp(int(max(time, 0) * 1000)))
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
     def stable_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
 

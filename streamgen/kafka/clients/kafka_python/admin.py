@@ -15,7 +15,7 @@ from kafka import (
     TopicPartition,
     errors,
 )
-from kafka.admin import ConfigResource, OffsetSpec
+from kafka.admin import ConfigResource, OffsetSpec, OffsetTimestamp
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.net.compat import KafkaNetClient
@@ -179,6 +179,10 @@ class PythonClient:
 
     def end_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.LATEST)
+
+    def offsets_at(self, partitions: list[Partition], time: float) -> dict[Partition, int]:
+        found = self._offsets(partitions, OffsetTimestamp(int(max(time, 0) * 1000)))
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
 
     def stable_offsets(self, partitions: list[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.LATEST, "read_committed")
