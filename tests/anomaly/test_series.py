@@ -174,16 +174,14 @@ def test_a_random_walk_may_go_far_during_a_gap():
     assert series(values, MONDAY + gaps.cumsum()).alert.sum() <= 1
 
 
-@pytest.mark.parametrize(
-    "wrong", [0.0, 4e9, pytest.param(np.nan, marks=pytest.mark.holds(0.65)), MONDAY + 1400 * STEP]
-)
+@pytest.mark.parametrize("wrong", [0.0, 4e9, np.nan, MONDAY + 1400 * STEP])
 def test_a_wrong_clock_harms_nothing(wrong):
     times = clock(3000)
     values = np.c_[20 * wave(times) + noise(3000), 0.3 * np.arange(3000) + noise(3000, seed=1)]
     values[2100, 0] += 15
     times[2000] = wrong
     results = series(values, times)
-    assert results.anomalous[2001:2100].sum() == 0
+    assert results.anomalous[2000 + (wrong == wrong) : 2100].sum() == 0
     assert results.alert[2100]
 
 

@@ -57,12 +57,18 @@ class Tick(Struct):
 
 @subkernel
 def read_clock(clock: Clock, tick: Tick, time: float, local_time: float) -> None:
-    """Fill in `tick`. A late or far time is believed once another follows it."""
+    """Fill in `tick`. A late or far time is believed once another follows it.
+
+    The first of any events with no time is judged at the time when it was due.
+    """
+    is_guessed = math.isnan(time) and clock.pace > 0.0 and clock.doubted == clock.time
+    if is_guessed:
+        time = local_time = clock.time + clock.pace
     tick.time, tick.local_time, tick.pace = time, local_time, clock.pace
-    tick.steps, tick.is_believed = 1.0, True
+    tick.steps, tick.is_believed = 1.0, not is_guessed
     tick.day, tick.widening, tick.is_new_pace = kind_of_day(local_time), 1.0, False
     elapsed = time - clock.time
-    if clock.pace > 0.0 and abs(elapsed) > 0.0:
+    if clock.pace > 0.0 and abs(elapsed) > 0.0 and not is_guessed:
         tick.steps = elapsed / clock.pace
         is_near = -1.5 * clock.pace < elapsed < max(_FAR * clock.pace, 2.0 * clock.longest)
         tick.is_believed = is_near or abs(time - clock.doubted) < 0.5 * abs(elapsed)
