@@ -83,11 +83,9 @@ def test_a_night_with_a_silence_stopped_workers_and_a_restart(page, pipeline, mo
         assert values.index(None) == 150 + 60  # before it, and up to the silence
         assert len(values) == 150 + 60 + 1 + 52
         page.get_by_role("button", name="Show all").click()
-        page.wait_for_function(
-            "last => chart.data.some((trace) => trace.x.includes(last))", arg=place(499)
-        )
-        assert (span(page)[0], max(filter(None, drawn(page, "value")))) == (place(50), 50)
         expect(page.locator("#omissions")).to_contain_text("There may be earlier results.")
+        places = drawn(page, "value", "x")
+        assert (span(page)[0], places[0], places[-1]) == (place(50), place(50), place(499))
 
 
 def test_accept_mute_and_the_stored_models_forecast(page, pipeline):
