@@ -74,7 +74,9 @@ services:
 
   prometheus:
     image: prom/prometheus:v3.5.0
-    volumes: ["./prometheus.yaml:/etc/prometheus/prometheus.yml:ro"]
+    volumes:
+      - ./prometheus/prometheus.yaml:/etc/prometheus/prometheus.yml:ro
+      - ./prometheus/rules.yaml:/etc/prometheus/rules.yaml:ro
     ports: ["127.0.0.1:9090:9090"]
 
   grafana:

@@ -13,15 +13,17 @@ from streamgen.cli.commands.dashboard import dashboard, demo
 from streamgen.cli.commands.evaluate import evaluate
 from streamgen.cli.commands.paging import incidents, notify, problems
 from streamgen.cli.commands.score import score
+from streamgen.cli.commands.watch import watch
 from streamgen.core.errors import StreamgenError
 
 app = typer.Typer(
-    help="Calibrated, explained anomaly scores for files and Kafka topics.",
+    help="Calibrated, explained anomaly scores for Prometheus, files and Kafka topics.",
     no_args_is_help=True,
     add_completion=False,
     # Rich tracebacks can show local variables, and so secrets.
     pretty_exceptions_enable=False,
 )
+app.command()(watch)
 app.command()(score)
 app.command()(evaluate)
 app.command()(kafka.run)

@@ -27,23 +27,40 @@ def read_pipeline(path: Path, flags_follow: bool = False) -> PipelineConfig:
 
 
 @contextlib.contextmanager
-def secretive_pipeline(path: Path) -> Iterator[PipelineConfig]:
+def secretive(config: PipelineConfig) -> Iterator[PipelineConfig]:
     """Yield the settings, and blank their secrets in any error raised meanwhile."""
-    config = read_pipeline(path)
     try:
         yield config
     except StreamgenError as error:
         raise StreamgenError(config.redact(str(error))) from None
 
 
+def secretive_pipeline(path: Path) -> contextlib.AbstractContextManager[PipelineConfig]:
+    return secretive(read_pipeline(path))
+
+
 def is_pipeline(path: Path) -> bool:
     return path.suffix.lower() in (".yaml", ".yml")
 
 
+def store_of(path: Path, config: PipelineConfig) -> Path:
+    """Return the folder in which `watch` keeps a pipeline's state."""
+    return path.parent / Path(config.store.folder or f"{path.stem}.store").expanduser()
+
+
 @contextlib.contextmanager
 def open_log(path: Path) -> Iterator["Log"]:
-    """Yield the place where a pipeline's incidents and commands live."""
-    from streamgen.kafka.admin.commanding import KafkaLog
+    """Yield the place where the incidents and commands of a pipeline, or of a store, live."""
+    config = None if path.is_dir() else read_pipeline(path, flags_follow=True)
+    log: Log
+    if config and config.kafka:
+        from streamgen.kafka.admin.commanding import KafkaLog
 
-    with secretive_pipeline(path) as config:
-        yield KafkaLog(config)
+        log = KafkaLog(config)
+    else:
+        from streamgen.watch.store.database import Database
+        from streamgen.watch.store.log import StoreLog
+
+        log = StoreLog(Database(store_of(path, config) if config else path), config)
+    with secretive(log.config):
+        yield log

@@ -51,6 +51,19 @@ class StopGuard:
             raise Stop
 
 
+def stop_on_signals() -> threading.Event:
+    """Return an event that Ctrl-C or SIGTERM sets. A second signal ends the process at once."""
+    stopping = threading.Event()
+
+    def stop(number: int, _: object) -> None:
+        stopping.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGINT, stop)
+    return stopping
+
+
 @contextmanager
 def progress_bar(fraction: Callable[[], float | None], events: Callable[[], int]) -> Iterator[None]:
     """Show progress on standard error, if it is a terminal and the run turns out to be long."""

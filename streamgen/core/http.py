@@ -1,4 +1,4 @@
-"""Requests to an HTTP server: a receiver of pages, an OAuth server or a schema registry."""
+"""Requests to an HTTP server: Prometheus, a receiver of pages, an OAuth server or a registry."""
 
 import base64
 import logging
@@ -13,8 +13,6 @@ import httpx2
 import orjson
 
 from streamgen.core.errors import StreamgenError
-
-_MAX_ANSWER_BYTES = 8 << 20
 
 # It logs each request's whole address, which may hold a token.
 logging.getLogger("httpx2").setLevel(logging.WARNING)
@@ -45,12 +43,19 @@ def basic_auth(username: str, password: str) -> dict[str, str]:
 class Server:
     """Errors quote neither the address nor the answer, since either may hold a secret.
 
-    A redirect is never followed: that would hand the credentials to another host.
+    A redirect is never followed: that would hand the credentials to another host. An answer is
+    cut off once it has passed `most_bytes`.
     """
 
     def __init__(
-        self, url: str, headers: Mapping[str, str], timeout: float, use_proxy: bool = True
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        timeout: float,
+        use_proxy: bool = True,
+        most_bytes: int = 8 << 20,
     ) -> None:
+        self._most_bytes = most_bytes
         self._url, self._timeout, self._use_proxy = url, timeout, use_proxy
         # An answer that is not compressed takes no more memory than was read of it.
         self._headers = {"User-Agent": "streamgen", "Accept-Encoding": "identity", **headers}
@@ -80,7 +85,7 @@ class Server:
                 self._read_clock(response.headers.get("Date", ""))
                 for chunk in response.iter_raw():
                     body += chunk
-                    if len(body) > _MAX_ANSWER_BYTES:
+                    if len(body) > self._most_bytes:
                         break
         except (httpx2.NetworkError, httpx2.TimeoutException, httpx2.ProxyError) as error:
             raise HttpError(f"cannot be reached ({error})") from None

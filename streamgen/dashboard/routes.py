@@ -83,6 +83,12 @@ def make_app(source: Source) -> Starlette:
         "/api/close-up": slow(lambda q: load_close_up(source, q.key, q.start, q.end, q.incident)),
         "/api/forecast": slow(lambda q: forecast(board.held(q.key), source.model(q.key))),
     }
+    if render := source.metrics:
+
+        async def metrics(_: Request) -> Response:
+            return Response(await run_in_threadpool(render), media_type="text/plain; version=0.0.4")
+
+        routes["/metrics"] = metrics
     return Starlette(
         routes=[
             *(Route(*route) for route in routes.items()),

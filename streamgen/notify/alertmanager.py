@@ -16,9 +16,10 @@ from streamgen.core.durations import MINUTE
 from streamgen.core.http import HttpError
 from streamgen.core.times import format_time, parse_time
 from streamgen.notify.alerts import annotations, labels, origin_annotations
-from streamgen.notify.endpoint import Endpoint, credentials
+from streamgen.notify.endpoint import Endpoint
 from streamgen.notify.receiver import Pending
 from streamgen.notify.routes import DEFAULT_WAIT, longest_wait
+from streamgen.pipeline.config.accounts import credentials
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.incidents.ledger import Incident, is_open, reaches, severity
 
@@ -39,7 +40,7 @@ class Alertmanager:
         self._config, self._pending = config, pending
         notify = config.notify
         account = notify.alertmanager_username, notify.alertmanager_password
-        headers = credentials("alertmanager", notify.alertmanager_token, *account)
+        headers = credentials("notify.alertmanager_", notify.alertmanager_token, *account)
         self._cluster = [Endpoint("Alertmanager", url, headers) for url in notify.alertmanagers]
         self._min_firing = DEFAULT_WAIT
         self._firing_since: dict[str, float] = {}
@@ -49,6 +50,10 @@ class Alertmanager:
         #: What has lately been said of each group's origin, which all its alerts are to say.
         self._origins: dict[str, dict[str, str]] = {}
         self._resent_at = -math.inf
+
+    @property
+    def is_failing(self) -> bool:
+        return all(endpoint.pause for endpoint in self._cluster)
 
     def take(self, change: Incident) -> None:
         # Other labels are another alert, so a warning's ends when its incident becomes critical.

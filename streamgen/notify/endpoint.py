@@ -6,12 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import orjson
-from pydantic import SecretStr
 
 from streamgen.core.durations import MINUTE
-from streamgen.core.errors import ConfigError
-from streamgen.core.http import HttpError, Server, basic_auth
-from streamgen.pipeline.config.sources import variable
+from streamgen.core.http import HttpError, Server
 
 log = logging.getLogger(__name__)
 
@@ -19,24 +16,6 @@ _TIMEOUT_SECONDS = 10.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 15.0
 # One wrong header must not stop pages for days, or let Alertmanager's alerts expire.
 _LONGEST_RETRY_AFTER = 10 * MINUTE
-
-
-def credentials(
-    receiver: str, token: SecretStr | None, username: str | None, password: SecretStr | None
-) -> dict[str, str]:
-    """Return the header for the account of `receiver`, if it has one."""
-    if token and (username or password):
-        raise ConfigError(f"notify.{receiver} takes a token, or a username and password: not both")
-    if token:
-        return {"Authorization": f"Bearer {token.get_secret_value()}"}
-    if username and password:
-        return basic_auth(username, password.get_secret_value())
-    if username or password:
-        raise ConfigError(
-            f"basic authentication needs both notify.{receiver}_username and "
-            f"{variable('notify', f'{receiver}_password')}"
-        )
-    return {}
 
 
 class Endpoint:

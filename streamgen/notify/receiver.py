@@ -26,6 +26,10 @@ class Pending:
 class Receiver(Protocol):
     """Keeps all that it must not forget in a `Pending`, which is saved before each delivery."""
 
+    @property
+    def is_failing(self) -> bool:
+        """Whether its last attempt to send failed."""
+
     def take(self, change: Incident) -> None:
         """Note what a change calls for, and send nothing."""
 

@@ -7,9 +7,8 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients import connect
 from streamgen.kafka.topics.names import kafka_settings
-from streamgen.notify.alertmanager import Alertmanager
+from streamgen.notify.receivers import receivers
 from streamgen.notify.relay import Relay
-from streamgen.notify.webhook import Webhook
 from streamgen.pipeline.config.settings import PipelineConfig
 
 log = logging.getLogger(__name__)
@@ -17,11 +16,7 @@ log = logging.getLogger(__name__)
 
 def run_notifier(config: PipelineConfig, stopping: threading.Event) -> None:
     """Page until `stopping` is set. Kafka must answer at the start; no receiver has to."""
-    relays = []
-    if config.notify.alertmanager:
-        relays.append(Relay(config, "alertmanager", Alertmanager, stopping))
-    if config.notify.webhook:
-        relays.append(Relay(config, "webhook", Webhook, stopping))
+    relays = [Relay(config, title, kind, stopping) for title, kind in receivers(config).items()]
     if not relays:
         raise ConfigError("there is nobody to tell: set notify.alertmanager or notify.webhook")
     connect(kafka_settings(config)).close()

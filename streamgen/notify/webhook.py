@@ -8,8 +8,9 @@ from collections import Counter
 import orjson
 
 from streamgen.core.http import HttpError
-from streamgen.notify.endpoint import Endpoint, credentials
+from streamgen.notify.endpoint import Endpoint
 from streamgen.notify.receiver import Pending
+from streamgen.pipeline.config.accounts import credentials
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.incidents.ledger import Incident, reaches
 
@@ -31,10 +32,14 @@ class Webhook:
         notify = config.notify
         assert notify.webhook is not None
         account = notify.webhook_username, notify.webhook_password
-        headers = credentials("webhook", notify.webhook_token, *account)
+        headers = credentials("notify.webhook_", notify.webhook_token, *account)
         self._endpoint = Endpoint("the webhook", notify.webhook.get_secret_value(), headers)
         self._failures: Counter[str] = Counter()
         self._is_busy = False
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self._endpoint.pause)
 
     def take(self, change: Incident) -> None:
         if reaches(change, self._config.notify.min_severity):

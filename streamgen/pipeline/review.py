@@ -1,16 +1,21 @@
 """From a model's evidence to a result: peers, the window and limits add theirs, then the policy."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from streamgen.anomaly.findings import Evidence
+from streamgen.anomaly.policy import Status
 from streamgen.core.times import format_time
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.config.window import MEASURED
 from streamgen.pipeline.events.batches import Event
+from streamgen.pipeline.events.labels import labels_of
+from streamgen.pipeline.events.spelling import split_key
 from streamgen.pipeline.incidents.limits import Limits
 from streamgen.pipeline.incidents.tracker import Context
 from streamgen.pipeline.keys.rhythm import Rhythm
 from streamgen.pipeline.keys.silence import Silence
+from streamgen.pipeline.keys.succession import Succession
 from streamgen.pipeline.models.kinds import innermost
 from streamgen.pipeline.peers.observations import Observation, observe
 from streamgen.pipeline.results import Judged, result_record
@@ -29,6 +34,8 @@ class Review:
         self._state, self._tracker, self._has_windows = state, state.tracker, bool(config.window)
         self.limits = Limits(config.model.limits, state.side)
         self._rules = Rulebook(config).of
+        self._key_fields = config.events.key_fields if config.events.format == "json" else ()
+        self._succession = Succession() if config.prometheus.queries else None
         self.fleet: Fleet | None = None
         if config.events.peers:  # late, as it imports SciPy
             from streamgen.pipeline.peers import fleet
@@ -88,11 +95,15 @@ class Review:
         )
 
     def silence(self, silence: Silence, origin: int, outage: str | None) -> bool:
-        """Open an incident, unless the key is one of peers that come and go. Say if it pages."""
+        """Open an incident, unless the key is of a kind that comes and goes. Say if it pages."""
         if self.fleet and self.fleet.has_left(silence.key, self._rhythm_of):
             return False
+        if self._succession and self._succession.is_replaced(silence, self._state.watch.reporters):
+            self._tracker.close(silence.key, Status.GONE)
+            return False
         peers = self.fleet.group_of(silence.key) if self.fleet else None
-        return self._tracker.open_silence(silence, origin, peers, outage, self._rules(silence.key))
+        facts = {"entity": self._entity_of(silence.key), "peers": peers}
+        return self._tracker.open_silence(silence, origin, facts, outage, self._rules(silence.key))
 
     def settle(self) -> None:
         """Let go of all else that belongs to the keys which have lost their models."""
@@ -107,6 +118,13 @@ class Review:
     def known_keys(self) -> list[str | None]:
         members = self.fleet.members.items if self.fleet else ()
         return list(dict.fromkeys([*self._tracker.known_keys(), *members]))
+
+    def _entity_of(self, key: str) -> Mapping[str, str | None] | None:
+        """A silence has no event to take the parts of its key from."""
+        if self._succession:
+            return labels_of(key)
+        names, parts = self._key_fields, split_key(key)
+        return dict(zip(names, parts, strict=True)) if len(names) == len(parts) > 1 else None
 
     def _rhythm_of(self, key: Any) -> Rhythm | None:
         if self._has_windows:

@@ -47,6 +47,12 @@ def _spelled(value: object) -> str:
     return "not set" if value is None else json.dumps(value, ensure_ascii=False)
 
 
+def _moved(claims: dict[str | None, Claim], by: int) -> dict[str | None, Claim]:
+    return {
+        key: own._replace(since=own.since + by, last=own.last + by) for key, own in claims.items()
+    }
+
+
 class StoredModel(NamedTuple):
     """A key, the number of events that its model has learned, and the model's snapshot."""
 
@@ -84,10 +90,7 @@ class StateFile:
         models = [StoredModel(key, e.seen, operator.store.dump(e.model)) for key, e in entries]
         state = cls(state_shape(operator.config, operator.store), models, units=units or {})
         state.lasts = [entry.last - now for _, entry in entries]
-        state.claims = {
-            key: Claim(since - now, events, last - now, absence)
-            for key, (since, events, last, absence) in table.claims.items()
-        }
+        state.claims = _moved(table.claims, -now)
         state.side, state.windows = operator.state.side.dump(), time["clock"]
         if operator.watches_silence:  # or else the keys' reports went unheard
             state.watch = operator.state.watch.dump()
@@ -97,21 +100,27 @@ class StateFile:
             }
         return state
 
-    def load_into(self, operator: Operator) -> None:
-        """Give it all to a new operator."""
+    def load_into(
+        self,
+        operator: Operator,
+        position: int = 0,
+        holder: str = "the state",
+        other: str = "another state file",
+    ) -> None:
+        """Give it all to a new operator, which then stands at `position`."""
         shape, load = state_shape(operator.config, operator.store), operator.store.load
-        check_shape(self.shape, shape, "the state", "start afresh with another state file")
+        check_shape(self.shape, shape, holder, f"start afresh with {other}")
         entries = {
-            key: Entry(load(model), seen, last)
+            key: Entry(load(model), seen, position + last)
             for (key, seen, model), last in zip(self.models, self.lasts, strict=True)
         }
         operator.state.side.restore(self.side)
-        operator.table.replace(entries, self.claims)
+        operator.table.replace(entries, _moved(self.claims, position))
         operator.state.watch.reporters = {
             key: Reporter.restored(*own) for key, own in self.rhythms.items()
         }
         operator.restore_time(time := NO_TIME | {"clock": self.windows} | (self.watch or {}))
-        operator.resume(0, time)
+        operator.resume(position, time)
         operator.state.progress.closed = self.windows["closed"] if self.windows else None
 
     def to_bytes(self) -> bytes:

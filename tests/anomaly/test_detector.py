@@ -32,7 +32,7 @@ def eventful(n=900, text=False):
     table = pd.DataFrame(noise(n, 3) @ noise(3, 3, seed=1), columns=["b", "a", "late"])
     table.loc[rng.random(n) < 0.1, "a"] = np.nan
     table.loc[:400, "late"] = np.nan
-    table.loc[[300, 500], "b"] = 40, np.inf
+    table.loc[[300, 301, 500], "b"] = 40, 40, np.inf
     table.loc[700:, "a"] += 30
     table["total"] = rng.gamma(5, size=n).cumsum()
     if text:

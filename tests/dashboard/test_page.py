@@ -2,12 +2,12 @@
 
 import re
 import time
+from contextlib import closing
 from urllib.parse import urlencode, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from streamgen.cli.demo.source import DemoSource
 from streamgen.dashboard.sources.file import FileSource
 from streamgen.dashboard.sources.source import Source
 from streamgen.dashboard.state.board import Board, Scope
@@ -24,6 +24,7 @@ from tests.dashboard.support import (
     showing,
     span,
 )
+from tests.watch.support import Watching
 
 pytestmark = [pytest.mark.browser]
 
@@ -224,9 +225,9 @@ def test_html_and_right_to_left_names_stay_text_and_in_order(page, url, results)
     assert lefts == sorted(lefts)
 
 
-def test_the_demo_opens_on_an_explained_incident_with_a_forecast(page):
-    with showing(DemoSource()) as url:
-        page.goto(url)
+def test_the_demo_opens_on_an_explained_incident_with_a_forecast(page, tmp_path):
+    with closing(Watching(tmp_path, command="demo")) as demo:
+        page.goto(demo.url)
         expect(page.locator("#lead")).to_contain_text("depends on database")
         expect(page.locator("#connection")).to_have_text("Live")
         page.locator("#problems a", has_text="among its peers").click()

@@ -37,7 +37,7 @@ def test_the_parts_fit_together_and_publish_only_on_loopback():
         assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
         assert all((DOCKER / mount.split(":")[0]).exists() for mount in service.get("volumes", []))
     workers = [name for name, service in SERVICES.items() if "run" in service.get("command", [])]
-    [job] = yaml.safe_load((DOCKER / "prometheus.yaml").read_text())["scrape_configs"]
+    [job] = yaml.safe_load((DOCKER / "prometheus/prometheus.yaml").read_text())["scrape_configs"]
     assert job["static_configs"][0]["targets"] == [f"{w}:{MetricsSettings().port}" for w in workers]
 
 

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from streamgen.cli.commands.kafka import PipelineFile
+from streamgen.cli.commands.on_call import PipelineOrStore
 from streamgen.cli.commands.paging import AsJson
 
 
 def backtest(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     since: Annotated[str, typer.Option(metavar="30d|DATE", help="How far back to start.")] = "30d",
     against: Annotated[
         Path | None,

@@ -1,6 +1,5 @@
 """`streamgen run`, `check` and `replay`."""
 
-import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamgen.cli.commands import options
+from streamgen.cli.terminal import stop_on_signals
 
 if TYPE_CHECKING:
     from streamgen.pipeline.config.settings import PipelineConfig
@@ -31,14 +31,7 @@ def run(pipeline: PipelineFile, verbose: Verbose = False) -> None:
 @contextmanager
 def service(pipeline: Path, verbose: bool) -> Iterator[tuple["PipelineConfig", threading.Event]]:
     """Yield a pipeline's settings, and an event that a signal sets. Logging is on."""
-    stopping = threading.Event()
-
-    def stop(number: int, _: object) -> None:
-        stopping.set()
-        signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too
-
-    signal.signal(signal.SIGTERM, stop)
-    signal.signal(signal.SIGINT, stop)
+    stopping = stop_on_signals()
 
     from streamgen.cli.pipeline_file import secretive_pipeline
     from streamgen.kafka.monitoring.logs import start_logging

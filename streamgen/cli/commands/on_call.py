@@ -1,17 +1,19 @@
 """The commands that are given to a running pipeline, and `commands`: their options."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from streamgen.cli.commands.kafka import PipelineFile
-
+PipelineOrStore = Annotated[
+    Path, typer.Argument(metavar="PIPELINE", help="Its YAML file, or the folder of `watch`.")
+]
 Subject = Annotated[str, typer.Argument(help="The id of an incident, or of a problem.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the list of commands.")]
 
 
 def mute(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     keys: Annotated[
         list[str],
         typer.Argument(
@@ -31,7 +33,7 @@ def mute(
 
 
 def unmute(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     mute: Annotated[str, typer.Argument(help="Its id in `streamgen commands`, or its problem's.")],
 ) -> None:
     """End a mute early."""
@@ -41,7 +43,7 @@ def unmute(
 
 
 def accept(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     incident: Subject,
     note: Note = "",
 ) -> None:
@@ -52,7 +54,7 @@ def accept(
 
 
 def feedback(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     incident: Subject,
     verdict: Annotated[Literal["noise", "useful"], typer.Argument(help="Was it worth a page?")],
     note: Note = "",
@@ -64,7 +66,7 @@ def feedback(
 
 
 def undo(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     command: Annotated[
         str, typer.Argument(help="Its id in `streamgen commands`, or a problem's for all of its.")
     ],
@@ -76,7 +78,7 @@ def undo(
 
 
 def commands(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
 ) -> None:
     """List the commands that a pipeline was given, and which of them are in force."""

@@ -1,7 +1,7 @@
 """The arguments and options of every command that reads a file of events."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -170,12 +170,17 @@ def configure(
     timezone: str | None = None,
     false_alarm_rate: float | None = None,
     false_alarm_interval: str | None = None,
+    further: dict[str, dict[str, Any]] | None = None,
 ) -> "PipelineConfig":
-    """Return the settings of the pipeline file, if any, with the flags laid over them."""
-    from streamgen.cli.pipeline_file import read_pipeline
-    from streamgen.pipeline.config.settings import PipelineConfig, build_config
+    """Return the settings of the pipeline file, if any, with the flags laid over them.
 
-    base = read_pipeline(pipeline, flags_follow=True) if pipeline else PipelineConfig()
+    `further` has the flags of other sections, whose secrets come from the environment.
+    """
+    from streamgen.cli.pipeline_file import read_pipeline
+    from streamgen.pipeline.config.settings import PipelineConfig, build_config, parse_config
+
+    base = parse_config("{}", flags_follow=True) if further else PipelineConfig()
+    base = read_pipeline(pipeline, flags_follow=True) if pipeline else base
     flags: dict[str, dict[str, object]] = {
         "events": {
             "key": key or None,
@@ -192,6 +197,7 @@ def configure(
             "false_alarm_rate": false_alarm_rate,
             "false_alarm_interval": false_alarm_interval,
         },
+        **(further or {}),
     }
     sections = {
         section: getattr(base, section).model_dump(exclude_unset=True)

@@ -10,8 +10,8 @@ from streamgen.cli.commands.kafka import PipelineFile, Verbose, service
 Source = Annotated[
     Path,
     typer.Argument(
-        metavar="PIPELINE.yaml|FILE",
-        help="A pipeline, whose incidents topic is read, or a file from `score --incidents`.",
+        metavar="PIPELINE.yaml|STORE|FILE",
+        help="A pipeline, the folder of `watch`, or a file from `score --incidents`.",
     ),
 ]
 Since = Annotated[

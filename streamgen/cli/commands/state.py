@@ -1,4 +1,4 @@
-"""`streamgen state`: a Kafka pipeline's stored models."""
+"""`streamgen state`: a pipeline's stored models."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from streamgen.cli.commands.kafka import PipelineFile
+from streamgen.cli.commands.on_call import PipelineOrStore
 
 app = typer.Typer(help="Inspect, export, reset or seed a pipeline's models.", no_args_is_help=True)
 
@@ -29,25 +30,20 @@ def inspect(
 
 @app.command()
 def export(
-    pipeline: PipelineFile,
+    pipeline: PipelineOrStore,
     output: Annotated[Path, typer.Argument(help="The file to write.")],
     key: Annotated[str | None, typer.Option(help=_KEY_HELP)] = None,
 ) -> None:
     """Write every model as a state file, or one key's as a snapshot for streamgen.from_bytes."""
-    from streamgen.cli.pipeline_file import secretive_pipeline
-    from streamgen.cli.state_file import locked
-    from streamgen.files import refuse_overwriting, replacing
-    from streamgen.kafka.admin.inspection import inspecting_state
+    from streamgen.cli.runs.exporting import export_state
+    from streamgen.files import refuse_overwriting
 
     refuse_overwriting({"the pipeline file": pipeline}, {"the export": output})
-    with secretive_pipeline(pipeline) as config, inspecting_state(config) as store:
-        data = store.export().to_bytes() if key is None else store.export_model(key or None)
-    with locked(output), replacing(output) as stream:
-        stream.write(data)
+    export_state(pipeline, output, key)
 
 
 @app.command()
-def reset(pipeline: PipelineFile, key: Annotated[str, typer.Argument(help=_KEY_HELP)]) -> None:
+def reset(pipeline: PipelineOrStore, key: Annotated[str, typer.Argument(help=_KEY_HELP)]) -> None:
     """Retire one key: its model is deleted, and it learns afresh if it comes back."""
     from streamgen.cli.runs import commanding
 

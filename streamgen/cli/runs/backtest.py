@@ -2,20 +2,20 @@
 
 import sys
 import time
-from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from streamgen.cli.listing import print_problems
-from streamgen.cli.pipeline_file import read_pipeline, secretive_pipeline
+from streamgen.cli.pipeline_file import read_pipeline, secretive, store_of
 from streamgen.cli.runs.list_incidents import read_since
+from streamgen.cli.runs.pasts import Past, past_of
 from streamgen.cli.terminal import progress_bar
 from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone
 from streamgen.dashboard.report import Report, open_report
 from streamgen.files.summary import printable
-from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.config.settings import PipelineConfig, build_config
 from streamgen.pipeline.incidents.ledger import Incident, start_of
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output
@@ -23,30 +23,21 @@ from streamgen.pipeline.problems.comparison import only_in
 from streamgen.pipeline.problems.problem import Problem
 from streamgen.pipeline.problems.problems import Problems
 from streamgen.pipeline.result_batches import Results
-
-
-class Past(Protocol):
-    """A stretch of a source, which gives the same events each time."""
-
-    unreadable: int
-    first_fault: str
-
-    def fraction_done(self) -> float: ...
-
-    def feed(self, operator: Operator) -> Iterator[Output]: ...
+from streamgen.watch.store.database import Database
+from streamgen.watch.store.log import StoreLog
 
 
 def backtest(
     path: Path, since: str, against: Path | None, report: Path | None, as_json: bool
 ) -> None:
     """Print the problems that a pipeline would have raised, or that only one of two would."""
-    with secretive_pipeline(path) as config:
-        other = against and read_pipeline(against)
+    config = StoreLog(Database(path)).config if path.is_dir() else read_pipeline(path, True)
+    with secretive(config):
+        other = against and _completed(read_pipeline(against, flags_follow=True), config)
         span, date = read_since(since, find_zone(config.events.timezone))
-        past, operator = (
-            _past(config, date if span is None else time.time() - span),
-            Operator(config),
-        )
+        store = path if path.is_dir() else store_of(path, config)
+        past = past_of(config, store, date if span is None else time.time() - span)
+        operator = Operator(config)
         with open_report(report, config.name, operator) if report else nullcontext() as page:
             if not (against and other):
                 _, problems = _run(path, past, operator, page)
@@ -65,25 +56,33 @@ def backtest(
                 _draw(page, past, operator, sides)
 
 
-def _past(config: PipelineConfig, since: float) -> Past:
-    from streamgen.kafka.admin.past import TopicPast
-
-    return TopicPast(config, since)
+def _completed(other: PipelineConfig, first: PipelineConfig) -> PipelineConfig:
+    """A file that names no source has the first's, and one with no `events` reads it alike."""
+    own = {name: getattr(other, name) for name in other.model_fields_set}
+    shared = {"events", "prometheus"} & first.model_fields_set
+    sections = {name: getattr(first, name) for name in shared} | own
+    for name in {"events", "prometheus"} & sections.keys():
+        given = getattr(first, name).model_dump(exclude_unset=True) if name == "prometheus" else {}
+        sections[name] = given | sections[name].model_dump(exclude_unset=True)
+    return build_config(sections)
 
 
 def _run(
     path: Path, past: Past, operator: Operator, page: Report | None = None
 ) -> tuple[list[Incident], Problems]:
     changes, results = list[Incident](), 0
+
+    def observe(output: Output) -> None:
+        nonlocal results
+        changes.extend(output.changes)
+        results += len(output.results)
+        if page:
+            page.add_output(output)
+
     with progress_bar(past.fraction_done, lambda: results):
-        for output in past.feed(operator):
-            changes += output.changes
-            results += len(output.results)
-            if page:
-                page.add_output(output)
-    if past.unreadable:
-        skipped = f"{past.unreadable:,} records could not be read; the first is {past.first_fault}"
-        print(printable(f"{path}: {skipped}"), file=sys.stderr)
+        omissions = past.feed(operator, observe)
+    for omission in omissions:
+        print(printable(f"{path}: {omission}"), file=sys.stderr)
     if not results:
         raise ConfigError(f"{path}: the source has no event to score in that time")
     problems = Problems.of(changes, operator.config.depends_on)
@@ -107,8 +106,11 @@ def _draw(
             page.add_change(change | {"group": groups[change["id"]], "message": message})
     shown = {member.id for problem in sides[0][2] for member in problem.members}
     unmarked: dict[str, Any] = {"incident": None, "alert": False, "severity": None}
-    for output in past.feed(operator):
+
+    def draw(output: Output) -> None:
         results = (own if own["incident"] in shown else own | unmarked for own in output.results)
         page.add_output(Output(Results(results), charted=output.charted))
+
+    past.feed(operator, draw)
     names = " and ".join(Path(name).name for name, _, _ in sides)
     page.condition.notes.append(f"Only the problems on which {names} differ are shown.")

@@ -5,16 +5,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from streamgen.cli.terminal import Stop, StopGuard
 from streamgen.core.durations import MINUTE
 from streamgen.core.errors import BadInput
 from streamgen.files import EventFile
 from streamgen.files.read.ordering import Sorter, Spool, Steps, Stragglers
+from streamgen.files.read.parts import Part, read_parts
 from streamgen.files.summary import Summary, printable
 from streamgen.files.write.results import Write
-from streamgen.pipeline.events.batches import Batch
+from streamgen.pipeline.events.batches import Batch, Table
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.named_fields import ENOUGH_EVENTS
 from streamgen.pipeline.operator import Operator
@@ -26,36 +27,6 @@ Observer: TypeAlias = Callable[[Output], object]
 
 _STEPS_TO_JUDGE_A_PIPE = 20
 _SORTED_BATCH = 2_048
-
-
-class _Part(NamedTuple):
-    """A batch, and each row's place in the input, its line, and its index among that record's."""
-
-    batch: Batch
-    places: Sequence[int]
-    lines: Sequence[int]
-    items: Sequence[int] | None
-
-    def sources(self) -> Sequence[dict[str, int]]:
-        if self.items is None:
-            return _Lines(self.lines)
-        return [{"line": n, "item": item} for n, item in zip(self.lines, self.items, strict=True)]
-
-
-class _Lines(Sequence[dict[str, int]]):
-    """Sources that are made when they are asked for, as a window wants only its last event's."""
-
-    def __init__(self, lines: Sequence[int]) -> None:
-        self._lines = lines
-
-    def __len__(self) -> int:
-        return len(self._lines)
-
-    def __getitem__(self, row: Any) -> Any:
-        return {"line": self._lines[row]}
-
-    def __iter__(self) -> Iterator[dict[str, int]]:
-        return iter([{"line": line} for line in self._lines])
 
 
 class FileRun:
@@ -104,20 +75,14 @@ class FileRun:
             else:
                 self._run_sorted(_in_time_order(spool), observers, guard, write)
 
-    def _read(self) -> Iterator[_Part]:
-        summary, item, last_line = self.summary, 0, 0
-        for lines, table in self.file.reader.tables():
-            items: list[int] | None = None
-            if self.operator.config.events.is_split:
-                items = []
-                for line in lines:
-                    item, last_line = item + 1 if line == last_line else 0, line
-                    items.append(item)
-            summary.absent.see_table(table)
-            places = range(self._rows_read, self._rows_read + table.size)
-            part = _Part(batch := self.operator.decode(table), places, lines, items)
-            self._rows_read += table.size
-            summary.see(batch)
+    def _read(self) -> Iterator[Part]:
+        def decode(table: Table) -> Batch:
+            self.summary.absent.see_table(table)
+            return self.operator.decode(table)
+
+        for part in read_parts(self.file, decode, self.operator.config.events.is_split):
+            self._rows_read += len(batch := part.batch)
+            self.summary.see(batch)
             if batch.marks:
                 self._report(part.sources(), batch.marks)
                 batch.marks = dict.fromkeys(batch.marks)
@@ -125,7 +90,7 @@ class FileRun:
 
     def _run(
         self,
-        parts: Iterable[_Part],
+        parts: Iterable[Part],
         observers: list[Observer],
         guard: StopGuard,
         keep: Callable[[Output, Sequence[int]], object],
@@ -147,7 +112,7 @@ class FileRun:
             tell(operator.finish(), [], [])
 
     def _run_sorted(
-        self, parts: Iterable[_Part], observers: list[Observer], guard: StopGuard, write: Write
+        self, parts: Iterable[Part], observers: list[Observer], guard: StopGuard, write: Write
     ) -> None:
         def keep(output: Output, places: Sequence[int]) -> None:
             results.add(zip(map(places.__getitem__, output.rows), output.results, strict=True))
@@ -159,7 +124,7 @@ class FileRun:
             while some := list(islice(ordered, _SORTED_BATCH)):
                 write(Results(some))
 
-    def _is_disordered(self, parts: Iterable[_Part]) -> bool:
+    def _is_disordered(self, parts: Iterable[Part]) -> bool:
         config, steps, stragglers = self.operator.config, Steps(), None
         if config.window or config.events.peers or self.operator.watches_silence:
             # Keys then share the stream's time, or a prior.
@@ -172,7 +137,7 @@ class FileRun:
                     stragglers.add(time)
         return steps.are_disordered or bool(stragglers and stragglers.are_many)
 
-    def _watched(self, parts: Iterator[_Part]) -> Iterator[_Part]:
+    def _watched(self, parts: Iterator[Part]) -> Iterator[Part]:
         """A live pipe cannot be sorted, and may never reach its summary."""
         is_live = not self.file.source.fully_visible
         steps, is_told = (
@@ -206,16 +171,13 @@ class FileRun:
         print(printable(f"{self.file.source.name}: {text}"), file=sys.stderr)
 
 
-def _cut(parts: Iterable[_Part], step: int) -> Iterator[_Part]:
-    for batch, *columns in parts:
-        kept = [row for row in range(len(batch)) if row not in batch.marks]
-        for at in range(0, len(kept), step):
-            rows = kept[at : at + step]
-            own: list[Any] = [column and [column[row] for row in rows] for column in columns]
-            yield _Part(Batch.of_events(list(map(batch.event, rows))), *own)
+def _cut(parts: Iterable[Part], step: int) -> Iterator[Part]:
+    for part in parts:
+        kept = [row for row in range(len(part.batch)) if row not in part.batch.marks]
+        yield from (part.only(kept[at : at + step]) for at in range(0, len(kept), step))
 
 
-def _in_time_order(parts: Iterable[_Part]) -> Iterator[_Part]:
+def _in_time_order(parts: Iterable[Part]) -> Iterator[Part]:
     with closing(Sorter()) as events:
         time, has_items = -math.inf, False
         for batch, places, lines, items in parts:
@@ -229,4 +191,4 @@ def _in_time_order(parts: Iterable[_Part]) -> Iterator[_Part]:
         ordered = iter(events)
         while some := list(islice(ordered, _SORTED_BATCH)):
             own_events, places, lines, items = zip(*some, strict=True)
-            yield _Part(Batch.of_events(own_events), places, lines, items if has_items else None)
+            yield Part(Batch.of_events(own_events), places, lines, items if has_items else None)

@@ -46,7 +46,7 @@ def list_incidents(source: Path, choice: Choice, as_json: bool) -> None:
 
 def list_problems(source: Path, choice: Choice, as_json: bool, pipeline: Path | None) -> None:
     """Print the problems of the incidents that `list_incidents` would print."""
-    if pipeline and is_pipeline(source):
+    if pipeline and _is_live(source):
         raise ConfigError("--pipeline is for a file of incidents")
     changes, chosen, config = _read(source, choice)
     config = read_pipeline(pipeline, flags_follow=True) if pipeline else config
@@ -59,7 +59,7 @@ def list_problems(source: Path, choice: Choice, as_json: bool, pipeline: Path | 
 def _read(source: Path, choice: Choice) -> tuple[_Changes, list[Incident], PipelineConfig]:
     """Return every change, the incidents that are recent enough, and the pipeline's settings."""
     changes: _Changes
-    if is_pipeline(source):
+    if _is_live(source):
         with open_log(source) as log:
             span, date = read_since(choice.since, find_zone(log.config.events.timezone))
             changes, config = list(log.changes()), log.config
@@ -67,13 +67,17 @@ def _read(source: Path, choice: Choice) -> tuple[_Changes, list[Incident], Pipel
         span, date = read_since(choice.since, UTC)
         changes, config = _read_file(source), PipelineConfig()
     ledger, ended = Ledger(changes), _ended
-    if span is not None and is_pipeline(source):
+    if span is not None and _is_live(source):
         # By the time of writing, so that nothing is hidden by a backlog or a device's wrong clock.
         date, ended = time.time() - span, lambda incident: ledger.written(incident["id"])
     elif span is not None:
         date = _counted_back(ledger, span)
     chosen = ledger.open() if choice.only_open else _ended_after(ledger, date, ended)
     return changes, chosen, config
+
+
+def _is_live(source: Path) -> bool:
+    return is_pipeline(source) or source.is_dir()
 
 
 def _counted_back(ledger: Ledger, span: float) -> float:

@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from streamgen.cli.runs.file_run import FileRun, Observer
-from streamgen.cli.state_file import locked, read_state
+from streamgen.cli.state_file import read_state
 from streamgen.cli.terminal import Abort, Stop, StopGuard, progress_bar
 from streamgen.core.errors import StreamgenError
 from streamgen.dashboard.omissions import tell_omissions
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions, replacing
 from streamgen.files.summary import field_kinds
+from streamgen.files.write.locks import locked
 from streamgen.files.write.results import Write, open_json_lines, open_results
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.operator import Operator

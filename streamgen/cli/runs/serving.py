@@ -1,14 +1,13 @@
-"""Joining the dashboard to a source of results: a topic, a file or the demo."""
+"""Joining the dashboard to a source of results: a topic or a file."""
 
 import os
 import sys
 import threading
-import webbrowser
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
-from streamgen.cli.pipeline_file import read_pipeline
+from streamgen.cli.pipeline_file import is_pipeline, read_pipeline
 from streamgen.core.errors import ConfigError
 from streamgen.dashboard.page import require_extra
 from streamgen.dashboard.sources.file import FileSource
@@ -17,7 +16,7 @@ from streamgen.dashboard.sources.source import Source
 _SERVER_PACKAGES = ("plotly", "starlette", "uvicorn")
 
 
-def serve(source: Source, host: str, port: int, open_browser: bool = False) -> None:
+def serve(source: Source, host: str, port: int) -> None:
     """Serve until interrupted. If the source fails, stop: a page that looks alive would mislead."""
     require_extra(*_SERVER_PACKAGES)
     from streamgen.dashboard.server import TOKEN_VARIABLE, Server
@@ -34,9 +33,6 @@ def serve(source: Source, host: str, port: int, open_browser: bool = False) -> N
 
     threading.Thread(target=fill, daemon=True).start()
     print(f"The dashboard is at {server.url} (Ctrl-C stops it)", file=sys.stderr, flush=True)
-    if open_browser:
-        # A text browser would not return until it is closed.
-        threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
     with suppress(KeyboardInterrupt):
         server.run()
     if failure.done():
@@ -44,7 +40,11 @@ def serve(source: Source, host: str, port: int, open_browser: bool = False) -> N
 
 
 def open_source(path: Path, incidents: Path | None, allows_commands: bool) -> Source:
-    if path.suffix.lower() not in (".yaml", ".yml"):
+    if path.is_dir():
+        raise ConfigError(
+            f"{path} is a folder; `streamgen watch` serves a store's dashboard itself"
+        )
+    if not is_pipeline(path):
         if allows_commands:
             raise ConfigError("--allow-commands needs a pipeline, as a file has no workers to obey")
         return FileSource(path, incidents)
@@ -53,11 +53,3 @@ def open_source(path: Path, incidents: Path | None, allows_commands: bool) -> So
     from streamgen.dashboard.sources.topic import TopicSource
 
     return TopicSource(read_pipeline(path), allows_commands)
-
-
-def open_demo() -> Source:
-    require_extra(*_SERVER_PACKAGES)
-    from streamgen.cli.demo.source import DemoSource
-
-    print("Learning from the demo's history.", file=sys.stderr)
-    return DemoSource()

@@ -1,6 +1,7 @@
 """What the server needs of a source of results."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -23,6 +24,8 @@ class Source:
     models: Literal["ready", "stored"] | None = None
     #: Where commands go, if the page may give them.
     log: Log | None = None
+    #: Returns what to serve as /metrics, if anything.
+    metrics: Callable[[], bytes] | None = None
 
     def __init__(self, board: Board) -> None:
         self.board = board

@@ -46,6 +46,7 @@ class EventFile:
         options: ReadOptions | None = None,
         known: Iterable[str] = (),
         required: Iterable[tuple[str, str]] = (),
+        opener: Callable[..., Source] = Source,
     ) -> None:
         self._config, self._options = config, options or ReadOptions()
         self._wanted = [*(name for _, name in named_fields(config)), *known]
@@ -53,7 +54,7 @@ class EventFile:
         limit = MAX_WRAPPER_BYTES if is_batched else MAX_EVENT_BYTES
         #: With a format of metrics, the file's own records.
         self.metrics: MetricFile | None = None
-        self.source = Source(path, self._options.encoding, limit, batch_size(config))
+        self.source = opener(path, self._options.encoding, limit, batch_size(config))
         self.fraction_read = self.source.fraction_read
         try:
             self.reader = self._open()

@@ -69,7 +69,7 @@ class Source:
         self._encoding = codecs.lookup(encoding or "utf-8").name
         self._codec = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
         try:
-            self._raw = io.FileIO(0 if piped else path, closefd=not piped)
+            self._raw: Any = io.FileIO(0 if piped else path, closefd=not piped)
         except OSError as error:
             raise ConfigError(f"cannot read {self.name}: {error.strerror}") from None
         self.status = os.fstat(self._raw.fileno())
@@ -84,7 +84,9 @@ class Source:
 
     def fraction_read(self) -> float | None:
         """Return how far the reading has come, or None for a pipe."""
-        return None if self.is_pipe else self._raw.tell() / max(self.status.st_size, 1)
+        if self.is_pipe:
+            return None
+        return 1.0 if self._raw.closed else min(self._raw.tell() / max(self.status.st_size, 1), 1.0)
 
     def wait_for_more(self) -> bool:
         """Lengthen a pipe's head. Return False if no more can be previewed."""

@@ -8,11 +8,17 @@ from streamgen.core.errors import ConfigError
 from streamgen.kafka.admin.incident_log import read_changes, read_until, topic_ends
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Partition, Record
-from streamgen.kafka.records.commands import as_message, read_record
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.kafka.topics.survey import survey
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.commands import Command, Confirmation, Order, Orders
+from streamgen.pipeline.incidents.commands import (
+    Command,
+    Confirmation,
+    Order,
+    Orders,
+    read_record,
+    spell_record,
+)
 from streamgen.pipeline.incidents.ledger import Incident
 
 #: Long enough for a dead worker's partitions to be taken over.
@@ -44,7 +50,7 @@ class KafkaLog:
                 survey(client, config, create=True)
             start = client.end_offsets([at])[at]
             with closing(client.writer()) as writer:
-                writer.write({at: list(map(as_message, commands))})
+                writer.write({at: [(None, spell_record(command), None) for command in commands]})
             if not client.group_size(config.name):
                 return orders
             with closing(client.reader(config.name)) as reader:

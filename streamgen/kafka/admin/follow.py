@@ -18,10 +18,9 @@ from streamgen.kafka.clients.interface import (
     Record,
     Refused,
 )
-from streamgen.kafka.records.commands import read_record
 from streamgen.kafka.topics.names import TopicNames, kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.commands import Command, Confirmation
+from streamgen.pipeline.incidents.commands import Command, Confirmation, read_record
 
 _PROBE_SECONDS = 2.0
 

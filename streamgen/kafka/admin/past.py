@@ -4,7 +4,7 @@ import heapq
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from operator import itemgetter
@@ -42,21 +42,26 @@ class TopicPast:
                 partitions += own
             ends, starts = client.stable_offsets(partitions), client.offsets_at(partitions, since)
         self._spans = {at: range(starts[at], ends[at]) for at in starts if starts[at] < ends[at]}
-        self._read = 0
-        #: The records of the latest `feed` that could not be read, and the first one's fault.
-        self.unreadable, self.first_fault = 0, ""
+        self._read, self._unreadable, self._first_fault = 0, 0, ""
 
     def fraction_done(self) -> float:
         return self._read / max(sum(map(len, self._spans.values())), 1)
 
-    def feed(self, operator: Operator) -> Iterator[Output]:
-        """Take the past through an operator, whose settings say how it is read."""
+    def feed(self, operator: Operator, observe: Callable[[Output], object]) -> list[str]:
+        """Take it through an operator, as its settings say. Return what was left out."""
+        self._unreadable, self._first_fault = 0, ""
+        for output in self._outputs(operator):
+            observe(output)
+        skipped = f"{self._unreadable:,} records could not be read, first {self._first_fault}"
+        return [skipped] if self._unreadable else []
+
+    def _outputs(self, operator: Operator) -> Iterator[Output]:
         config = operator.config
         kafka = config.kafka or self._config.kafka
         config, self._read = config.model_copy(update={"kafka": kafka}), 0
         if topic_names(config).inputs != self._names.inputs:
             raise ConfigError("both pipelines must have the same kafka.input")
-        intake, self.unreadable = Intake(config, is_forwarded=False), 0
+        intake = Intake(config, is_forwarded=False)
         with (
             closing(connect(kafka_settings(self._config))) as client,
             closing(client.reader(self._config.name)) as reader,
@@ -78,8 +83,10 @@ class TopicPast:
             sources, self._read = list(intake.places(rows).sources), self._read + len(records)
             for row, fault in batch.marks.items():
                 if not isinstance(fault, PassedOver):
-                    self.first_fault = self.first_fault or f"{at} at {rows[row].place[1]}: {fault}"
-                    self.unreadable += 1
+                    self._first_fault = (
+                        self._first_fault or f"{at} at {rows[row].place[1]}: {fault}"
+                    )
+                    self._unreadable += 1
             kept = [row for row in range(len(batch)) if row not in batch.marks]
             times = [batch.times[row] or rows[row].timestamp / 1000 for row in kept]
             for place, row in enumerate(kept):

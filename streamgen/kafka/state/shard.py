@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterator
 
 from streamgen.kafka.clients.interface import Partition, Record
-from streamgen.kafka.records.commands import as_message
 from streamgen.kafka.records.intake import Intake, Row
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.records.payload import key_bytes, key_reader
@@ -19,7 +18,7 @@ from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Batch
 from streamgen.pipeline.events.decoding import batch_size
-from streamgen.pipeline.incidents.commands import Command, Confirmation
+from streamgen.pipeline.incidents.commands import Command, Confirmation, spell_record
 from streamgen.pipeline.keys.budget import Budget
 from streamgen.pipeline.keys.silence import Tick
 from streamgen.pipeline.operator import Operator
@@ -126,7 +125,9 @@ class Shard:
             offset=self.offset,
             found=found,
         )
-        outgoing.outbox[Partition(self._names.commands, 0)].append(as_message(confirmation))
+        outgoing.outbox[Partition(self._names.commands, 0)].append(
+            (None, spell_record(confirmation), None)
+        )
         self._has_news = True
 
     def save_oldest(self) -> int:

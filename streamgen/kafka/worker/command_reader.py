@@ -5,10 +5,9 @@ import time
 from collections.abc import Collection
 
 from streamgen.kafka.clients.interface import Client, LoneReader, Partition
-from streamgen.kafka.records.commands import read_record
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.state.shard import Shard
-from streamgen.pipeline.incidents.commands import Command
+from streamgen.pipeline.incidents.commands import Command, read_record
 
 log = logging.getLogger(__name__)
 

@@ -1,11 +1,12 @@
 """The `notify` section of the pipeline file. docs/paging.md explains each setting."""
 
 import re
-from typing import Annotated, Literal
-from urllib.parse import quote, urlsplit
+from typing import Literal
+from urllib.parse import quote
 
-from pydantic import AfterValidator, Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, field_validator
 
+from streamgen.pipeline.config.addresses import BaseUrl, Token, check_base, check_url
 from streamgen.pipeline.config.section import Duration, OneOrMoreNames, Settings, listed
 
 #: The labels that the notifier itself gives an alert.
@@ -17,40 +18,19 @@ def is_label_name(name: str) -> bool:
     return bool(re.fullmatch(r"(?!__)[A-Za-z_][A-Za-z0-9_]*", name))
 
 
-def _check_url(url: str) -> str:
-    """Refuse here what the HTTP client would refuse later, in words that quote the address."""
-    try:
-        parts = urlsplit(url)
-        is_valid = parts.scheme in ("http", "https") and parts.port != 0
-        is_valid &= bool((parts.hostname or "").encode("idna"))
-    except ValueError:
-        is_valid = False
-    if not is_valid or not re.fullmatch(r"[!-~]+", url):
-        raise ValueError("should be an address that starts with https:// or http://, in ASCII")
-    if "@" in parts.netloc:
-        raise ValueError("should hold no account or password")
-    return url
-
-
-def _check_base(url: str) -> str:
-    if re.search(r"[?#]", _check_url(url)):
-        raise ValueError("should be an address with no ? or #")
-    return url.rstrip("/")
-
-
 class NotifySettings(Settings):
     """Who hears of incidents."""
 
     alertmanager: OneOrMoreNames = None
-    alertmanager_token: SecretStr | None = None
+    alertmanager_token: Token | None = None
     alertmanager_username: str | None = None
     alertmanager_password: SecretStr | None = None
     # Many services put a token in the path.
     webhook: SecretStr | None = None
-    webhook_token: SecretStr | None = None
+    webhook_token: Token | None = None
     webhook_username: str | None = None
     webhook_password: SecretStr | None = None
-    dashboard: Annotated[str, AfterValidator(_check_base)] = "http://127.0.0.1:8050"
+    dashboard: BaseUrl = "http://127.0.0.1:8050"
     labels: dict[str, str] = Field(default_factory=dict)
     min_severity: Literal["warning", "critical"] = "critical"
     resend: Duration = 30.0
@@ -68,25 +48,15 @@ class NotifySettings(Settings):
     @classmethod
     def _addresses(cls, given: OneOrMoreNames) -> OneOrMoreNames:
         for url in listed(given):
-            _check_base(url)
+            check_base(url)
         return given
 
     @field_validator("webhook")
     @classmethod
     def _address(cls, given: SecretStr | None) -> SecretStr | None:
         if given is not None:
-            _check_url(given.get_secret_value())
+            check_url(given.get_secret_value())
         return given
-
-    @field_validator("alertmanager_token", "webhook_token")
-    @classmethod
-    def _fits_a_header(cls, given: SecretStr | None) -> SecretStr | None:
-        if given is None:
-            return None
-        token = given.get_secret_value().strip()  # a mounted secret often ends in a newline
-        if not re.fullmatch(r"[!-~]+", token):
-            raise ValueError("should be printable ASCII, with no spaces")
-        return SecretStr(token)
 
     @field_validator("labels")
     @classmethod

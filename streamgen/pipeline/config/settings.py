@@ -24,6 +24,7 @@ from streamgen.pipeline.config.notify import NotifySettings
 from streamgen.pipeline.config.on_call import Limit, Period, RuleSettings
 from streamgen.pipeline.config.section import Duration, Names, OneOrMoreNames, Settings, listed
 from streamgen.pipeline.config.sources import is_secret, read_settings
+from streamgen.pipeline.config.watch import KEY, TIME, PrometheusSettings, StoreSettings
 from streamgen.pipeline.config.window import MEASURED, WindowSettings
 from streamgen.pipeline.times import check_time_format
 
@@ -165,6 +166,25 @@ class PipelineConfig(Settings):
     results: ResultSettings = ResultSettings()
     notify: NotifySettings = NotifySettings()
     metrics: MetricsSettings = MetricsSettings()
+    prometheus: PrometheusSettings = PrometheusSettings()
+    store: StoreSettings = StoreSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keyed_by_labels(cls, given: Any) -> Any:
+        section = given.get("prometheus") if isinstance(given, dict) else None
+        if not (isinstance(section, dict) and section.get("queries")):
+            return given
+        events = given.get("events") or {}
+        if not isinstance(events, dict):
+            return given
+        roles = {"key": KEY, "time": TIME}
+        if any(events.get(name, own) != own for name, own in roles.items()) or given.get("window"):
+            raise ValueError(
+                "a series' labels are its key and the steps its times: with prometheus.queries, "
+                "leave out events.key, events.time and window"
+            )
+        return given | {"events": events | roles}
 
     @model_validator(mode="after")
     def _named_for_kafka(self) -> Self:
@@ -230,6 +250,14 @@ def build_config(settings: Any, flags_follow: bool = False) -> PipelineConfig:
         return PipelineConfig.model_validate(settings, context=flags_follow and _FLAGS_FOLLOW)
     except ValidationError as error:
         raise ConfigError(explain(error, PipelineConfig)) from None
+
+
+def plain_settings(config: PipelineConfig) -> dict[str, Any]:
+    """Return what was set for reading and judging events, as `parse_config` takes it. No secret."""
+    secrets = {name for name in config.model.model_extra or () if is_secret(name)}
+    left_out: Any = {"kafka": True, "notify": True, "model": {"secret", *secrets}}
+    left_out["prometheus"] = {"token", "password"}
+    return config.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=left_out)
 
 
 def _secrets_in(section: Settings | dict[str, Any]) -> Iterator[str]:

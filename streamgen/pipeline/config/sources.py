@@ -76,7 +76,8 @@ def _refuse_secrets(section: dict[Any, Any], path: tuple[str, ...]) -> None:
     for name, value in section.items():
         here = (*path, str(name))
         if isinstance(value, dict) and (
-            here in (("model",), ("notify",)) or (here[0] == "kafka" and not here[2:])
+            here in (("model",), ("notify",), ("prometheus",))
+            or (here[0] == "kafka" and not here[2:])
         ):
             _refuse_secrets(value, here)
         elif is_secret(str(name)) or _is_token(here, value):
@@ -89,7 +90,7 @@ def _is_token(path: tuple[str, ...], value: Any) -> bool:
     """A webhook's address may stand in the file, unless it plainly holds a token."""
     if path == ("notify", "webhook"):
         return bool(_TOKEN_IN_QUERY.search(str(value)))
-    return path[0] == "notify" and path[-1].endswith("token")
+    return path[0] in ("notify", "prometheus") and path[-1].endswith("token")
 
 
 def _read_environment(schema: type[BaseModel]) -> dict[str, Any]:

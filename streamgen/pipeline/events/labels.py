@@ -1,6 +1,7 @@
 """Keeping series that differ in a label out of one model."""
 
 import hashlib
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from streamgen.pipeline.events.named_fields import covers
 LABEL = "labels."
 _ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\,={}"})
 _NAMES_SHOWN = 5
+_PAIR = re.compile(r"[{,]([^=]+)=((?:\\.|[^,}\\])*)", re.S)
 
 
 class MergedSeries(BadInput):
@@ -36,6 +38,17 @@ def series_name(name: str, labels: Iterable[tuple[str, str]]) -> str:
         return series
     ending = f"...{digest(series)}"
     return series[: MAX_KEY_LENGTH - len(ending)] + ending
+
+
+def labels_of(series: str) -> dict[str, str]:
+    r"""Undo `series_name`, for a series with no name.
+
+    >>> labels_of(series_name("", [("path", "/a,b={c}\\"), ("job", "api")]))
+    {'job': 'api', 'path': '/a,b={c}\\'}
+    """
+    return {
+        name: re.sub(r"\\(.)", r"\1", value, flags=re.S) for name, value in _PAIR.findall(series)
+    }
 
 
 def with_other_labels(

@@ -25,6 +25,11 @@ def join_key(parts: Iterable[str | None]) -> str | None:
     return "/".join(escaped) if any(escaped) else None
 
 
+def split_key(key: str) -> list[str | None]:
+    """Undo `join_key`."""
+    return [part.replace("%2F", "/").replace("%25", "%") or None for part in key.split("/")]
+
+
 def key_of(fields: Mapping[str, Any], names: tuple[str, ...]) -> str | None:
     """Return the key that the fields called `names` make."""
     parts = [as_key(fields.get(name)) for name in names]

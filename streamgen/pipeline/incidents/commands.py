@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from streamgen.core.errors import ConfigError
 from streamgen.core.limits import MAX_KEY_LENGTH
@@ -117,6 +117,21 @@ class Orders:
             if order.state != "not found"
             and (order.command.action != "mute" or order.command.until > now)
         ]
+
+
+_EITHER: TypeAdapter[Command | Confirmation] = TypeAdapter(Command | Confirmation)
+
+
+def spell_record(record: Command | Confirmation) -> bytes:
+    return record.model_dump_json(exclude_defaults=isinstance(record, Command)).encode()
+
+
+def read_record(value: bytes | None) -> Command | Confirmation | None:
+    """Return None for anything else, which must not stop a pipeline."""
+    try:
+        return _EITHER.validate_json(value or b"")
+    except ValidationError:
+        return None
 
 
 def new_command(action: str, **parts: Any) -> Command:

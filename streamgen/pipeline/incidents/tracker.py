@@ -103,7 +103,7 @@ class Tracker:
         self,
         silence: Silence,
         origin: int,
-        peers: str | None,
+        facts: Mapping[str, Any],
         outage: str | None,
         rules: Rules | None = None,
     ) -> bool:
@@ -116,7 +116,7 @@ class Tracker:
         status, own.alerts = verdict.status, int(verdict.alert)
         own.start, own.message = last + interval, _silent_for(now - last, interval)
         own.id = own.group = incident_id(key, last, "silence")
-        own.facts = {"peers": peers} if peers else {}
+        own.facts, peers = {name: fact for name, fact in facts.items() if fact}, facts["peers"]
         if outage is not None:
             own.group = self._in_outage(own.id, outage, now)
         elif peers is not None:
@@ -153,6 +153,11 @@ class Tracker:
         """`close`, for a key that has lost its model too."""
         self.close(key)
         self._accepted.by_key.drop(key)
+
+    def open_records(self) -> list[Change]:
+        """Return a record of each open incident, as if it had just opened."""
+        each = (item for section in (self.runs, self.silences) for item in section.items.items())
+        return [own.record(key, Status.OPENED, own.heard) for key, own in each if own.is_open]
 
     def known_keys(self) -> list[str | None]:
         """Return the keys that it knows anything of."""

@@ -57,6 +57,7 @@ class DetectorKind:
         measures = window and (window.measures or config.model.limits)
         chosen = [events.use, events.ignore, events.fields, events.where]
         chosen += [window.measures, sorted(config.model.limits)] if window and measures else []
+        chosen += [sorted(config.prometheus.queries)] if config.prometheus.queries else []
         self._selection = zlib.crc32(ascii(chosen).encode()) if any(chosen) else 0
         self.create()  # a wrong setting fails now, not at the first event
         self._rules = Rulebook(config).of

@@ -133,7 +133,7 @@ def _explain(ranked: list[Member], dependencies: Dependencies) -> str:
     }
     how = " and ".join(way for way, holds in ways.items() if holds)
     if user := next((own for own in others if dependencies.leads(own.key, origin.key)), None):
-        moved = f", and it moved {how}" if how else ""
+        moved = f", which moved {how}" if how else ""
         return f"{user.key} depends on {origin.key}{moved}: {what}"
     if how:
         return f"{origin.key} moved {how}: {what}"

@@ -31,8 +31,10 @@ def lines(done):
 
 def paged(records, *onsets):
     """Return the planted faults among problems."""
-    return [own["keys"] for own in records if own["severity"] == "critical" and "ms" in own["message"]
-            and any(own["start"][11:16] == f"{at // 60:02}:{at % 60:02}" for at in onsets)]  # fmt: skip
+    times = {f"{at // 60:02}:{at % 60:02}" for at in onsets}
+    return [
+        r["keys"] for r in records if r["severity"] == "critical" and r["start"][11:16] in times
+    ]
 
 
 def test_verdicts_reach_every_partition_and_outlive_a_kill(broker, tmp_path):
@@ -67,7 +69,7 @@ def test_a_backtest_gives_a_files_problems_and_writes_nothing(
     pipeline.send([*(events := hosts()), b"{"], "host")
     monkeypatch.setattr(past, "_MOST_HELD", 30)  # so that partitions are paused
     config = build_config(pipeline.settings)
-    outputs = list(past.TopicPast(config, 0).feed(Operator(config)))
+    past.TopicPast(config, 0).feed(Operator(config), (outputs := []).append)
     scores = [(r["time"], r["key"], r["score"]) for own in outputs for r in own.results]
     expected = [(r["time"], r["key"], r["score"]) for r in Run(events, events=EVENTS).results]
     assert [own[0] for own in scores] == [own[0] for own in expected]

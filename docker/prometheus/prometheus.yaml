@@ -1,6 +1,8 @@
 global:
   scrape_interval: 5s
 
+rule_files: [rules.yaml]
+
 scrape_configs:
   - job_name: streamgen
     static_configs:

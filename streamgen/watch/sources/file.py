@@ -1,0 +1,232 @@
+"""A file that grows and is rotated, or standard input."""
+
+import glob
+import gzip
+import hashlib
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+from streamgen.core.errors import ConfigError
+from streamgen.files import EventFile, ReadOptions
+from streamgen.files.read.growing import GrowingSource, Rotated
+from streamgen.files.read.json_records import spans_lines
+from streamgen.files.read.ordering import Steps
+from streamgen.files.read.parts import Part, read_parts
+from streamgen.files.read.source import DAMAGE, Source
+from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.events.conditions import PassedOver
+from streamgen.pipeline.events.decoding import EventDecoder
+from streamgen.watch.sources.source import Deliver, Delivery, Health, Position
+from streamgen.watch.steps import Events
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.2
+_QUIET_SECONDS = 1.0
+#: A pipe with a backlog brings at least so many rows a second.
+_BACKLOG_ROWS = 5_000
+_HEAD_BYTES, _FAULTS_LOGGED = 4_096, 20
+_GZIP = b"\x1f\x8b"
+#: The length of a file's first bytes, and their hash.
+_Head: TypeAlias = tuple[int, str]
+
+
+class FileSource:
+    """Its position has a file's `head`, which finds it under any name, and its `rows` so far."""
+
+    is_timed_by_arrival = True
+
+    def __init__(self, path: Path, config: PipelineConfig, options: ReadOptions) -> None:
+        self._path, self._config, self._options = path, config, options
+        self._is_pipe = str(path) == "-" or (path.exists() and not path.is_file())
+        self.title, self.health = "standard input" if str(path) == "-" else path.name, Health()
+        self._decode, self._faults, self._order = EventDecoder(config).decode, 0, Steps()
+
+    def check(self) -> None:
+        if not (self._is_pipe or os.access(self._path, os.R_OK)):
+            raise ConfigError(
+                f"cannot read {self._path}: there is no such file, or it is not yours"
+            )
+
+    def read(self, position: Position | None, deliver: Deliver, stopping: threading.Event) -> None:
+        position = position or {"head": None, "rows": 0, "units": {}, "live": False}
+        if "head" not in position:
+            raise ConfigError("the store has watched Prometheus: give a file another --store")
+        self._position: Position = position | {
+            "path": None if self._is_pipe else str(self._path.resolve())
+        }
+        self._deliver, self._stopping = deliver, stopping
+        if self._is_pipe:
+            self._read_pipe()
+            return
+        while not stopping.is_set():
+            for path in self._missed():
+                self._read_file(path, grows=False)
+            status, start = self._status(), _first_bytes(self._path, unzip=False)
+            # Parquet, gzip and a JSON document have an end, so they are read again if they change.
+            text = start.decode("utf-8-sig", "ignore")
+            grows = not (start.startswith((b"PAR1", _GZIP)) or spans_lines(text))
+            with suppress(Rotated):
+                if start:
+                    self._read_file(self._path, grows)
+            while not self._pause() and self._status() == status:
+                pass
+            while not grows and status != (status := self._status()):  # until it is written
+                stopping.wait(_QUIET_SECONDS)
+
+    def _read_pipe(self) -> None:
+        """Its history ends once it brings less than could be read. After a restart, all is new."""
+        lock, heard_at, waited, rows = threading.Lock(), math.inf, 0.0, 0
+
+        def take(part: Part) -> None:
+            nonlocal heard_at, waited, rows
+            with lock:
+                waited, rows = (
+                    waited + max(time.monotonic() - heard_at, 0.0),
+                    rows + len(part.batch),
+                )
+                if waited >= _QUIET_SECONDS:
+                    if rows < _BACKLOG_ROWS * waited:
+                        self._rest()
+                    waited, rows = 0.0, 0
+                self._take(part, is_behind=not self._position["live"])
+                heard_at = time.monotonic()
+
+        def mind_pauses() -> None:
+            while not (self._position["live"] or self._stopping.wait(_LOOK_SECONDS)):
+                with lock:
+                    if time.monotonic() > heard_at + _QUIET_SECONDS:
+                        self._rest()
+
+        threading.Thread(target=mind_pauses, daemon=True).start()
+        self._each_part(self._path, Source, take)
+        self.health.gaps["end"] = f"{self.title.capitalize()} has ended."
+        log.warning("%s has ended; the dashboard and any pages go on", self.title)
+        with lock:
+            self._rest()
+
+    def _read_file(self, path: Path, grows: bool) -> None:
+        skipped = self._position["rows"] if _has_head(path, self._position["head"]) else 0
+        head = _head_of(path)
+
+        def take(part: Part) -> None:
+            nonlocal head
+            if head[0] < _HEAD_BYTES and _has_head(path, head):  # a longer one is surer
+                head = _head_of(path)
+            if (end := part.places[-1] + 1) <= skipped:
+                return
+            if (done := skipped - part.places[0]) > 0:
+                rows = range(done, len(part.batch))
+                part = part.only([row for row in rows if row not in part.batch.marks])
+            self._position = self._position | {"head": head, "rows": end}
+            self._take(part, is_behind=True)
+
+        self._each_part(path, partial(GrowingSource, pause=self._pause) if grows else Source, take)
+
+    def _each_part(
+        self, path: Path, opener: Callable[..., Source], take: Callable[[Part], None]
+    ) -> None:
+        options = replace(self._options, units=self._position["units"])
+        with closing(EventFile(path, self._config, options, opener=opener)) as file:
+            for part in read_parts(file, self._decode, self._config.events.is_split):
+                self._position = self._position | {"units": {**file.reader.units}}
+                self.health.fraction = file.fraction_read()
+                if len(part.batch):
+                    take(part)
+
+    def _take(self, part: Part, is_behind: bool) -> None:
+        batch, is_live = part.batch, self._position["live"]
+        for row, fault in sorted(batch.marks.items()):
+            if not isinstance(fault, PassedOver):
+                self._faults += 1
+                told = f"line {part.lines[row]}: {fault}"
+                self.health.gaps["faults"] = (
+                    f"{self._faults:,} rows could not be read, last {told}."
+                )
+                if self._faults <= _FAULTS_LOGGED or self._faults.bit_count() == 1:
+                    log.warning("%s, %s", self.title, told)
+        batch.marks = dict.fromkeys(batch.marks)
+        if not (is_live or self._config.window or "order" in self.health.gaps):
+            self._mind_order(part)
+        events = Events(batch, part.sources(), time.time())
+        self._deliver(
+            Delivery([events] if len(batch) else [], self._position, not is_live, is_behind)
+        )
+
+    def _mind_order(self, part: Part) -> None:
+        for key, at in zip(part.batch.keys[:200], part.batch.times, strict=False):
+            self._order.add(key, at)
+        if self._order.total >= 20 and self._order.are_disordered:
+            self.health.gaps["order"] = "The times run backwards: sort the file, or use `score`."
+            log.warning("%s", self.health.gaps["order"])
+
+    def _rest(self) -> None:
+        """Say that all there is has been read, which ends the first history."""
+        self._position = self._position | {"live": True}
+        self._deliver(Delivery([], self._position, is_history=False, is_behind=False))
+
+    def _pause(self) -> bool:
+        is_gone = self._status() is None
+        self.health.problem = (
+            f"the file {self.title} has been deleted or moved" if is_gone else None
+        )
+        self._rest()
+        return self._stopping.wait(_LOOK_SECONDS)
+
+    def _status(self) -> tuple[int, ...] | None:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _missed(self) -> list[Path]:
+        """Return the file that was being read, if it has been rotated, and any rotated after it."""
+        head, path = self._position["head"], self._path
+        if head is None or _has_head(path, head):
+            return []
+        names = {
+            f"{glob.escape(path.stem)}[.-]*{glob.escape(path.suffix)}*",
+            f"{glob.escape(path.name)}[.-]*",
+        }
+        others = {own for name in names for own in path.parent.glob(name) if own.is_file()} - {path}
+        by_age = sorted(others, key=lambda own: own.stat().st_mtime_ns)
+        for at, own in enumerate(by_age):
+            if _has_head(own, head):
+                is_kin = _kin_of(own.name)
+                return [own, *(later for later in by_age[at + 1 :] if is_kin(later.name))]
+        return []
+
+
+def _kin_of(name: str) -> Callable[[str], bool]:
+    """Rotated files differ only in their digits, and in being zipped."""
+
+    def bare(own: str) -> str:
+        return "".join(mark for mark in own.removesuffix(".gz") if not mark.isdigit())
+
+    return lambda other: bare(other) == bare(name)
+
+
+def _first_bytes(path: Path, unzip: bool = True) -> bytes:
+    with suppress(OSError, *DAMAGE), path.open("rb") as file:
+        is_zipped = unzip and file.peek(2).startswith(_GZIP)
+        return (gzip.GzipFile(fileobj=file) if is_zipped else file).read(_HEAD_BYTES)
+    return b""
+
+
+def _head_of(path: Path, size: int = _HEAD_BYTES) -> _Head:
+    start = _first_bytes(path)[:size]
+    return len(start), hashlib.blake2b(start, digest_size=16).hexdigest()
+
+
+def _has_head(path: Path, head: _Head | None) -> bool:
+    return head is not None and _head_of(path, head[0]) == head

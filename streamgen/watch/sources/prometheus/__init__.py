@@ -1,0 +1,1 @@
+"""PromQL queries as a stream of events."""

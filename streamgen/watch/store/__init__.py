@@ -1,0 +1,1 @@
+"""All that `watch` keeps, in one SQLite database."""
