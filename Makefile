@@ -8,7 +8,7 @@ QUICK := $(addprefix tests/,anomaly/test_detector.py anomaly/test_records.py ano
 SEEDED := -m "not broker"
 SEEDS := 1 2 3 4 5 6 7 8 9 10
 
-.PHONY: install peers demo compiled quick test seeds lint broker soak
+.PHONY: install peers demo compiled quick test seeds kills lint broker soak
 
 install: $(INSTALLED)
 
@@ -47,6 +47,10 @@ seeds: compiled
 	for seed in $(SEEDS); do \
 		STREAMGEN_SEED=$$seed $(BIN)/pytest -q --numprocesses 2 --dist worksteal $(SEEDED) || exit; \
 	done
+
+# Thirty random kills of `streamgen watch`, against an undisturbed run.
+kills: compiled
+	STREAMGEN_KILLS=30 $(BIN)/pytest -q tests/watch/test_files.py -k random_kills
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
