@@ -31,6 +31,8 @@ from streamgen.robust.kernels.tail import calibrated
 #: A range holds the values whose p-value alone would be above 0.0001.
 ORDINARY_Z = 3.89
 _YOUNG = 7.0 * DAY
+#: A field that has had no spikes needs no second event after a jump of so many deviations.
+_GROSS_JUMP = 15.0
 
 
 class Finding(Struct):
@@ -98,7 +100,8 @@ def _describe_number(
     field, regime, out = number.field, number.predictor.regimes[0], own.prediction
     test, span, tick, row.figure = row.test, row.range, state.notes[0].tick, own.signal.size
     row.is_blip = departures.is_blip(plain, regime, run_of(state, j), tick)
-    row.is_blip |= own.departure.jump < departures.FARTHEST and _is_unconfirmed(state, j)
+    gross = departures.FARTHEST if departures.is_spiky(plain, regime) else _GROSS_JUMP
+    row.is_blip |= own.departure.jump < gross and _is_unconfirmed(state, j)
     # A value in a state is told against the baseline, unless that state is a habit.
     is_rare = out.state != MAIN and share(number.predictor.states, out.state) < departures.HABITUAL
     is_away = row.is_outage or is_rare or (row.jump and not has_fired)
