@@ -12,12 +12,12 @@ from pydantic_core import to_json
 from streamgen.core.errors import missing_extra
 
 _STATIC = Path(__file__).parent / "static"
-_STYLES = ("base", "overview", "timeline", "problem", "entity", "labels", "narrow")
+_STYLES = ("base", "overview", "timeline", "problem", "entity", "templates", "labels", "narrow")
 _SCRIPTS = (
     *("base/text", "base/clock", "base/address", "base/pointer", "base/lists", "base/sources"),
     *("base/incidents", "base/problems", "charts/axes", "charts/traces", "charts/charts"),
     *("panels/status", "panels/totals", "panels/feed", "panels/timeline", "panels/labels"),
-    *("panels/problem", "panels/entity", "panels/orders", "panels/commands"),
+    *("panels/problem", "panels/templates", "panels/entity", "panels/orders", "panels/commands"),
     *("zoom", "detail", "app"),
 )
 

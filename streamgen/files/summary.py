@@ -23,6 +23,7 @@ from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.named_fields import AbsentFields, covers
 from streamgen.pipeline.incidents.ledger import is_open
 from streamgen.pipeline.keys.unjudged import Unjudged
+from streamgen.pipeline.logs.logbook import logbook_of
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output
 from streamgen.pipeline.times import looks_like_time
@@ -31,6 +32,7 @@ from streamgen.pipeline.wording import explain
 
 _ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000
 _EVENTS_SAMPLED = 8 * EVENTS_LOOKED_AT
+_MESSAGES = "log messages, judged by their templates"
 _UNUSED = ", which the model does not use"
 _TIME_NAME = re.compile(r"time|date|epoch|^ts?$|[_.](ts|at)$", re.I)
 _ENTITY_NAME = re.compile(
@@ -173,6 +175,9 @@ def field_kinds(operator: Operator) -> dict[str, Counter[str]]:
     for model in map(operator.model, islice(operator.table.entries, _MODELS_ASKED)):
         for name, kind in getattr(model, "field_kinds", dict)().items():
             kinds.setdefault(str(name), Counter())[kind] += 1
+    for entry in islice(operator.table.entries.values(), _MODELS_ASKED):
+        for name in logbook.mixes if (logbook := logbook_of(entry.model)) else ():
+            kinds[name] = Counter([_MESSAGES])
     return kinds
 
 
@@ -217,6 +222,8 @@ def _reading(name: str, kinds: dict[str, Counter[str]], file: EventFile, operato
         return "context"
     if (used := operator.config.events.use) and not any(covers(prefix, name) for prefix in used):
         return "ignored: it is not in events.use"
+    if _MESSAGES in kinds.get(name, ()):
+        return _MESSAGES
     if operator.config.window and (
         measures := [m for m in kinds if m != MEASURED.sub("", m) == name]
     ):

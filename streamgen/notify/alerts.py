@@ -31,6 +31,8 @@ def annotations(incident: Incident, config: PipelineConfig) -> dict[str, str]:
     summary = f"{subject}: {told['message']}" if "message" in told else subject
     links = {"link": config.notify.link(incident["id"])}
     links["problem_link"] = config.notify.link(incident["group"], "problem")
+    samples = (reason.get("sample") for reason in incident.get("explanation") or ())
+    told |= _texts({"sample": next(filter(None, samples), None)}) if config.notify.samples else {}
     return told | {"summary": summary} | links | origin_annotations(incident)
 
 

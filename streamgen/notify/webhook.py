@@ -43,6 +43,7 @@ class Webhook:
 
     def take(self, change: Incident) -> None:
         if reaches(change, self._config.notify.min_severity):
+            change = change if self._config.notify.samples else _without_samples(change)
             self._pending.put(hashlib.sha256(orjson.dumps(change)).hexdigest()[:32], change)
 
     def deliver(self) -> None:
@@ -75,3 +76,11 @@ class Webhook:
         del self._failures[incident]
         log.info("told the webhook that incident %s is %s", incident, change["status"])
         return True
+
+
+def _without_samples(change: Incident) -> Incident:
+    """A real line of a log may hold a secret."""
+    if not any("sample" in reason for reason in change.get("explanation") or ()):
+        return change
+    reasons = [{n: own for n, own in r.items() if n != "sample"} for r in change["explanation"]]
+    return change | {"explanation": reasons}

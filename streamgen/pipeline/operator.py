@@ -18,6 +18,8 @@ from streamgen.pipeline.incidents.tracker import Context
 from streamgen.pipeline.keys.budget import Budget
 from streamgen.pipeline.keys.silence import SourceClock, Tick
 from streamgen.pipeline.keys.table import Entry, KeyTable
+from streamgen.pipeline.logs.evidence import with_findings
+from streamgen.pipeline.logs.logbook import FINDINGS
 from streamgen.pipeline.models.kinds import ModelStore, innermost
 from streamgen.pipeline.output import Output
 from streamgen.pipeline.peers.observations import observer
@@ -213,6 +215,8 @@ class Operator:
                 output.charted[len(results)] = alone[1].pop("charted", {})
             is_muted = row in muted
             judged = review.among_peers(observed(row), alone, is_muted) if observed else alone
+            if FINDINGS in judged[1]:
+                judged = with_findings(judged)
             if not (is_of_note or judged[0].departs):  # the policy has nothing to decide
                 return row if is_in_run and judged == alone else own.record(row, judged, is_muted)
             serial = entry.seen + keys[span.start : row].count(keys[row])

@@ -16,6 +16,8 @@ from streamgen.pipeline.incidents.tracker import Context
 from streamgen.pipeline.keys.rhythm import Rhythm
 from streamgen.pipeline.keys.silence import Silence
 from streamgen.pipeline.keys.succession import Succession
+from streamgen.pipeline.logs.evidence import with_findings, with_quotes
+from streamgen.pipeline.logs.logbook import FINDINGS
 from streamgen.pipeline.models.kinds import innermost
 from streamgen.pipeline.peers.observations import Observation, observe
 from streamgen.pipeline.results import Judged, result_record
@@ -77,6 +79,10 @@ class Review:
             shared = series.event(event.key, event.time, reading.shared(not may_be_leaving))
             judged = self.among_peers(observe(shared), judged, closed.is_muted)
         evidence, further = series.measurer.translate(judged, reading, closed.summary)
+        if closed.logged:
+            evidence, further = with_quotes(evidence, series.inner), further | closed.logged
+            if FINDINGS in further:
+                evidence, further = with_findings((evidence, further))
         if closed.silent and not (
             series.rhythm.is_habit(closed.silent)
             or (fleet and fleet.has_left(event.key, self._rhythm_of))

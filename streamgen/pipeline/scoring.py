@@ -17,6 +17,7 @@ from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Batch
 from streamgen.pipeline.formats.differencing import DifferencingKind
 from streamgen.pipeline.keys.table import Entry, KeyTable
+from streamgen.pipeline.logs.logbook import LogbookKind
 from streamgen.pipeline.models.kinds import ModelKind, innermost, model_kind
 
 #: What is said of an event that no model has judged.
@@ -35,12 +36,14 @@ class Handling(NamedTuple):
 
 
 def pipeline_kind(config: PipelineConfig) -> ModelKind:
-    """Return the kind of model that `model.type` names, with what peers and totals add to it."""
+    """Return the kind that `model.type` names, with what peers, totals and logs add to it."""
     kind = model_kind(config)
     if config.events.peers:
         from streamgen.pipeline.peers.young import YoungKind
 
         kind = YoungKind(kind, config.model.false_alarm_rate or FALSE_ALARM_RATE)
+    if config.model.type == "detector" and config.events.format == "json":
+        return LogbookKind(kind)
     return DifferencingKind(kind) if config.events.format == "otlp" else kind
 
 
@@ -129,8 +132,11 @@ class Scoring:
         offsets = self._clock.offsets_at(batch.times, batch.offsets)
         moments = np.array([batch.times, offsets], np.float64).T.copy()
         owners = np.fromiter(map(owner_of.__getitem__, batch.keys), np.int64, len(batch))
-        totals = (row for row, own in enumerate(batch.extras.get("totals", ())) if own is not None)
-        alone = {*handling.skipped, *handling.muted, *handling.alone, *totals}
+        alone = {*handling.skipped, *handling.muted, *handling.alone}
+        for column in (batch.extras.get(name, ()) for name in ("totals", "texts")):
+            alone.update(row for row, own in enumerate(column) if own is not None)
+        if len(alone) == len(batch):
+            return None
         return Runs(batch.blocks, moments, owners, list(map(self._engine, owner_of)), alone, ranges)
 
     def _engine(self, key: str | None) -> Engine | None:

@@ -29,6 +29,7 @@ _WITHOUT_RANGE = {
 _UNITS = ((86_400, "d"), (3_600, "h"), (60, "min"))
 _RATE_UNITS = ((1, "/s"), (60, "/min"), (3_600, "/h"))
 _SMALLEST_SHARE, _MOST_REASONS, _LONGEST_TEXT = 0.15, 3, 80
+_LONGEST_TEMPLATE = 200
 
 
 def explain(result: Mapping[str, Any]) -> str:
@@ -56,6 +57,10 @@ def describe(reason: Mapping[str, Any]) -> str:
 def _describe(reason: Mapping[str, Any]) -> str:
     field, value = _short(reason["field"]), reason["value"]
     expected, aspect = reason.get("expected"), str(reason.get("aspect"))
+    if "template" in reason:
+        field = f"\u201c{_short(reason['template'], _LONGEST_TEMPLATE)}\u201d"
+        if isinstance(value, str):
+            return _describe_lines(field, aspect, reason)
     if aspect == "missing":
         return f"{field} is missing"
     if not isinstance(value, int | float):
@@ -71,6 +76,19 @@ def _describe(reason: Mapping[str, Any]) -> str:
     if aspect == "stuck" and not (reason.get("rate") or {}).get("value"):
         return f"{field} stuck at {value:.10g}"
     return _describe_number(field, aspect, reason)
+
+
+def _describe_lines(quoted: str, aspect: str, reason: Mapping[str, Any]) -> str:
+    if aspect == "stopped":
+        every, seconds = duration(reason["every"]), duration(reason["seconds"])
+        return f"{quoted} has not come for {seconds}; it came every {every}"
+    others = f", and {reason['others']:,} more kinds" if reason["others"] else ""
+    if aspect == "burst":
+        return (
+            f"{quoted} came {reason['lines']:,} times, usually at most {reason['most']:,}{others}"
+        )
+    times = f" ({reason['lines']:,} lines)" if reason["lines"] > 1 else ""
+    return f"a new kind of line, {quoted}{others}{times}"
 
 
 def _describe_number(field: str, aspect: str, reason: Mapping[str, Any]) -> str:
@@ -147,7 +165,7 @@ def _number(value: float, step: float) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
-def _short(value: object) -> str:
+def _short(value: object, longest: int = _LONGEST_TEXT) -> str:
     """Long names tend to differ at the end, so it is the middle that gives way."""
-    text, half = str(value), _LONGEST_TEXT // 2
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}\u2026{text[-half:]}"
+    text, half = str(value), longest // 2
+    return text if len(text) <= longest else f"{text[:half]}\u2026{text[-half:]}"

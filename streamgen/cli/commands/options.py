@@ -14,7 +14,7 @@ _FIELDS, _SPELLING = "Fields", "If the file is ambiguous"
 EventFile = Annotated[
     Path,
     typer.Argument(
-        metavar="FILE", help="CSV, JSON Lines, a JSON array or Parquet; - is standard input."
+        metavar="FILE", help="CSV, JSON Lines, a JSON array, Parquet or a log; - is standard input."
     ),
 ]
 Key = Annotated[
@@ -171,6 +171,7 @@ def configure(
     false_alarm_rate: float | None = None,
     false_alarm_interval: str | None = None,
     further: dict[str, dict[str, Any]] | None = None,
+    file: Path | None = None,
 ) -> "PipelineConfig":
     """Return the settings of the pipeline file, if any, with the flags laid over them.
 
@@ -181,6 +182,10 @@ def configure(
 
     base = parse_config("{}", flags_follow=True) if further else PipelineConfig()
     base = read_pipeline(pipeline, flags_follow=True) if pipeline else base
+    if file and not (time or base.events.time or format):
+        from streamgen.files.read.event_file import log_time
+
+        time = [own] if (own := log_time(file, bool(window or base.window))) else None
     flags: dict[str, dict[str, object]] = {
         "events": {
             "key": key or None,

@@ -56,6 +56,7 @@ def score(
     )
     config = options.configure(
         pipeline,
+        file=file,
         key=key,
         time=time,
         format=format,

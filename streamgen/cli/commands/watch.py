@@ -65,6 +65,7 @@ def watch(
     asked = {"url": prometheus, "queries": query or None, "step": step, "history": history}
     config = options.configure(
         pipeline,
+        file=file,
         key=key,
         time=time,
         format=format,

@@ -7,6 +7,7 @@ from typing import Any
 
 from streamgen.cli.demo import events
 from streamgen.cli.demo.boosters import boosters
+from streamgen.cli.demo.log_lines import log_lines
 from streamgen.cli.demo.services import DEPENDS_ON, LIMITS, services
 from streamgen.pipeline.config.settings import build_config
 from streamgen.pipeline.events.batches import Table
@@ -27,7 +28,8 @@ def steps() -> Iterator[list[dict[str, Any]]]:
     """Yield all the readings of each quarter of an hour. Only the boosters have peers."""
     for number, readings in enumerate(events.steps()):
         now = readings[0]["time"]
-        alone = [own | {"group": own["sensor"]} for own in (*readings, *services(number, now))]
+        readings += [*services(number, now), *log_lines(number, now)]
+        alone = [own | {"group": own["sensor"]} for own in readings]
         yield [*alone, *(own | {"group": "boosters"} for own in boosters(number, now))]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from streamgen.dashboard.state.history import ALERT, ANOMALOUS, FIRST_FIELDS, NORMAL, History
 from streamgen.dashboard.state.incident import incident_of
 from streamgen.dashboard.state.reading import Record, figure, parts_of, place_of
+from streamgen.dashboard.state.templates import TemplateCounts
 
 _PEAK_EVENTS, _MOST_SPANS = 50, 5_000
 # A model whose fields are all ignored, or never vary, scores nothing as high as this.
@@ -30,6 +31,7 @@ class Entity:
         "key",
         "room",
         "standing",
+        "templates",
         "unit",
         "x",
     )
@@ -39,6 +41,7 @@ class Entity:
         #: What became of its latest event, and that event's place.
         self.standing, self.unit, self.x = "no results", "event", 0.0
         self.history = History()
+        self.templates: TemplateCounts | None = None
         #: By the number of their event.
         self.alerts: dict[int, dict[str, Any]] = {}
         # For each kind of stretch to shade: its first and last places, and its last event.
@@ -58,7 +61,9 @@ class Entity:
         anomalous = result["anomalous"] or result.get("severity")
         alert = _alert(result) if result["alert"] else None
         ranges = result.get("ranges") or {}
-        self._has_substance = self._has_substance or bool(ranges) or score > _LEAST_SURPRISE
+        self._has_substance = (
+            self._has_substance or bool(ranges) or "templates" in result or score > _LEAST_SURPRISE
+        )
         standing = _standing(result, self._has_substance)
         if result["log_likelihood"] is not None:
             self.has_density = True
@@ -74,6 +79,9 @@ class Entity:
         if self.standing == "warming up" != standing:
             self.history.drop_left_out()
 
+        if "templates" in result or "template_counts" in result:
+            self.templates = self.templates or TemplateCounts()
+            self.templates.add(result, x, unit == "time")
         self.events, self.x, self.unit, self.standing = number, x, unit, standing
         if alert:
             self.alerts[number] = alert
@@ -107,6 +115,7 @@ class Entity:
             "unit": self.unit,
             "has_windows": self.has_windows,
             "history": self.history.columns(),
+            "templates": self.templates and self.templates.view(),
             "alerts": {str(number): alert for number, alert in self.alerts.items()},
             "spans": {kind: [span[:2] for span in own] for kind, own in self._spans.items()},
         }

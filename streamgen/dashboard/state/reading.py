@@ -45,6 +45,7 @@ def parts_of(record: Record) -> list[dict[str, Any]]:
             "field": str(reason["field"])[:MAX_NAME_LENGTH],
             "aspect": str(reason.get("aspect", "level"))[:40],
             "words": describe(reason),
+            **({"sample": str(reason["sample"])[:400]} if "sample" in reason else {}),
             **{name: figure(reason.get(name)) for name in _FIGURES},
         }
         for reason in main_reasons(record)

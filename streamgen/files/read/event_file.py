@@ -1,14 +1,15 @@
 """A file's records, with their line numbers, whatever its format."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from streamgen.core.errors import BadInput, ConfigError
+from streamgen.core.errors import BadInput, ConfigError, StreamgenError
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_WRAPPER_BYTES
 from streamgen.files.read.json_records import read_json_document, read_json_lines, spans_lines
+from streamgen.files.read.logs import TIME_NAMES, is_named_log, log_format, read_log
 from streamgen.files.read.metrics import MetricFile, refuse_other_format
 from streamgen.files.read.names import roles, unknown_field
 from streamgen.files.read.objects import Objects, each_record, unwrapped
@@ -30,6 +31,26 @@ _OTHER_FORMATS = {
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
     b"BZh9": "compressed with bzip2; unpack it, or use gzip",
 }
+
+
+def log_time(path: Path, has_windows: bool) -> str | None:
+    """Return the field that holds the time in a log, which then needs no setting.
+
+    JSON counts as a log only if it is named as one, and windows cannot do without a time.
+    """
+    if not path.is_file():
+        return None
+    with suppress(StreamgenError), closing(EventFile(path, PipelineConfig())) as file:
+        is_json = file.reader.description == "JSON Lines" and is_named_log(path.name)
+        if file.reader.description.endswith(("log", "logfmt")) or (is_json and has_windows):
+            return next((name for name in TIME_NAMES if name in file.reader.fields), None)
+    return None
+
+
+def _is_table(lines: list[str]) -> bool:
+    """Say whether a header and the first rows have the same number of some delimiter."""
+    counts = ({line.count(mark) for line in lines[:10]} for mark in ",;\t")
+    return any(len(own) == 1 and 0 not in own for own in counts) or " " not in "".join(lines[:10])
 
 
 class EventFile:
@@ -122,6 +143,15 @@ class EventFile:
             raise first
         if self._config.events.unwrap is not None:
             raise ConfigError(f"--unwrap: {source.name} is a table, with nothing nested in it")
+        lines = [text for _, text in head if isinstance(text, str) and text.strip()]
+        if found := log_format(lines, source.name):
+            return self._objects(found[0], partial(read_log, found[1]))
+        if is_named_log(source.name) and not (self._options.delimiter or _is_table(lines)):
+            raise BadInput(
+                "its lines do not start with an ISO, syslog or access log's time, and are not JSON "
+                "or logfmt. For a table, pass --delimiter. For any other log, pass JSON Lines with "
+                "a message, such as those of: jq -Rc '{message: .}'"
+            )
         layout = find_layout(head, self._options.delimiter, roles(self._config))
         # A line that cannot be decoded, with nothing but a title above it, may be the header.
         below = (text for n, text in head if n > layout.header_line and str(text).strip())
@@ -160,6 +190,9 @@ class EventFile:
         if self.source.fully_visible:  # in a live pipe, more events may follow
             events = unwrapped(read(self.source, True), self._config)
             refuse_wrapped(each_record(events), self._config.events.unwrap)
+        return self._objects(description, read)
+
+    def _objects(self, description: str, read: Callable[[Source, bool], Iterator[Run]]) -> Objects:
         return Objects(
             description, partial(read, self.source), self._config, self._options, self._wanted
         )

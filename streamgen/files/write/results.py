@@ -138,7 +138,7 @@ def _flat(result: dict[str, Any], all_text: bool) -> dict[str, Any]:
         "unjudged: no room for this key" if "unjudged" in result else explain(result) or None
     )
     row["explanation"] = _json(result["explanation"]) if result["explanation"] else None
-    left_out = (*row, "source", "unjudged", "values")
+    left_out = (*row, "source", "unjudged", "values", "template_texts")
     further = {name: value for name, value in result.items() if name not in left_out}
     further |= {f"entity.{name}": value for name, value in further.pop("entity", {}).items()}
     further |= {f"input.{name}": value for name, value in further.pop("input", {}).items()}

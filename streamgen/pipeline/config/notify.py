@@ -33,6 +33,7 @@ class NotifySettings(Settings):
     dashboard: BaseUrl = "http://127.0.0.1:8050"
     labels: dict[str, str] = Field(default_factory=dict)
     min_severity: Literal["warning", "critical"] = "critical"
+    samples: bool = False
     resend: Duration = 30.0
     min_firing: Duration | None = None
 

@@ -61,7 +61,7 @@ class EventSettings(Settings):
     use: Names = ()
     ignore: Names = ()
     context: Names = ()
-    fields: dict[str, Literal["number", "category"]] = Field(default_factory=dict)
+    fields: dict[str, Literal["number", "category", "text"]] = Field(default_factory=dict)
 
     @property
     def key_fields(self) -> tuple[str, ...]:
@@ -226,6 +226,7 @@ class PipelineConfig(Settings):
             "events.peers": self.events.peers,
             "events.context": self.events.context,
             "model.holidays": self.model.holidays,
+            "a text field": "text" in self.events.fields.values(),
         }
         for name, setting in only_its.items():
             if setting and self.model.type != "detector":

@@ -18,7 +18,7 @@ Column: TypeAlias = Sequence[Any]
 Marks: TypeAlias = dict[int, Any]
 
 _NESTED = (Mapping, list, tuple, np.ndarray)
-_EXTRAS = ("label", "included", "entity", "peers", "totals")
+_EXTRAS = ("label", "included", "entity", "peers", "totals", "texts")
 
 
 @dataclass(slots=True)
@@ -38,6 +38,8 @@ class Event:
     peers: str | None = None
     #: What a cumulative metric has added up, from which its empty fields are worked out.
     totals: str | None = None
+    #: Its log messages, which are not among its fields.
+    texts: dict[str, str] | None = None
 
 
 class Block(NamedTuple):

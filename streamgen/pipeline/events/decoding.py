@@ -19,6 +19,7 @@ from streamgen.pipeline.config.settings import EventSettings, PipelineConfig
 from streamgen.pipeline.events.batches import Batch, Block, Column, Marks, Table, convert
 from streamgen.pipeline.events.conditions import Conditions
 from streamgen.pipeline.events.labels import LABEL, with_other_labels
+from streamgen.pipeline.events.messages import take_messages
 from streamgen.pipeline.events.named_fields import covers
 from streamgen.pipeline.events.spelling import as_key, as_text, join_key
 from streamgen.pipeline.times import TimeReader, join_time
@@ -74,6 +75,7 @@ class EventDecoder:
         self._conditions = Conditions(events.where)
         self._times = TimeReader(find_zone(events.timezone), events.time_format)
         self._include = config.results.include
+        self._has_messages = config.model.type == "detector" and events.format == "json"
         self._is_judged = functools.lru_cache(maxsize=4_096)(partial(_is_judged, events))
 
     def decode(self, table: Table, keys: Sequence[str | None] | None = None) -> Batch:
@@ -92,7 +94,14 @@ class EventDecoder:
                 whole = roles.setdefault(name, [None] * size)
                 for row, value in zip(block.rows, values, strict=True):
                     whole[row] = value
-            blocks.append(Block(block.rows, self._fields(block, marks)).without(marks))
+            block = Block(block.rows, self._fields(block, marks))
+            if self._has_messages and (found := take_messages(block, self._settings.fields)):
+                texts = roles.setdefault("texts", [None] * size)
+                for row, *lines in zip(block.rows, *found.values(), strict=True):
+                    texts[row] = {
+                        n: own for n, own in zip(found, lines, strict=True) if own
+                    } or None
+            blocks.append(block.without(marks))
         keys, times, offsets = (roles.pop(name) for name in ("key", "time", "offset"))
         for row in marks:
             keys[row], times[row], offsets[row] = None, None, 0.0
@@ -206,6 +215,8 @@ def _is_measure(field: str) -> bool:
 
 
 def _as_kind(name: str, kind: str, value: object) -> float | str | None:
+    if kind == "text":
+        return None if (text := as_text(value)) is None else str(text)
     if kind == "category":
         text = as_text(value)
         return None if text is None else Category(text)

@@ -7,6 +7,7 @@ from typing import Any
 from streamgen.core.errors import BadInput
 from streamgen.pipeline.events.batches import Batch, Places
 from streamgen.pipeline.keys.table import Entry, KeyTable
+from streamgen.pipeline.logs.logbook import gather
 from streamgen.pipeline.output import Output
 from streamgen.pipeline.windows.rows import Rows
 from streamgen.pipeline.windows.windows import Windows
@@ -26,6 +27,7 @@ class Gathering:
         self._batch, self._places, self._windows, self._table = batch, places, windows, table
         self._create, nothing = create, [None] * len(batch)
         self._entities, self._peers = (batch.extras.get(n, nothing) for n in ("entity", "peers"))
+        self._texts = batch.extras.get("texts")
         self._rows, self._numbers = Rows(batch), windows.grid.numbers(batch.times)
 
     def add(self, rows: Sequence[int], output: Output, settle: Callable[[], object] | None) -> None:
@@ -82,6 +84,8 @@ class Gathering:
         except BadInput as error:
             output.refused |= dict.fromkeys(rows, error.with_traceback(None))
             return False
+        for texts in filter(None, map(self._texts.__getitem__, rows)) if self._texts else ():
+            gather(window.lines, texts)
         entity, peers = self._entities[last], self._peers[last]
         window.latest = self._places.sources[last], self._batch.offsets[last], entity, peers
         output.windowed += len(rows)

@@ -11,6 +11,7 @@ from streamgen.anomaly.driver.columns import Cells, code_of
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_FIELDS
 from streamgen.pipeline.events.batches import Batch, Block
+from streamgen.pipeline.logs.logbook import Lines
 from streamgen.pipeline.windows.summary import Column, Summary, Wishes
 
 # Rows are folded into the summary once they fill this much, and are at least so many.
@@ -83,20 +84,22 @@ def _pieces(block: Block) -> Iterator[tuple[Any, _Piece]]:
 class OpenWindow:
     """One key's events in one window. Text is kept as its code, which `texts` spells."""
 
-    __slots__ = ("format", "held", "latest", "rows", "summary", "texts")
+    __slots__ = ("format", "held", "latest", "lines", "rows", "summary", "texts")
 
     def __init__(self) -> None:
         self.format = RowFormat.of(())
         self.rows, self.held = bytearray(), 0
         self.texts: dict[float, str] = {}
         self.summary: Summary | None = None
+        self.lines: Lines = {}
         #: The latest event's source, offset from UTC, entity and peers.
         self.latest: tuple[Any, ...] = ({}, 0.0, None, None)
 
     @property
     def nbytes(self) -> int:
         folded = 0 if self.summary is None else self.summary.nbytes
-        return 400 + len(self.rows) + 120 * len(self.texts) + folded
+        lines = 500 * sum(map(len, self.lines.values()))
+        return 400 + len(self.rows) + 120 * len(self.texts) + folded + lines
 
     def add(self, events: _Piece, wishes: Wishes) -> None:
         """Add events. Where they are folded does not depend on how many come at once."""
@@ -131,7 +134,7 @@ class OpenWindow:
             "latest": self.latest,
             "texts": self.texts,
             "summary": self.summary and self.summary.dump(),
-        }
+        } | ({"lines": self.lines} if self.lines else {})
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> Self:
@@ -140,6 +143,10 @@ class OpenWindow:
         window.rows, window.held = bytearray(stored["rows"]), int(stored["held"])
         window.summary = stored["summary"] and Summary.restored(stored["summary"])
         window.latest = tuple(stored["latest"])
+        window.lines = {
+            str(name): {str(form): [int(count), str(line)] for form, (count, line) in forms.items()}
+            for name, forms in stored.get("lines", {}).items()
+        }
         matrix, texts = window._matrix(), stored["texts"]  # which checks the size
         if isinstance(texts, list):  # in format version 2, a text's code was its place here
             codes = np.array([*map(code_of, texts), np.nan])

@@ -114,6 +114,12 @@ class Summary:
         if len(self.numbers) + len(self.values) > MAX_FIELDS:
             self._keep_commonest_fields()
 
+    def add_counts(self, name: str, counts: dict[str, int]) -> None:
+        """Take a category whose values have been counted elsewhere."""
+        if counts and name not in self.numbers:
+            self.present[name] = self.present.get(name, 0) + sum(counts.values())
+            self.values[name] = commonest(self.values.get(name, {}) | counts, MOST_VALUES)
+
     def dump(self) -> dict[str, Any]:
         return asdict(self)
 

@@ -49,6 +49,8 @@ class Closed(NamedTuple):
     is_followed: bool
     #: The seconds that the key has sent nothing for, if chance cannot explain them.
     silent: float | None
+    #: What its messages add to its result.
+    logged: dict[str, Any]
 
 
 class Windows:
@@ -163,12 +165,17 @@ class Windows:
         window, is_first = series.take(number, start, is_muted)
         wishes = Wishes(self._wanted, series.measurer.amounts)
         summary = Summary() if window is None else window.summarise(wishes)
+        logged = {}
+        if window and window.lines:
+            logged = series.inner.read_window(window.lines, start, end - start, is_muted)
+            for name, counts in logged["template_counts"].items():  # the commonest are a category
+                summary.add_counts(name, counts)
         reading = series.measurer.read(summary, self._wanted, number)
         event = series.event(key, start, reading.signals)
         outage = next((name for a, b, name in self.progress.outages if a <= number < b), None)
         is_last = window is None and self._due(series) != number + 1
         later = is_last, number + 1 in series.open, None if window else series.silence(end)
-        closed = Closed(number, series, event, is_muted, summary, reading, outage, *later)
+        closed = Closed(number, series, event, is_muted, summary, reading, outage, *later, logged)
         return _as_partial(closed) if is_first else closed
 
 

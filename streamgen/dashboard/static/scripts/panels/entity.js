@@ -1,5 +1,7 @@
 // One entity: its state, the incident that is being explained, and what its charts leave out.
 
+const sampleNode = (line) => element("code", "sample", isolated(line));
+
 function explanation(incident, view) {
   const { unit, start, message, id } = incident;
   const parts = incident.parts.length ? incident.parts : [{ words: message, share: null }];
@@ -10,11 +12,11 @@ function explanation(incident, view) {
     falseAlerts.has(id) && "false alert",
     `incident ${id}`,
   ];
-  const lines = parts.map(({ words, share }) =>
+  const lines = parts.map(({ words, share, sample }) =>
     element(
       "div",
       "part",
-      element("span", "", isolated(words)),
+      element("span", "", isolated(words), sample ? sampleNode(sample) : null),
       ...(share === null ? [] : [meter(share), element("small", "", percent(share))]),
     ),
   );
@@ -26,6 +28,7 @@ function showEntity({ key, entity, incident, absence }, view, isFollowing) {
   byId("detail").classList.toggle("vacant", Boolean(absence));
   setText("entity-name", key === undefined ? "" : nameOf(key));
   setText("entity-empty", absence ?? "");
+  showTemplates(absence ? null : entity);
   if (absence) return;
   const state = entity?.state ?? "no results";
   setText("entity-state", state);

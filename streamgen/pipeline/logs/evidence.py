@@ -1,0 +1,80 @@
+"""Adding what is news in a key's messages to its model's evidence."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from streamgen.anomaly import verdicts
+from streamgen.anomaly.findings import Evidence, Sign
+from streamgen.pipeline.logs.logbook import FINDINGS, Logbook
+from streamgen.pipeline.logs.mix import Finding, quote
+from streamgen.pipeline.results import Judged
+
+# These are priors: news that is rare pages, and any in a settled stream is a warning.
+_RARE, _SETTLED = 0.9, 0.35
+#: No sign of a text field is more surprising than this many thresholds, so its news pages once.
+_MOST_SURPRISE = 1.9
+_MOST_REASONS = 3
+
+
+def with_findings(judged: Judged) -> Judged:
+    evidence, further = judged
+    found: list[tuple[str, Finding]] = further[FINDINGS]
+    further = {name: own for name, own in further.items() if name != FINDINGS}
+    threshold = evidence.threshold
+    news = [own for own in found if own[1].is_settled or own[1].chance < threshold]
+    if not (news := sorted(news, key=lambda own: own[1].chance)[:_MOST_REASONS]):
+        return evidence, further
+    signs = [
+        Sign(
+            name, _surprise(-math.log(own.chance or 5e-324), threshold), _importance(own, threshold)
+        )
+        for name, own in news
+    ]
+    # What is news in the lines says more than the shares and counts that it has moved.
+    share = (0.75 if evidence.reasons else 1.0) / len(news)
+    reasons = [_reason(name, own, share) for name, own in news]
+    reasons += [{**own, "share": own["share"] / 4.0} for own in evidence.reasons]
+    p_value = min(evidence.p_value, max(news[0][1].chance, 5e-324))
+    return evidence._replace(
+        p_value=p_value,
+        score=max(evidence.score, verdicts.score(-math.log(p_value or 5e-324))),
+        anomalous=evidence.anomalous or p_value < threshold,
+        warming_up=False,
+        importance=max(evidence.importance, signs[0].importance),
+        reasons=tuple(reasons),
+        signs=(*signs, *evidence.signs),
+    ), further
+
+
+def with_quotes(evidence: Evidence, logbook: Logbook) -> Evidence:
+    """Spell out the templates whose shares of a window are blamed, as signs of their field."""
+
+    def quoted(reason: Mapping[str, Any]) -> Mapping[str, Any]:
+        name, _, template = str(reason["field"]).rpartition("=")
+        own = logbook.mixes[name].templates.by_id.get(template) if name in logbook.mixes else None
+        return {**reason, **quote(own)} if own else reason
+
+    def of_its_field(sign: Sign) -> Sign:
+        if (name := str(sign.field).rpartition("=")[0]) not in logbook.mixes:
+            return sign
+        return sign._replace(
+            field=name, surprise=_surprise(sign.surprise, evidence.threshold), outage=0.0
+        )
+
+    signs = tuple(map(of_its_field, evidence.signs))
+    return evidence._replace(reasons=tuple(map(quoted, evidence.reasons)), signs=signs)
+
+
+def _surprise(nats: float, threshold: float) -> float:
+    return min(nats, -_MOST_SURPRISE * math.log(threshold))
+
+
+def _importance(finding: Finding, threshold: float) -> float:
+    return _RARE if finding.chance < threshold else _SETTLED
+
+
+def _reason(name: str, finding: Finding, share: float) -> dict[str, Any]:
+    own = {"field": name, "value": finding.template.id, "expected": None, "share": share}
+    own |= {"low": None, "high": None, "aspect": finding.aspect}
+    return own | quote(finding.template) | finding.facts
