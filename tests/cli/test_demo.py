@@ -4,6 +4,7 @@ import pytest
 
 from streamgen.cli.demo import events as demo_events
 from streamgen.cli.demo.boosters import BOOSTERS, ODD_BOOSTER
+from streamgen.cli.demo.log_lines import FIRST_FAULT, LOG
 from streamgen.cli.demo.services import SERVICES
 from streamgen.cli.demo.source import CONFIG, steps
 from streamgen.pipeline.incidents.ledger import Ledger, event_time, start_of
@@ -59,3 +60,9 @@ def test_there_is_always_a_problem_and_one_spreads_from_the_database(changes):
         if step >= demo_events.HISTORY_STEPS:
             assert any(problem.is_open and problem.is_critical for problem in problems)
     assert [problem.record()["keys"] for problem in problems].count(SERVICES) == 3
+
+
+def test_the_log_has_one_incident_that_quotes_its_new_line(incidents):
+    (incident,) = (incident for incident in incidents if incident["key"] == LOG)
+    assert incident["step"] == FIRST_FAULT
+    assert incident["explanation"][0]["template"].endswith("volume <*>: no space left")

@@ -5,6 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
+from streamgen.notify.alerts import annotations
 from streamgen.notify.receiver import Pending
 from streamgen.notify.webhook import Webhook
 from streamgen.pipeline.config.settings import build_config
@@ -96,3 +97,15 @@ def test_warnings_are_sent_only_if_asked_for(sink, settings, sent):
     steps = [("opened", "warning"), ("worsened", "critical"), ("resolved", "critical")]
     told(sink.url, *(change("a", status, severity=own) for status, own in steps), **settings)
     assert sink.changes() == [("a", status) for status, _ in steps[-sent:]]
+
+
+@pytest.mark.parametrize("samples", [False, True])
+def test_a_real_line_of_a_log_leaves_only_if_asked(sink, samples):
+    reason = {"field": "message", "template": "denied <*>", "sample": "denied ann@example.org"}
+    one = change("a", explanation=[reason])
+    told(sink.url, one, **({"samples": True} if samples else {}))
+    config = build_config({"notify": {"samples": True} if samples else {}})
+    (sent,) = sink.accepted()
+    assert sent["explanation"][0]["template"] == "denied <*>"
+    for page in (sent, annotations(one, config)):
+        assert ("example.org" in str(page)) == samples

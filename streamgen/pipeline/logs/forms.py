@@ -10,6 +10,8 @@ MASK = "<*>"
 #: A template is of so much of a message's first line.
 LONGEST_LINE = 1_000
 _MOST_SLOTS = 64
+#: A list or an address is one part, however long it is.
+_WITHIN_A_PART = " ,:;.|#="
 
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _PIECES = re.compile(r"""((?:[^\s=:,;()\[\]{}<>"'`|#.!?]+(?:\.(?=\w))?)+)""")
@@ -21,7 +23,8 @@ _VALUE = re.compile(
     "|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 )
 _UNIT = re.compile("[kmgt]?i?b|[num]?s|secs?|min|h", re.I)
-_SECRET = re.compile(r"pass(word|wd|phrase)?$|secret$|token$|key$|^bearer$|^authorization$", re.I)
+_SECRET = re.compile(r"pass(word|wd|phrase)?$|secret$|token$|key$|^authorization$", re.I)
+_SCHEMES = ("Bearer", "Basic")
 
 
 class Form(NamedTuple):
@@ -68,7 +71,7 @@ def _read(line: str) -> Form:
     for gap, piece in zip(parts[: 2 * _MOST_SLOTS : 2], parts[1::2], strict=False):
         if "0" in piece or _varies(last, gap, piece):
             piece = MASK
-            if last is MASK:  # a list or an address is one part, however long it is
+            if last is MASK and not gap.strip(_WITHIN_A_PART):
                 continue
         else:
             words.append(piece)
@@ -84,5 +87,7 @@ def _varies(last: str, gap: str, word: str) -> bool:
     """Say whether a word with no digit is a value, by itself or by what comes before it."""
     if _VALUE.fullmatch(word) or _VARIES.search(word) or (last is MASK and _UNIT.fullmatch(word)):
         return True
-    is_secret = _SECRET.search(last) and (":" in gap or "=" in gap or last == "Bearer")
+    if last in _SCHEMES or word in _SCHEMES:  # the secret is the word after it
+        return last in _SCHEMES
+    is_secret = _SECRET.search(last) and (":" in gap or "=" in gap)
     return bool(is_secret) or gap.rstrip("\"'[").endswith("=")
