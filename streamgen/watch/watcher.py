@@ -17,7 +17,7 @@ from streamgen.pipeline.output import Output
 from streamgen.watch.paging import begin_paging, paged_up_to
 from streamgen.watch.sources.source import Delivery, Source
 from streamgen.watch.steps import Events, Idle, Step, take_step
-from streamgen.watch.store.checkpoints import restore, save_checkpoint, save_steps
+from streamgen.watch.store.checkpoints import restore, save_checkpoint, save_steps, start_afresh
 from streamgen.watch.store.log import StoreLog
 from streamgen.watch.store.results import ResultWriter, forget_results
 
@@ -45,6 +45,8 @@ class Watcher:
         #: All that the source had at some moment has been committed.
         self.has_caught_up = False
         self._config, self._database, self._log = config, database, store
+        if not database.has("begun"):  # so a mistyped key or query can be put right
+            start_afresh(database)
         has_replayed = restore(database, self.operator)
         self._position, self._obeyed = database.get("position"), database.get("obeyed") or 0
         self._is_history = database.get("history") is None
@@ -200,6 +202,8 @@ class Watcher:
             self._log.add_commands(self._confirmations)
             database.put("position", self._position)
             database.put("obeyed", self._obeyed)
+            if len(self.operator.table) or self._changes:
+                database.put("begun", True)
             if ends_history:
                 database.put("history", self._log.last_change())
                 begin_paging(self._log)

@@ -242,3 +242,12 @@ def test_a_backtest_reads_prometheus_and_makes_no_store(closed, tmp_path):
     pages = [(own["keys"], own["only_in"]) for own in found if own["start"][11:19] == "00:13:20"]
     assert pages == [(["{job=db}"], "a.yaml")]
     assert {own.name for own in tmp_path.iterdir()} == {"a.yaml", "b.yaml"}
+
+
+def test_a_mistyped_query_that_is_put_right_still_learns_the_history(closed, watching, store):
+    server = closed(StandIn({"ms": jobs(level)}, NOW + DELAY))
+    for query, key in (("sm", {"peers": "job"}), ("ms", {})):
+        config = settings(server, prometheus={"queries": {"ms": query}}, events=key)
+        with watching(config, PrometheusSource(config)):
+            pass
+    assert len(store.results()) == 3 * 1_001

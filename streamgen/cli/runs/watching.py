@@ -84,10 +84,11 @@ def _run(
     from streamgen.watch.run import Watch, own_store
     from streamgen.watch.store.database import is_store
 
-    stopping, token = stop_on_signals(), os.environ.get(TOKEN_VARIABLE)
     start_logging(config)
     if not is_store(folder):  # a later start waits for its source, and a first one must find it
         source.check()
+    # Only now, as Ctrl-C must also end a wait for a source that never answers.
+    stopping, token = stop_on_signals(), os.environ.get(TOKEN_VARIABLE)
     with own_store(folder) as database:
         serve = partial(Server, host=serving.host, port=serving.port, token=token)
         own = Watch(config, database, source, serve, serving.allows_commands)

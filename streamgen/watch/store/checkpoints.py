@@ -30,6 +30,13 @@ def save_steps(database: Database, steps: Sequence[Step]) -> None:
         database.rows("INSERT INTO steps (steps) VALUES (?)", dump_steps(steps))
 
 
+def start_afresh(database: Database) -> None:
+    """Forget the settings and the position of a store that has learned nothing. Commands stay."""
+    with database.transaction():
+        database.rows("DELETE FROM facts")
+        database.rows("DELETE FROM steps")
+
+
 def restore(database: Database, operator: Operator) -> bool:
     """Bring a new operator to the last commit. Say whether steps had to be taken again."""
     has_replayed = False
