@@ -42,7 +42,8 @@ class Metrics:
         with self._lock:
             if self._has_changed:
                 self._series, self._has_changed = _text(self._each_series()), False
-        is_stale = self._watcher.source.health.problem is not None
+        health = self._watcher.source.health
+        is_stale = health.problem or (health.series and not any(health.series.values()))
         return _text(self._health()) + (b"" if is_stale else self._series)
 
     def _each_series(self) -> list[Metric]:

@@ -11,6 +11,7 @@ from streamgen.core.http import Server
 from streamgen.core.times import parse_time
 from streamgen.pipeline.config.settings import build_config, parse_config
 from streamgen.watch import watcher as watcher_module
+from streamgen.watch.metrics import Metrics
 from streamgen.watch.sources.prometheus import queries, source
 from streamgen.watch.sources.prometheus.source import PrometheusSource
 from tests.pipeline.streams import START, Run
@@ -145,9 +146,13 @@ def test_a_query_that_goes_empty_is_one_outage(closed, watching, store):
         StandIn({"ms": jobs(lambda t, j: None if t > NOW else level(t, j))}, NOW + DELAY)
     )
     with watching(config := settings(server), own := PrometheusSource(config)) as watcher:
+        metrics = Metrics(config, watcher, [])
+        metrics.add(json.dumps(own, separators=(",", ":")).encode() for own in store.results()[-3:])
+        assert b"streamgen_score{" in metrics.render()
         move(server, watcher, 1_010)
         move(server, watcher, 1_030)
-        assert own.health.gaps == {"ms": "The query ms gives no series."}
+        assert own.health.gaps == {"ms": "The query ms gives no series, or only NaN."}
+        assert b"streamgen_score{" not in metrics.render()
     assert critical(store) == [(f"{{job={job}}}", "silence", "opened") for job in JOBS]
     assert len({own["group"] for own in store.incidents() if own["kind"] == "silence"}) == 1
 
@@ -195,7 +200,8 @@ def test_heavy_ranges_are_halved_and_a_step_that_always_fails_is_passed(closed, 
 
 def test_native_histograms_and_many_metrics_become_fields(closed, watching, store):
     def named(t):
-        return {(("__name__", n), ("job", "api")): level(t, n) for n in ("up", "cpu") if t >= START}
+        names = ("up", "cpu", "streamgen_score")  # the last is its own, scraped back
+        return {(("__name__", n), ("job", "api")): level(t, n) for n in names if t >= START}
 
     series = {"ms": jobs(lambda t, job: {"count": "1"}), '{job="api"}': named}
     series |= {f"histogram_quantile({q}, ms\n)": jobs(level) for q in (0.5, 0.99)}
@@ -251,3 +257,22 @@ def test_a_mistyped_query_that_is_put_right_still_learns_the_history(closed, wat
         with watching(config, PrometheusSource(config)):
             pass
     assert len(store.results()) == 3 * 1_001
+
+
+def test_a_query_that_keeps_failing_or_gives_only_nan_is_told_and_holds_up_no_other(
+    closed, watching, store, monkeypatch
+):
+    monkeypatch.setattr(source, "_PATIENCE", 0.2)
+    series = {"ms": jobs(level), "cpu": jobs(level), "share": jobs(lambda *_: "NaN")}
+    server = closed(StandIn(series, NOW + DELAY))
+    with watching(config := settings(server), PrometheusSource(config)):
+        pass
+    server.fault = lambda form: form["query"] == "cpu" and (422, {"error": "duplicate series"})
+    with watching(config, own := PrometheusSource(config)) as watcher:
+        for to in (1_001, 1_002):
+            move(server, watcher, to)
+        assert own.health.gaps == {
+            "cpu": "The query cpu fails: duplicate series.",
+            "share": "The query share gives no series, or only NaN.",
+        }
+    assert len(store.results()) == 3 * 1_003

@@ -15,12 +15,14 @@ _SAMPLES_A_RANGE, _MOST_CELLS = 250_000, 4_000_000
 _QUANTILES = {"p50": 0.5, "p99": 0.99}
 # Such a query may select several metrics with the same labels.
 _SELECTS_NAMES = re.compile(r"__name__|^[\s(]*\{")
+# Scraped back under their series' own labels, these would be judged in turn, and multiply.
+_OWN_METRICS = {"streamgen_score", "streamgen_expected_low", "streamgen_expected_high"}
 
 
 class Range(NamedTuple):
     samples: Samples
     steps: int
-    #: By query: how many series it gave, why that may not be all, and why it gave none.
+    #: By query: how many series had a number, why that may not be all, and why it gave none.
     sizes: dict[str, int]
     warnings: dict[str, str]
     faults: dict[str, str]
@@ -34,10 +36,10 @@ class Queries:
         self._histograms: dict[str, bool] = {}
         self._most_steps, self._steps_that_fit = 1, MOST_STEPS
 
-    def check(self) -> None:
+    def check(self, skips_faults: bool = False) -> None:
         """Refuse a query that cannot be read, or that gives too much."""
         self.api.query("0", 0, 0)  # which also reads its clock
-        found = self._fetch(self.api.now() // 1.0, 1, skips_faults=False)
+        found = self._fetch(self.api.now() // 1.0, 1, skips_faults)
         if len(found.samples) > self._limit:
             largest = max(found.sizes, key=found.sizes.__getitem__)
             raise ConfigError(
@@ -74,7 +76,8 @@ class Queries:
                     error.args = (f"the query {name}: {error}",) if error.status else error.args
                     raise
                 own, warning, faults[name] = [], None, str(error)
-            series, sizes[name] = series + own, len(own)
+            series += own
+            sizes[name] = sum(any(value != "NaN" for _, value in one.points) for one in own)
             warnings |= {name: warning} if warning else {}
         if count > 1 and count * len(series) > _MOST_CELLS:
             raise Unavailable("the range has too many series", is_heavy=True)
@@ -120,5 +123,6 @@ def _read(name: str, answer: Answer, has_names: bool = False) -> list[Series]:
     def field(labels: dict[str, str]) -> str:
         return f"{name}.{labels['__name__']}" if has_names and "__name__" in labels else name
 
-    each = ((own["metric"], own.get("values")) for own in answer.series)
+    foreign = (own for own in answer.series if own["metric"].get("__name__") not in _OWN_METRICS)
+    each = ((own["metric"], own.get("values")) for own in foreign)
     return [Series(field(labels), tuple(labels.items()), own) for labels, own in each if own]

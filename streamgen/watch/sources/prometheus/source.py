@@ -57,7 +57,7 @@ class PrometheusSource:
         while not stopping.wait(pause):
             try:
                 if not is_checked:
-                    self._queries.check()
+                    self._queries.check(skips_faults=True)
                     position = position or self.start_at(self.latest() - self._settings.history)
                     deliver(self._delivery(position, is_behind=(is_checked := True)))
                 assert position is not None
@@ -115,8 +115,14 @@ class PrometheusSource:
         since = self._incomplete_since or time.monotonic()
         is_old = start < self._queries.api.now() - _PATIENCE - self._delay
         has_waited = time.monotonic() >= since + _PATIENCE
-        found = self._queries.fetch(start - again * self._step, count + again, is_old)
-        self._incomplete_since = since if found.warnings else None
+        try:
+            found = self._queries.fetch(
+                start - again * self._step, count + again, skips_faults=is_old or has_waited
+            )
+        except Unavailable as error:
+            self._incomplete_since = since if error.status == 422 else self._incomplete_since
+            raise
+        self._incomplete_since = since if found.warnings or found.faults else None
         for name, warning in () if has_waited else found.warnings.items():
             raise Unavailable(f"the query {name} has a partial answer: {warning}")
         if again:
@@ -143,7 +149,8 @@ class PrometheusSource:
     def _note(self, found: Range, is_present: bool) -> None:
         if self.health.problem is not None:
             log.info("%s answers again", self.title)
-        told = {name: "gives no series" for name, n in found.sizes.items() if is_present and not n}
+        empty = (name for name, size in found.sizes.items() if is_present and not size)
+        told = dict.fromkeys(empty, "gives no series, or only NaN")
         told |= {name: f"has a partial answer: {why}" for name, why in found.warnings.items()}
         told |= {name: f"fails: {why}" for name, why in found.faults.items()}
         gaps = {name: f"The query {name} {what}." for name, what in told.items()}
