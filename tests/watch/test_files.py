@@ -9,6 +9,7 @@ import subprocess
 import time
 
 import pytest
+from pyarrow import Table, parquet
 
 from streamgen.core.errors import ConfigError, StreamgenError
 from streamgen.files import ReadOptions
@@ -17,6 +18,7 @@ from streamgen.pipeline.desk import Desk
 from streamgen.pipeline.state_file import StateFile
 from streamgen.watch import watcher as watcher_module
 from streamgen.watch.run import own_store
+from streamgen.watch.sources import file as file_module
 from streamgen.watch.sources.file import FileSource
 from streamgen.watch.store.database import Database
 from streamgen.watch.store.log import StoreLog
@@ -114,13 +116,58 @@ def test_no_event_is_lost_or_repeated_across_rotations_and_stops(
     assert_like_one_run(store, events)
 
 
-def test_a_document_is_read_again_when_it_is_replaced(follow, store, tmp_path):
-    path, events = tmp_path / "events.json", hosts(200)
-    path.write_text(json.dumps(events[:300], indent=1))
-    with follow(path) as watcher:
-        path.write_text(json.dumps(events, indent=1))
-        watcher.until(lambda: len(store.results()) >= len(events))
+@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_a_writer_goes_on_in_a_cut_file_with_no_header_or_after_a_hole(
+    follow, store, tmp_path, suffix, mode
+):
+    path, events = tmp_path / f"events{suffix}", hosts(200)
+    with path.open(mode, buffering=1) as writer:
+        writer.write(text(events[:200], suffix, header=True))
+        with follow(path) as watcher:
+            shutil.copy(path, tmp_path / f"{path.name}.1")
+            os.truncate(path, 0)
+            writer.write(text(events[200:400], suffix))
+            watcher.until(lambda: len(store.results()) >= 400)
+        writer.write(text(events[400:], suffix))
+        with follow(path):
+            pass
     assert_like_one_run(store, events)
+
+
+@pytest.mark.parametrize(("suffix", "first"), [(".json", 0), (".parquet", 0), (".parquet", 100)])
+def test_a_document_that_is_written_afresh_gives_only_its_new_events(
+    follow, store, tmp_path, monkeypatch, suffix, first
+):
+    def write(part):
+        if suffix == ".json":
+            path.write_text(json.dumps(part, indent=1))
+        else:
+            parquet.write_table(Table.from_pylist(part), path)
+
+    monkeypatch.setattr(file_module, "_QUIET_SECONDS", 0.01)
+    path, events = tmp_path / f"events{suffix}", hosts(200)
+    write(events[:300])
+    with follow(path) as watcher:
+        path.write_bytes(b"PK\x03\x04")
+        watcher.until(lambda: "a zip archive" in (watcher.source.health.problem or ""))
+        write(events[first:])
+        watcher.until(lambda: len(store.results()) >= 600 and not watcher.source.health.problem)
+    assert_like_one_run(store, events)
+
+
+def test_a_zipped_file_that_is_still_being_written_loses_no_event(follow, store, tmp_path):
+    path, events = tmp_path / "events.jsonl.gz", hosts(200)
+    with gzip.open(path, "wt") as writer:
+        writer.write(text(events[:300]))
+        writer.flush()
+        with follow(path):
+            writer.write(text(events[300:]))
+    with follow(path):
+        pass
+    assert [own["time"] for own in store.results()] == [
+        own["time"] for own in Run(events, events=EVENTS).results
+    ]
 
 
 def test_bad_lines_and_a_deleted_file_are_never_all_quiet(follow, store, tmp_path):

@@ -8,7 +8,7 @@ from typing import Protocol
 from streamgen.cli.runs.file_run import FileRun
 from streamgen.cli.terminal import StopGuard
 from streamgen.core.errors import ConfigError
-from streamgen.files import EventFile
+from streamgen.files import EventFile, ReadOptions
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output
@@ -31,8 +31,8 @@ def past_of(config: PipelineConfig, store: Path, since: float) -> Past:
         return TopicPast(config, since)
     if config.prometheus.queries:
         return _PrometheusPast(config, since)
-    if is_store(store) and (path := (Database(store).get("position") or {}).get("path")):
-        return _FilePast(Path(path))
+    if is_store(store) and (position := Database(store).get("position") or {}).get("path"):
+        return _FilePast(Path(position["path"]), ReadOptions(**position["options"]))
     raise ConfigError("it has no source: set kafka or prometheus, or name the store of a file")
 
 
@@ -58,15 +58,15 @@ class _PrometheusPast:
 class _FilePast:
     """All that the file holds now."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._options = path, options
         self._run: FileRun | None = None
 
     def fraction_done(self) -> float | None:
         return self._run.fraction_done() if self._run else 0.0
 
     def feed(self, operator: Operator, observe: Callable[[Output], object]) -> list[str]:
-        with closing(EventFile(self._path, operator.config)) as file:
+        with closing(EventFile(self._path, operator.config, self._options)) as file:
             self._run = FileRun(file, operator)
             self._run.score([observe], StopGuard(), write=None)
         return list(self._run.summary.cautions(operator))

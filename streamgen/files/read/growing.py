@@ -2,9 +2,10 @@
 
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from streamgen.files.read.source import Source
 
@@ -15,11 +16,47 @@ class Rotated(Exception):
     """The reading ends short of a whole line: the file was cut or overwritten, or it must stop."""
 
 
-class GrowingSource(Source):
+class SequelSource(Source):
+    """A file that may have been cut under its writer, which then repeats no table's `header`."""
+
+    def __init__(self, *arguments: Any, header: bytes) -> None:
+        super().__init__(*arguments)
+        self._header = header
+
+    @contextmanager
+    def binary(self, preview: bool = False) -> Iterator[BinaryIO]:
+        with super().binary(preview) as stream:
+            skip_hole(stream)
+            yield io.BufferedReader(_Headed(self._header, stream)) if self._header else stream
+
+
+def skip_hole(stream: Any) -> None:
+    """A writer that does not append goes on at its old place in a cut file, after zeros."""
+    if stream.peek(4).startswith(bytes(4)):
+        while (ahead := stream.peek(1)).startswith(b"\0"):
+            stream.read(len(ahead) - len(ahead.lstrip(b"\0")))
+
+
+class _Headed(io.RawIOBase):
+    def __init__(self, header: bytes, rest: Any) -> None:
+        self._header, self._rest = io.BytesIO(header), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._header.readinto(buffer):
+            return count
+        data = self._rest.read1(len(buffer))  # `readinto1` would wait for more than it holds
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class GrowingSource(SequelSource):
     """`pause` is called whenever there is nothing more to read. It returns True to stop."""
 
-    def __init__(self, *arguments: Any, pause: Callable[[], bool]) -> None:
-        super().__init__(*arguments)
+    def __init__(self, *arguments: Any, header: bytes, pause: Callable[[], bool]) -> None:
+        super().__init__(*arguments, header=header)
         self._raw, self.fully_visible = _Follower(self._raw, self.path, pause), False
         self._previewed = -1
 

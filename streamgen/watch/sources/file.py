@@ -10,18 +10,20 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from streamgen.core.errors import ConfigError
+from streamgen.core.errors import BadInput, ConfigError
 from streamgen.files import EventFile, ReadOptions
-from streamgen.files.read.growing import GrowingSource, Rotated
+from streamgen.files.read.growing import GrowingSource, Rotated, SequelSource, skip_hole
 from streamgen.files.read.json_records import spans_lines
 from streamgen.files.read.ordering import Steps
 from streamgen.files.read.parts import Part, read_parts
-from streamgen.files.read.source import DAMAGE, Source
+from streamgen.files.read.source import DAMAGE, DeadEnd, Source
+from streamgen.files.read.table.delimited import DelimitedReader
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import EventDecoder
@@ -38,10 +40,21 @@ _HEAD_BYTES, _FAULTS_LOGGED = 4_096, 20
 _GZIP = b"\x1f\x8b"
 #: The length of a file's first bytes, and their hash.
 _Head: TypeAlias = tuple[int, str]
+_START: Position = {
+    "head": None,
+    "rows": 0,
+    "last": None,
+    "header": b"",
+    "units": {},
+    "live": False,
+}
 
 
 class FileSource:
-    """Its position has a file's `head`, which finds it under any name, and its `rows` so far."""
+    """Its position has a file's `head`, which finds it under any name, and its `rows` so far.
+
+    It also has a table's `header`, and the key and time of the `last` event.
+    """
 
     is_timed_by_arrival = True
 
@@ -50,6 +63,7 @@ class FileSource:
         self._is_pipe = str(path) == "-" or (path.exists() and not path.is_file())
         self.title, self.health = "standard input" if str(path) == "-" else path.name, Health()
         self._decode, self._faults, self._order = EventDecoder(config).decode, 0, Steps()
+        self._unreadable: str | None = None
 
     def check(self) -> None:
         if not (self._is_pipe or os.access(self._path, os.R_OK)):
@@ -58,26 +72,36 @@ class FileSource:
             )
 
     def read(self, position: Position | None, deliver: Deliver, stopping: threading.Event) -> None:
-        position = position or {"head": None, "rows": 0, "units": {}, "live": False}
+        position = position or _START
         if "head" not in position:
             raise ConfigError("the store has watched Prometheus: give a file another --store")
         self._position: Position = position | {
-            "path": None if self._is_pipe else str(self._path.resolve())
+            "path": None if self._is_pipe else str(self._path.resolve()),
+            "options": asdict(self._options),
         }
         self._deliver, self._stopping = deliver, stopping
         if self._is_pipe:
             self._read_pipe()
             return
         while not stopping.is_set():
-            for path in self._missed():
-                self._read_file(path, grows=False)
+            try:
+                self._read_missed()
+            except FileNotFoundError:  # one was zipped or renamed meanwhile
+                continue
             status, start = self._status(), _first_bytes(self._path, unzip=False)
             # Parquet, gzip and a JSON document have an end, so they are read again if they change.
             text = start.decode("utf-8-sig", "ignore")
             grows = not (start.startswith((b"PAR1", _GZIP)) or spans_lines(text))
-            with suppress(Rotated):
-                if start:
-                    self._read_file(self._path, grows)
+            try:
+                with suppress(Rotated):
+                    if start:
+                        self._read_file(self._path, grows, is_replaced=not grows)
+            except (BadInput, ConfigError) as error:
+                if not (self._position["head"] and self._position["live"]):  # as `score` would
+                    raise
+                if str(error) != self.health.problem:
+                    log.warning("%s; trying again when it changes", error)
+                self._unreadable = str(error)
             while not self._pause() and self._status() == status:
                 pass
             while not grows and status != (status := self._status()):  # until it is written
@@ -108,35 +132,70 @@ class FileSource:
                         self._rest()
 
         threading.Thread(target=mind_pauses, daemon=True).start()
-        self._each_part(self._path, Source, take)
+        self._each_part(self._open(self._path, Source), take)
         self.health.gaps["end"] = f"{self.title.capitalize()} has ended."
         log.warning("%s has ended; the dashboard and any pages go on", self.title)
         with lock:
             self._rest()
 
-    def _read_file(self, path: Path, grows: bool) -> None:
-        skipped = self._position["rows"] if _has_head(path, self._position["head"]) else 0
+    def _read_missed(self) -> None:
+        for path in self._missed():
+            try:
+                self._read_file(path, grows=False)
+            except (BadInput, ConfigError) as error:
+                path.stat()  # raises if it has gone
+                self.health.gaps["rotated"] = f"A rotated file was left out: {error}."
+                log.warning("%s", self.health.gaps["rotated"])
+
+    def _read_file(self, path: Path, grows: bool, is_replaced: bool = False) -> None:
+        if _has_head(path, self._position["head"]):
+            skipped = self._position["rows"]
+        else:
+            skipped = self._rows_scored(path) if is_replaced else 0
         head = _head_of(path)
 
         def take(part: Part) -> None:
             nonlocal head
             if head[0] < _HEAD_BYTES and _has_head(path, head):  # a longer one is surer
                 head = _head_of(path)
-            if (end := part.places[-1] + 1) <= skipped:
+            # Where a zipped file is cut short, there may yet be a row.
+            is_cut = isinstance(part.batch.marks.get(len(part.batch) - 1), DeadEnd)
+            if part.places[-1] < skipped:
                 return
+            end = part.places[-1] + (not is_cut)
             if (done := skipped - part.places[0]) > 0:
                 rows = range(done, len(part.batch))
                 part = part.only([row for row in rows if row not in part.batch.marks])
-            self._position = self._position | {"head": head, "rows": end}
+            last = next(filter(None, reversed(_stamps(part))), self._position["last"])
+            self._position = self._position | {"head": head, "rows": end, "last": last}
             self._take(part, is_behind=True)
 
-        self._each_part(path, partial(GrowingSource, pause=self._pause) if grows else Source, take)
+        opener = partial(GrowingSource, pause=self._pause) if grows else SequelSource
+        try:
+            file = self._open(path, partial(opener, header=b""))
+        except BadInput:
+            if not self._position["header"]:
+                raise
+            file = self._open(path, partial(opener, header=self._position["header"]))
+        self._position, self._unreadable = self._position | {"header": _header_of(file)}, None
+        self._each_part(file, take)
 
-    def _each_part(
-        self, path: Path, opener: Callable[..., Source], take: Callable[[Part], None]
-    ) -> None:
+    def _rows_scored(self, path: Path) -> int:
+        """A document that is written afresh may repeat events, up to the last that was scored."""
+        if (last := self._position["last"]) is None:
+            return 0
+        with closing(self._open(path, Source)) as file:
+            parts = read_parts(file, self._decode, self._config.events.is_split)
+            each = (pair for own in parts for pair in zip(own.places, _stamps(own), strict=True))
+            ends = [place + 1 for place, stamp in each if stamp == tuple(last)]
+        return rows if (rows := self._position["rows"]) in ends else max(ends, default=0)
+
+    def _open(self, path: Path, opener: Callable[..., Source]) -> EventFile:
         options = replace(self._options, units=self._position["units"])
-        with closing(EventFile(path, self._config, options, opener=opener)) as file:
+        return EventFile(path, self._config, options, opener=opener)
+
+    def _each_part(self, file: EventFile, take: Callable[[Part], None]) -> None:
+        with closing(file):
             for part in read_parts(file, self._decode, self._config.events.is_split):
                 self._position = self._position | {"units": {**file.reader.units}}
                 self.health.fraction = file.fraction_read()
@@ -175,10 +234,8 @@ class FileSource:
         self._deliver(Delivery([], self._position, is_history=False, is_behind=False))
 
     def _pause(self) -> bool:
-        is_gone = self._status() is None
-        self.health.problem = (
-            f"the file {self.title} has been deleted or moved" if is_gone else None
-        )
+        gone = f"the file {self.title} has been deleted or moved"
+        self.health.problem = gone if self._status() is None else self._unreadable
         self._rest()
         return self._stopping.wait(_LOOK_SECONDS)
 
@@ -199,12 +256,27 @@ class FileSource:
             f"{glob.escape(path.name)}[.-]*",
         }
         others = {own for name in names for own in path.parent.glob(name) if own.is_file()} - {path}
+        others -= {own.with_name(f"{own.name}.gz") for own in others}  # it is still being zipped
         by_age = sorted(others, key=lambda own: own.stat().st_mtime_ns)
         for at, own in enumerate(by_age):
             if _has_head(own, head):
                 is_kin = _kin_of(own.name)
                 return [own, *(later for later in by_age[at + 1 :] if is_kin(later.name))]
         return []
+
+
+def _stamps(part: Part) -> list[tuple[Any, float] | None]:
+    """Return each row's key and time, if it is an event that has a time."""
+    batch = part.batch
+    each = enumerate(zip(batch.keys, batch.times, strict=True))
+    return [None if own[1] is None or row in batch.marks else own for row, own in each]
+
+
+def _header_of(file: EventFile) -> bytes:
+    if not isinstance(file.reader, DelimitedReader):
+        return b""
+    with file.source.binary(preview=True) as stream:
+        return b"".join(islice(stream, file.reader.header_line))[: file.source.limit]
 
 
 def _kin_of(name: str) -> Callable[[str], bool]:
@@ -219,7 +291,8 @@ def _kin_of(name: str) -> Callable[[str], bool]:
 def _first_bytes(path: Path, unzip: bool = True) -> bytes:
     with suppress(OSError, *DAMAGE), path.open("rb") as file:
         is_zipped = unzip and file.peek(2).startswith(_GZIP)
-        return (gzip.GzipFile(fileobj=file) if is_zipped else file).read(_HEAD_BYTES)
+        skip_hole(stream := gzip.GzipFile(fileobj=file) if is_zipped else file)
+        return stream.read(_HEAD_BYTES)
     return b""
 
 

@@ -42,7 +42,7 @@ class DelimitedReader:
         wanted: list[str],
     ) -> None:
         self._source, self._layout, self._config, self._options = source, layout, config, options
-        self.fields = _column_names(layout, wanted)
+        self.fields, self.header_line = _column_names(layout, wanted), layout.header_line
         self._labels = group_columns(head[: layout.header_line], layout.delimiter, self.fields)
         self.description = "CSV"
         if layout.delimiter != "," and len(self.fields) > 1:
