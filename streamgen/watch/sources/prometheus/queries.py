@@ -66,23 +66,23 @@ class Queries:
                 return found
 
     def _fetch(self, start: float, count: int, skips_faults: bool) -> Range:
-        end, series = start + (count - 1) * self._step, list[Series]()
-        sizes, warnings, faults = dict[str, int](), dict[str, str](), dict[str, str]()
+        end, found = start + (count - 1) * self._step, dict[str, list[Series]]()
+        warnings, faults = dict[str, str](), dict[str, str]()
         for name in self._queries:
             try:
-                own, warning = self._series(name, start, end)
+                found[name], warning = self._series(name, start, end)
             except Unavailable as error:
                 if not (skips_faults and error.status == 422):
                     error.args = (f"the query {name}: {error}",) if error.status else error.args
                     raise
-                own, warning, faults[name] = [], None, str(error)
-            series += own
-            sizes[name] = sum(any(value != "NaN" for _, value in one.points) for one in own)
+                found[name], warning, faults[name] = [], None, str(error)
             warnings |= {name: warning} if warning else {}
+        series = [one for own in found.values() for one in own]
         if count > 1 and count * len(series) > _MOST_CELLS:
             raise Unavailable("the range has too many series", is_heavy=True)
         try:
             samples = Samples(series, start, self._step, count)
+            sizes = {name: sum(map(_has_number, own)) for name, own in found.items()}
         except (ValueError, TypeError, LookupError, AttributeError):
             raise Unavailable(f"{self.api.name} gave samples that cannot be read") from None
         # An empty stretch says nothing of what follows it.
@@ -113,6 +113,10 @@ class Queries:
         answers = {own: self.api.query(part, start, end) for own, part in parts.items()}
         series = [one for own, answer in answers.items() for one in _read(f"{name}.{own}", answer)]
         return series, next(filter(None, (own.warning for own in answers.values())), None)
+
+
+def _has_number(series: Series) -> bool:
+    return any(value != "NaN" for _, value in series.points)
 
 
 def _is_histogram(series: dict[str, Any]) -> bool:
