@@ -103,6 +103,10 @@ class Problems:
         if (mate := self._groups.get(member.group, member)) is not member:
             yield mate
             return
+        if member.group.startswith(
+            PREFIX
+        ):  # it comes with its problem, worked out from a whole log
+            return
         graph, start = self._dependencies, member.start
         needs = sorted(graph.needs(member.key))
         for name in needs:

@@ -159,3 +159,9 @@ def test_two_runs_differ_by_the_problems_that_only_one_raises_as_gravely():
     second = Problems.of([shifted, ended(shifted, 20), graver | {"severity": "warning"}], {})
     assert [problem.id for problem in only_in(first, second)] == ["p-b@500", "p-a@900"]
     assert only_in(second, first) == []
+
+
+def test_incidents_that_name_their_problems_keep_them():
+    """A backtest draws a few problems of two runs on one page."""
+    changes = [opened(key, at, group=f"p-{at // 2}") for at, key in enumerate("abcd")]
+    assert keys(changes) == [["a", "b"], ["c", "d"]]
