@@ -11,6 +11,7 @@ import time
 import pytest
 from pyarrow import Table, parquet
 
+from streamgen.cli.runs.watching import _default_store
 from streamgen.core.errors import ConfigError, StreamgenError
 from streamgen.files import ReadOptions
 from streamgen.pipeline.config.settings import build_config
@@ -168,6 +169,15 @@ def test_a_zipped_file_that_is_still_being_written_loses_no_event(follow, store,
     assert [own["time"] for own in store.results()] == [
         own["time"] for own in Run(events, events=EVENTS).results
     ]
+
+
+def test_a_link_that_is_rotated_keeps_its_default_store(tmp_path):
+    link, stores = tmp_path / "current", set()
+    for name in ("monday", "tuesday"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(name)
+        stores.add(_default_store(build_config({}), link))
+    assert len(stores) == 1
 
 
 def test_bad_lines_and_a_deleted_file_are_never_all_quiet(follow, store, tmp_path):

@@ -69,7 +69,8 @@ def demo(serving: Serving) -> None:
 
 def _default_store(config: PipelineConfig, file: Path | None) -> Path:
     """Name it after the source, so that the same command goes on where it stopped."""
-    asked = file.resolve() if file else (config.prometheus.url, config.prometheus.queries)
+    # Not resolved, as a link may lead to another file after each rotation.
+    asked = os.path.abspath(file) if file else (config.prometheus.url, config.prometheus.queries)
     mark = hashlib.blake2b(ascii(asked).encode(), digest_size=3).hexdigest()
     return Path(
         f"{'stdin' if str(file) == '-' else file.stem if file else 'prometheus'}-{mark}.store"

@@ -76,7 +76,7 @@ class FileSource:
         if "head" not in position:
             raise ConfigError("the store has watched Prometheus: give a file another --store")
         self._position: Position = position | {
-            "path": None if self._is_pipe else str(self._path.resolve()),
+            "path": None if self._is_pipe else str(self._path.absolute()),
             "options": asdict(self._options),
         }
         self._deliver, self._stopping = deliver, stopping
