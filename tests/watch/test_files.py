@@ -117,7 +117,7 @@ def test_no_event_is_lost_or_repeated_across_rotations_and_stops(
     assert_like_one_run(store, events)
 
 
-@pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
+@pytest.mark.parametrize("suffix", [".jsonl", ""], ids=["JSON Lines", "a table with no suffix"])
 @pytest.mark.parametrize("mode", ["a", "w"])
 def test_a_writer_goes_on_in_a_cut_file_with_no_header_or_after_a_hole(
     follow, store, tmp_path, suffix, mode

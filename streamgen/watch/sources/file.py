@@ -251,11 +251,8 @@ class FileSource:
         head, path = self._position["head"], self._path
         if head is None or _has_head(path, head):
             return []
-        names = {
-            f"{glob.escape(path.stem)}[.-]*{glob.escape(path.suffix)}*",
-            f"{glob.escape(path.name)}[.-]*",
-        }
-        others = {own for name in names for own in path.parent.glob(name) if own.is_file()} - {path}
+        alike = path.parent.glob(f"{glob.escape(path.stem)}[._-]*")
+        others = {own for own in alike if own.is_file()} - {path}
         others -= {own.with_name(f"{own.name}.gz") for own in others}  # it is still being zipped
         by_age = sorted(others, key=lambda own: own.stat().st_mtime_ns)
         for at, own in enumerate(by_age):
