@@ -69,7 +69,8 @@ def demo(serving: Serving) -> None:
 
 def _default_store(config: PipelineConfig, file: Path | None) -> Path:
     """Name it after the source, so that the same command goes on where it stopped."""
-    asked = file.resolve() if file else (config.prometheus.url, config.prometheus.queries)
+    # Not resolved, as a link may lead to another file after each rotation.
+    asked = os.path.abspath(file) if file else (config.prometheus.url, config.prometheus.queries)
     mark = hashlib.blake2b(ascii(asked).encode(), digest_size=3).hexdigest()
     return Path(
         f"{'stdin' if str(file) == '-' else file.stem if file else 'prometheus'}-{mark}.store"
@@ -84,10 +85,11 @@ def _run(
     from streamgen.watch.run import Watch, own_store
     from streamgen.watch.store.database import is_store
 
-    stopping, token = stop_on_signals(), os.environ.get(TOKEN_VARIABLE)
     start_logging(config)
     if not is_store(folder):  # a later start waits for its source, and a first one must find it
         source.check()
+    # Only now, as Ctrl-C must also end a wait for a source that never answers.
+    stopping, token = stop_on_signals(), os.environ.get(TOKEN_VARIABLE)
     with own_store(folder) as database:
         serve = partial(Server, host=serving.host, port=serving.port, token=token)
         own = Watch(config, database, source, serve, serving.allows_commands)
