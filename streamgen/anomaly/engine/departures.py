@@ -32,6 +32,8 @@ NEAR_NOTHING = 0.05
 LASTING_EVENTS = 3.0
 #: Gaussian noise has a plain scale near its robust one. A spiky field's is this many times that.
 _SPIKY = 1.5
+#: Chance can add so much to that ratio, over the root of the number of events.
+_CHANCE = 3.0
 #: A level and its noise that both shrink so many times are in a new unit.
 _MAGNITUDE = 10.0
 #: What fills this share of the time is a habit.
@@ -123,14 +125,14 @@ def _floor(plain: Plain, field: Field, size: float) -> float:
 def is_blip(plain: Plain, regime: Regime, events: float, tick: Tick) -> bool:
     """Say whether a constant or spiky field has departed for mere seconds so far, as those do."""
     is_brief = events < LASTING_EVENTS and 0.0 < events * tick.pace < 0.9 * MINUTE
-    return is_brief and is_spiky(plain, regime)
+    return is_brief and is_spiky(plain, regime, math.inf)
 
 
 @subkernel
-def is_spiky(plain: Plain, regime: Regime) -> bool:
-    """A constant field counts too."""
+def is_spiky(plain: Plain, regime: Regime, events: float) -> bool:
+    """Say whether so many events show that a field has spikes. A constant field counts too."""
     noise = min(regime.sides[ABOVE].scale, regime.sides[BELOW].scale)
-    return plain.jump_square >= (_SPIKY * noise) ** 2
+    return plain.jump_square >= ((_SPIKY + _CHANCE / math.sqrt(events)) * noise) ** 2
 
 
 @shared

@@ -31,8 +31,6 @@ from streamgen.robust.kernels.tail import calibrated
 #: A range holds the values whose p-value alone would be above 0.0001.
 ORDINARY_Z = 3.89
 _YOUNG = 7.0 * DAY
-#: A field that has had no spikes needs no second event after a jump of so many deviations.
-_GROSS_JUMP = 15.0
 
 
 class Finding(Struct):
@@ -100,8 +98,7 @@ def _describe_number(
     field, regime, out = number.field, number.predictor.regimes[0], own.prediction
     test, span, tick, row.figure = row.test, row.range, state.notes[0].tick, own.signal.size
     row.is_blip = departures.is_blip(plain, regime, run_of(state, j), tick)
-    gross = departures.FARTHEST if departures.is_spiky(plain, regime) else _GROSS_JUMP
-    row.is_blip |= own.departure.jump < gross and _is_unconfirmed(state, j)
+    row.is_blip |= own.departure.jump < departures.FARTHEST and _is_unconfirmed(state, j)
     # A value in a state is told against the baseline, unless that state is a habit.
     is_rare = out.state != MAIN and share(number.predictor.states, out.state) < departures.HABITUAL
     is_away = row.is_outage or is_rare or (row.jump and not has_fired)
@@ -155,7 +152,8 @@ def _is_unconfirmed(state: s.State, j: int) -> bool:
         if state.findings[k].made:
             plain, fields = state.plains[k], fields + 1
             if k == j or plain.grain:  # another field that is constant says nothing of this one
-                has_spikes |= departures.is_spiky(plain, state.numbers[k].predictor.regimes[0])
+                regime = state.numbers[k].predictor.regimes[0]
+                has_spikes |= departures.is_spiky(plain, regime, key.events)
     return has_spikes and fields > 1
 
 
