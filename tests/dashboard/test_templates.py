@@ -31,4 +31,5 @@ def test_the_new_template_comes_first_with_its_lines_and_a_sample(
     totals = rows.locator("small").all_inner_texts()
     assert sum(int(total.replace(",", "")) for total in totals) == len(events)
     assert page.locator("#detail img").count() == 0
-    page.screenshot(path="/tmp/templates.png", full_page=True)
+    expect(page.locator("#chart")).to_contain_text("Score")
+    expect(page.locator("#chart")).not_to_contain_text("message=")

@@ -117,6 +117,25 @@ def test_no_event_is_lost_or_repeated_across_rotations_and_stops(
     assert_like_one_run(store, events)
 
 
+@pytest.mark.parametrize("last", ["Total,1,2\n", text(hosts(1), ".csv", header=True).split()[0]])
+def test_rows_do_not_wait_behind_a_line_that_is_no_record(follow, store, tmp_path, last):
+    (path := tmp_path / "events.csv").write_text(text(hosts(50), ".csv", header=True))
+    append(path, f"{last.strip()}\n")
+    with follow(path) as watcher:
+        watcher.until(lambda: len(store.results()) == 150)
+
+
+def test_a_plain_log_is_followed_with_its_stack_traces(follow, store, tmp_path):
+    path = tmp_path / "app.log"
+    path.write_text("2025-01-06 12:00:00 paid 1\n2025-01-06 12:00:01 it broke\n  at a.b(C:1)\n")
+    with follow(path, events={"time": "time"}) as watcher:
+        watcher.until(lambda: len(store.results()) == 2)
+        append(path, "2025-01-06 12:00:02 paid 22\n")
+        watcher.until(lambda: len(store.results()) == 3)
+    first, second, third = (result["templates"] for result in store.results())
+    assert first == third != second
+
+
 @pytest.mark.parametrize("suffix", [".jsonl", ""], ids=["JSON Lines", "a table with no suffix"])
 @pytest.mark.parametrize("mode", ["a", "w"])
 def test_a_writer_goes_on_in_a_cut_file_with_no_header_or_after_a_hole(

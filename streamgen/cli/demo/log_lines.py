@@ -6,7 +6,7 @@ from typing import Any
 from streamgen.cli.demo.events import HISTORY_STEPS
 
 LOG = "payments log (simulated)"
-FIRST_FAULT = HISTORY_STEPS - 6
+FIRST_FAULT = HISTORY_STEPS - 60
 
 _FIRST_STEP, _STEPS_BETWEEN_FAULTS, _LINES_A_STEP = HISTORY_STEPS - 400, 500, 4
 _USUAL = {

@@ -74,6 +74,8 @@ class Entity:
             ranges = self._with_other_values(result, ranges)
         elif "values" in result:
             ranges = {name: (v, None, None) for name, v in result["values"].items()} | ranges
+        if texts := result.get("template_counts"):  # templates have their own panel
+            ranges = {n: own for n, own in ranges.items() if n.partition("=")[0] not in texts}
         state = ALERT if alert else ANOMALOUS if anomalous else NORMAL
         self.history.append([number, x, result["log_likelihood"], score, state], ranges)
         if self.standing == "warming up" != standing:

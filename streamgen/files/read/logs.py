@@ -12,7 +12,7 @@ from streamgen.core.durations import DAY
 from streamgen.core.errors import BadInput
 from streamgen.core.values import Category
 from streamgen.files.read.source import Line, NumberedRecord, Run, Source
-from streamgen.pipeline.logs.forms import LONGEST_LINE
+from streamgen.pipeline.logs.forms import LONGEST_LINE, uncoloured
 
 #: The field that a plain log's time is in, and the names that logfmt and JSON logs give theirs.
 TIME, TIME_NAMES = "time", ("time", "timestamp", "ts", "@timestamp", "t")
@@ -20,7 +20,7 @@ TIME, TIME_NAMES = "time", ("time", "timestamp", "ts", "@timestamp", "t")
 _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 _MONTH, _CLOCK = f"({'|'.join(_MONTHS)})", r"(\d\d:\d\d:\d\d(?:[.,]\d+)?)"
 _ISO = re.compile(
-    rf"(?:<\d+>1 )?\[?(\d{{4}})[-/](\d\d)[-/](\d\d)[T ]{_CLOCK}"
+    rf"(?:<\d+>1 )?\[?(\d{{4}})[-/](\d\d)[-/](\d\d)[T\s]{_CLOCK}"
     r" ?(Z|UTC|GMT|[+-]\d\d:?\d\d)?(?:[\]:]\s*|\s+)(.*)"
 )
 _SYSLOG = re.compile(
@@ -53,9 +53,8 @@ def log_format(texts: list[str], name: str) -> tuple[str, _Parse] | None:
     for text in texts[: _LINES_LOOKED_AT if is_named_log(name) else 1]:
         for description, parse in _FORMATS.items():
             # A table with no header has a time and only numbers.
-            if (record := parse(text.rstrip(), 0.0)) and _LETTERS.search(
-                record.get("message", "ok")
-            ):
+            record = parse(uncoloured(text).rstrip(), 0.0)
+            if record and _LETTERS.search(record.get("message", "ok")):
                 return description, parse
     return None
 
@@ -73,7 +72,7 @@ def _records(parse: _Parse, source: Source, lines: Iterator[Line]) -> Iterator[N
     for number, text in lines:
         record = None
         if not isinstance(text, BadInput):
-            record = parse(text := text.rstrip(), time.time() if is_live else written)
+            record = parse(text := uncoloured(text).rstrip(), time.time() if is_live else written)
         if held and (record or isinstance(text, BadInput)):
             yield held
             held = None

@@ -30,7 +30,8 @@ _HEAD_BYTES = 4 << 20
 _HEAD_SECONDS = 0.15
 _READ_BYTES = 1 << 16
 _RUN_CHARACTERS = 4 << 20
-_NO_RECORD = re.compile(r'[\s,;"]*(#|$)')
+# A live pipe's records must not wait behind a line that a reader drops, or holds back.
+_NO_RECORD = re.compile(r'[\s,;"]*(#|$|(grand |sub)?totals?\b|sum\b)', re.I)
 _T = TypeVar("_T")
 
 
@@ -139,10 +140,11 @@ class Source:
 
     def _numbered(self, preview: bool) -> Iterator[Iterable[Line]]:
         number, may_be_cut = 1, preview and not self.fully_visible
+        header = None
         try:
             for lines in self._chunks(preview, may_be_cut):
-                last = len(lines) - 1
-                while last > 0 and _NO_RECORD.match(str(lines[last])):
+                last, header = len(lines) - 1, header or lines[0]
+                while last > 0 and (lines[last] == header or _NO_RECORD.match(str(lines[last]))):
                     last -= 1
                 self.is_drained = False
                 yield enumerate(lines[:last], number)

@@ -32,9 +32,11 @@ def with_findings(judged: Judged) -> Judged:
         for name, own in news
     ]
     # What is news in the lines says more than the shares and counts that it has moved.
-    share = (0.75 if evidence.reasons else 1.0) / len(news)
+    told = {f"{name}={own.template.id}" for name, own in news}
+    others = [own for own in evidence.reasons if own["field"] not in told]
+    share = (1.0 - sum(own["share"] for own in others) / 4.0) / len(news)
     reasons = [_reason(name, own, share) for name, own in news]
-    reasons += [{**own, "share": own["share"] / 4.0} for own in evidence.reasons]
+    reasons += [{**own, "share": own["share"] / 4.0} for own in others]
     p_value = min(evidence.p_value, max(news[0][1].chance, 5e-324))
     return evidence._replace(
         p_value=p_value,

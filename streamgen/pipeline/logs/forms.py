@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import re
+import unicodedata
 from typing import NamedTuple
 
 #: Stands for a part that varies.
@@ -13,6 +14,7 @@ _MOST_SLOTS = 64
 #: A list or an address is one part, however long it is.
 _WITHIN_A_PART = " ,:;.|#="
 
+_COLOURS = re.compile(r"\x1b\[[\d;]*m|\x00")
 _ZEROS = bytes.maketrans(b"123456789", b"000000000")
 _PIECES = re.compile(r"""((?:[^\s=:,;()\[\]{}<>"'`|#.!?]+(?:\.(?=\w))?)+)""")
 _IDENTIFIER = re.compile(r"(?<![\w/-])[^\W0]*+(?:[/-][^\W0]*+)*+0[\w/-]*+")
@@ -46,6 +48,10 @@ def form_of(message: str) -> Form:
     return _form(message[:LONGEST_LINE].encode("utf-8", "replace").translate(_ZEROS))
 
 
+def uncoloured(text: str) -> str:
+    return _COLOURS.sub("", text) if "\x1b" in text or "\x00" in text else text
+
+
 def spell(slots: tuple[str, ...], gaps: tuple[str, ...]) -> str:
     return "".join(map(str.__add__, gaps, (*slots, ""))).strip()
 
@@ -53,7 +59,8 @@ def spell(slots: tuple[str, ...], gaps: tuple[str, ...]) -> str:
 @functools.lru_cache(maxsize=8_192)
 def _form(line: bytes) -> Form:
     """So are those that differ only in identifiers, which are found word by word."""
-    words = line.decode().lstrip().partition("\n")[0].split()
+    text = unicodedata.normalize("NFC", uncoloured(line.decode()))
+    words = text.lstrip().partition("\n")[0].split()
     return _read(" ".join(map(_without_identifiers, words)))
 
 

@@ -42,7 +42,7 @@ kafka:
             "events: key, time, label and context must name different fields",
         ),
         ("events: {timezone: Mars}", "events.timezone: unknown time zone 'Mars'"),
-        ("events: {fields: {a: text}}", "events.fields.a should be 'number' or 'category'"),
+        ("events: {fields: {a: word}}", "events.fields.a should be 'number', 'category' or 'text'"),
         ("model: {false_alarm_rate: 2}", "model.false_alarm_rate should be less than 1"),
         ("name: my pumps", "name may hold only letters, digits"),
         ("name: a\nkafka: {input: a, output: b}", "kafka.bootstrap_servers is required"),

@@ -64,8 +64,9 @@ def test_a_service_with_hundreds_of_templates_seldom_pages():
 def test_a_rare_one_among_hundreds_bursts():
     rare = kinds(300)[-1].format(1, 2)
     own = run(log(330, 300, 300), lines(rare, np.linspace(300, 300.9, 40)))
-    (alert,) = (alert for alert in own.alerts if minute(alert) == 300)
-    reason = alert["explanation"][0]
+    (result,) = (result for result in own.results if minute(result) == 300)
+    reason = result["explanation"][0]
+    assert result["severity"]
     assert (reason["aspect"], reason["sample"].split()[0]) == ("burst", rare.split()[0])
     assert 40 <= reason["lines"] <= 45
 

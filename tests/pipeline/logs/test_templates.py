@@ -19,6 +19,7 @@ def texts(*lines):
         ("took 5 ms", "took 12.75 s", "took <*>"),
         ("took 5 (80 ms) in all", "took 6 (1 s) in all", "took <*> (<*>) in all"),
         ("peer 10.0.0.7:443 left", "peer fe80::1 left", "peer <*> left"),
+        ("\x1b[1;31mcafe\u0301\x1b[0m closed", "caf\xe9\xa0closed", "caf\xe9 closed"),
         ("job 3f2a-99c1 done", "job deadbeef-cafe done", "job <*> done"),
         (
             "replicas [1, 2, 3] are in sync",
