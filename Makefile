@@ -8,7 +8,7 @@ QUICK := $(addprefix tests/,anomaly/test_detector.py anomaly/test_records.py ano
 SEEDED := -m "not broker"
 SEEDS := 1 2 3 4 5 6 7 8 9 10
 
-.PHONY: install peers demo compiled quick test seeds kills lint broker soak
+.PHONY: install peers demo compiled quick test seeds kills upgrade image lint broker soak
 
 install: $(INSTALLED)
 
@@ -40,7 +40,7 @@ quick: compiled
 
 # Kafka's tests spend much of their time waiting, so three processes keep two cores busy.
 test: compiled peers
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	PATH="$$PATH:$(CURDIR)/.cache/kubernetes/bin" $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The tests that need no broker, on ten other seeds. SEEDS and SEEDED choose others.
 seeds: compiled
@@ -51,6 +51,14 @@ seeds: compiled
 # Thirty random kills of `streamgen watch`, against an undisturbed run.
 kills: compiled
 	STREAMGEN_KILLS=30 $(BIN)/pytest -q tests/watch/test_files.py -k random_kills
+
+# From the last release's workers to these, on a real broker. It needs the project's git history.
+upgrade: compiled
+	$(BIN)/pytest -q tests/broker/upgrade.py
+
+# Builds the image with no registry, and runs the main job in it. It needs root, buildah and debootstrap.
+image:
+	docker/test-image
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -61,6 +61,8 @@ services:
   notifier:
     <<: *streamgen
     command: [notify, pipeline.yaml]
+    environment:
+      STREAMGEN_METRICS__HOST: 0.0.0.0
     restart: on-failure
 
   alertmanager:

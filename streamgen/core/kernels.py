@@ -1,5 +1,6 @@
 """The decorator that compiles hot loops, and their cache on disk."""
 
+import atexit
 import contextlib
 import functools
 import gc
@@ -7,6 +8,7 @@ import hashlib
 import logging
 import os
 import pickle
+import shutil
 import sys
 import tempfile
 import uuid
@@ -55,16 +57,17 @@ def lean_kernel(function: _F) -> _F:
 
 def _cached(function: _F, flags: dict[str, bool]) -> _F:
     folder = _cache_folder(function.__module__.split(".")[1])
+    writable = _writable(folder)
     # numba reads this setting once, while decorating; other users of numba keep their own.
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(writable)
     try:
-        compiled = numba.njit(cache=folder is not None, error_model="numpy", **flags)(function)
+        compiled = numba.njit(cache=writable is not None, error_model="numpy", **flags)(function)
     finally:
         numba.config.CACHE_DIR = previous
     # numba has no public hook for this. Should its private one move, its own files still work.
-    if folder is not None and hasattr(getattr(compiled, "_cache", None), "_cache_file"):
+    if writable is not None and hasattr(getattr(compiled, "_cache", None), "_cache_file"):
         name = f"{function.__module__}.{function.__name__}"
-        compiled._cache._cache_file = _CheckedFiles(Path(compiled.stats.cache_path), name)
+        compiled._cache._cache_file = _CheckedFiles(folder, name)
     return cast(_F, compiled)
 
 
@@ -151,7 +154,7 @@ def _checksum(path: Path, payload: bytes) -> bytes:
 
 
 @functools.cache
-def _cache_folder(package: str) -> Path | None:
+def _cache_folder(package: str) -> Path:
     """Name the folder after the sources, as numba alone misses edits to a callee's file."""
     digest = hashlib.sha256()
     for name in ("kernels", "structs", "durations", "limits"):  # what kernels use of `core`
@@ -162,13 +165,21 @@ def _cache_folder(package: str) -> Path | None:
                 digest.update(source.read_bytes())
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     root = os.environ.get("STREAMGEN_CACHE_DIR") or Path(user_cache, "streamgen")
-    folder = Path(root, f"{package}-{digest.hexdigest()[:16]}")
-    try:
+    return Path(root, f"{package}-{digest.hexdigest()[:16]}")
+
+
+@functools.cache
+def _writable(folder: Path) -> Path | None:
+    """numba reads no cache unless it can write somewhere, and an image's is read-only."""
+    with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
+        return folder
+    with contextlib.suppress(OSError):
+        scratch = tempfile.mkdtemp(prefix="streamgen-")
+        atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+        return Path(scratch)
+    return None
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]

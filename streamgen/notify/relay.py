@@ -13,6 +13,7 @@ from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.notify.feed import Feed
 from streamgen.notify.grouping import Grouping
 from streamgen.notify.journal import Journal, create_journal
+from streamgen.notify.metrics import Status
 from streamgen.notify.receiver import Pending, Receiver
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.incidents.ledger import Ledger
@@ -35,7 +36,8 @@ class Relay:
         kind: Callable[[PipelineConfig, Pending], Receiver],
         stopping: threading.Event,
     ) -> None:
-        self._config, self._title, self._kind, self._stopping = config, title, kind, stopping
+        self._config, self.title, self._kind, self._stopping = config, title, kind, stopping
+        self.status = Status()
         self._incidents = topic_names(config).incidents
         self._name = f"{config.name}-notify-{title}"
         self._journal = Partition(self._name, 0)
@@ -53,11 +55,13 @@ class Relay:
                         self._take_part(client)
             except Interrupted as error:
                 log.warning("%s; reconnecting", error)
+                self.status.note("away")
                 self._deliver_without_kafka()
                 self._stopping.wait(_WAIT_SECONDS)
 
     def _wait_for_incidents(self, client: Client) -> bool:
         while not client.partition_count(self._incidents):
+            self.status.note("away")
             if not self._came_before_the_topic:
                 log.warning("there is no topic %s yet: start `streamgen run`", self._incidents)
                 self._came_before_the_topic = True
@@ -72,12 +76,15 @@ class Relay:
             while not self._stopping.is_set():
                 member.poll(_WAIT_SECONDS / 2, 1)
                 if (assignment := member.assignment) is None:
+                    self.status.note("away")
                     self._deliver_without_kafka()
                 elif self._journal in assignment.partitions:
                     self._lead(client, member, assignment)
-                elif assignment is not standing_by:
-                    standing_by, self._last = assignment, None
-                    log.info("standing by: another notifier tells the %s", self._title)
+                else:
+                    self.status.note("standing by")
+                    if assignment is not standing_by:
+                        standing_by, self._last = assignment, None
+                        log.info("standing by: another notifier tells the %s", self.title)
 
     def _lead(self, client: Client, member: Member, assignment: Assignment) -> None:
         with (
@@ -92,7 +99,7 @@ class Relay:
             feed = Feed(client, reader, self._incidents, offsets)
             journal.save(feed.offsets)
             self._came_before_the_topic = False
-            log.info("ready to tell the %s", self._title)
+            log.info("ready to tell the %s", self.title)
             while member.assignment is assignment and not self._stopping.is_set():
                 for change in grouping.take(feed.poll()):
                     receiver.take(change)
@@ -101,6 +108,7 @@ class Relay:
                     self._last = receiver, time.monotonic()
                     receiver.deliver()
                     journal.save(feed.offsets)
+                self.status.note("leading", receiver.is_failing)
                 member.poll(0, 1)
 
     def _recall(
@@ -126,3 +134,4 @@ class Relay:
             receiver, since = self._last
             if time.monotonic() > since + self._config.notify.resend:
                 receiver.deliver()
+            self.status.note("away", receiver.is_failing)

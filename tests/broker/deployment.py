@@ -101,7 +101,8 @@ class Deployment:
         self.environment = {"STREAMGEN_METRICS__PORT": "0"}
         self.workers = []
         kafka = {"bootstrap_servers": address, "input": self.input, "output": self.output}
-        self.settings = {"name": self.name, "kafka": kafka}
+        # Left to itself it would take confluent-kafka, and the other would go untested.
+        self.settings = {"name": self.name, "kafka": kafka | {"client": "kafka-python"}}
         self.configure(**sections)
         if partitions:
             self.topics.create(self.input, partitions, input_config)

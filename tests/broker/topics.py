@@ -96,3 +96,12 @@ class Topics:
 
     def read_json(self, topic, at_least=0):
         return [json.loads(message.value()) for message in self.read(topic, at_least)]
+
+    def lag(self, group, topic):
+        """Return how many offsets of a topic a group has yet to commit."""
+        partitions = [TopicPartition(topic, number) for number in range(self.partitions(topic))]
+        with closing(Consumer(self.settings | {"group.id": group})) as consumer:
+            return sum(
+                consumer.get_watermark_offsets(at, PATIENCE)[1] - max(at.offset, 0)
+                for at in consumer.committed(partitions, PATIENCE)
+            )

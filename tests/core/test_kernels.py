@@ -19,9 +19,21 @@ print("loaded" if calibration._calibrated.stats.cache_hits else "compiled")
 """
 
 
-def start(cache):
+# Root may write anywhere, so a folder's mode would not do.
+READ_ONLY = """
+import os, sys
+def refuse(event, details):
+    if event == "open" and str(details[0]).startswith(os.environ["STREAMGEN_CACHE_DIR"]):
+        if details[2] & (os.O_WRONLY | os.O_RDWR):
+            raise PermissionError
+sys.addaudithook(refuse)
+"""
+
+
+def start(cache, first=""):
     environment = os.environ | {"STREAMGEN_CACHE_DIR": str(cache)}
-    return subprocess.Popen([sys.executable, "-c", SCRIPT], env=environment, stdout=subprocess.PIPE)
+    command = [sys.executable, "-c", first + SCRIPT]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
 
 
 def finish(process):
@@ -45,6 +57,11 @@ def cache(tmp_path_factory):
 def test_processes_that_compile_at_once_leave_one_sound_file(cache):
     assert len(files(cache)) == 1
     assert finish(start(cache)) == "loaded"
+
+
+def test_a_read_only_cache_is_read_and_an_empty_one_stays_so(cache, tmp_path):
+    assert finish(start(cache, READ_ONLY)) == "loaded"
+    assert (finish(start(tmp_path, READ_ONLY)), files(tmp_path)) == ("compiled", [])
 
 
 @pytest.mark.parametrize("decorator", [subkernel, seldom])

@@ -38,7 +38,9 @@ def test_the_parts_fit_together_and_publish_only_on_loopback():
         assert all((DOCKER / mount.split(":")[0]).exists() for mount in service.get("volumes", []))
     workers = [name for name, service in SERVICES.items() if "run" in service.get("command", [])]
     [job] = yaml.safe_load((DOCKER / "prometheus/prometheus.yaml").read_text())["scrape_configs"]
-    assert job["static_configs"][0]["targets"] == [f"{w}:{MetricsSettings().port}" for w in workers]
+    *of_workers, of_notifier = job["static_configs"][0]["targets"]
+    assert of_workers == [f"{name}:{MetricsSettings().port}" for name in workers]
+    assert of_notifier == f"notifier:{MetricsSettings().notifier_port}"
 
 
 def test_the_notifier_and_alertmanager_find_each_other_and_their_files():

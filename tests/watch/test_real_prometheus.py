@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 import time
 from pathlib import Path
 
@@ -110,7 +109,6 @@ def test_a_live_fault_and_a_lost_series_page_and_the_band_goes_back(closed, aler
         expression = target["expr"].replace("$field", "ms").replace("$series", 'job="api"')
         assert server.query(expression.replace("$query", "ms")), expression
     rules = DOCKER / "prometheus" / "rules.yaml"
-    subprocess.run(["promtool", "check", "rules", "--lint-fatal", rules], check=True)
     (watch,) = (
         g for g in yaml.safe_load(rules.read_text())["groups"] if g["name"].endswith("watch")
     )

@@ -1,4 +1,4 @@
-"""A worker's /metrics, /healthz and /readyz."""
+"""A worker's or a notifier's /metrics, /healthz and /readyz."""
 
 import contextlib
 import errno
@@ -6,18 +6,30 @@ import socket
 import threading
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Protocol
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.monitoring.metrics import Metrics
 from streamgen.pipeline.config.settings import MetricsSettings
 
+#: A loop that has not turned for so many seconds is stuck.
+STUCK_SECONDS = 300.0
 _PORTS_TO_TRY = 100
 
 
+class Monitored(Protocol):
+    registry: CollectorRegistry
+
+    @property
+    def is_healthy(self) -> bool: ...
+
+    @property
+    def is_ready(self) -> bool: ...
+
+
 @contextlib.contextmanager
-def serving(settings: MetricsSettings, metrics: Metrics) -> Iterator[str]:
+def serving(settings: MetricsSettings, metrics: Monitored) -> Iterator[str]:
     """Serve on the first free port from `settings.port` up, and yield the address."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -67,4 +79,4 @@ def _listen(
             if error.errno != errno.EADDRINUSE:
                 place = f"{settings.host}:{port}"
                 raise ConfigError(f"metrics: cannot listen on {place}: {error.strerror}") from None
-    raise ConfigError(f"metrics.port: ports {settings.port} to {last} are all taken")
+    raise ConfigError(f"metrics: ports {settings.port} to {last} are all taken")

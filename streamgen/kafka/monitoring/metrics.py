@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from streamgen.kafka.clients.interface import Partition
+from streamgen.kafka.monitoring.endpoints import STUCK_SECONDS
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.keys.unjudged import Unjudged
@@ -35,7 +36,6 @@ _COUNTERS = {
     "checkpoint_bytes": "Bytes of snapshots written to the state topic",
 }
 _LATENCY_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
-_STUCK_SECONDS = 300.0
 _IDLE_WARNING_SECONDS = 300.0
 _WARNING_INTERVAL = 60.0
 
@@ -94,7 +94,7 @@ class Metrics:
     @property
     def is_healthy(self) -> bool:
         """The main loop turns. An outage of Kafka is not ill health: a restart would not help."""
-        return time.monotonic() < self._beat_at + _STUCK_SECONDS
+        return time.monotonic() < self._beat_at + STUCK_SECONDS
 
     def beat(self) -> None:
         """Note a turn of the main loop."""

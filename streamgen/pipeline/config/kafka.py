@@ -1,6 +1,7 @@
 """The `kafka` section of the pipeline file. docs/settings.md and security.md explain it."""
 
 import re
+from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -159,6 +160,15 @@ class KafkaSettings(Settings):
         if self.tls is None and self.sasl is not None:
             return TlsSettings()
         return self.tls or None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_faster_client(cls, given: Any) -> Any:
+        """Options go by one client's own names, so they must not meet another by surprise."""
+        is_free = isinstance(given, dict) and not given.get("options")
+        return (
+            {"client": "confluent"} | given if is_free and find_spec("confluent_kafka") else given
+        )
 
     @field_validator("bootstrap_servers", mode="before")
     @classmethod

@@ -145,10 +145,12 @@ class ResultSettings(Settings):
 
 
 class MetricsSettings(Settings):
-    """Where a worker serves its metrics and health."""
+    """Where workers and notifiers serve their metrics and health."""
 
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65_535)] = 9464
+    #: Past the ports that workers try, so that it takes none of theirs.
+    notifier_port: Annotated[int, Field(ge=0, le=65_535)] = 9564
 
 
 class PipelineConfig(Settings):

@@ -139,3 +139,18 @@ def test_the_reference_lists_every_setting_and_no_other():
     names = set(setting_names(PipelineConfig))
     sections = {name.rpartition(".")[0] for name in names} - {"kafka.tls"}
     assert listed == (names - sections) | {"model.direction", "model.min_size"}
+
+
+@pytest.mark.parametrize(
+    ("more", "is_installed", "client"),
+    [
+        ("", True, "confluent"),
+        ("", False, "kafka-python"),
+        ("  client: kafka-python", True, "kafka-python"),
+        ("  options: {max_poll_records: 9}", True, "kafka-python"),
+    ],
+)
+def test_the_faster_client_is_the_default(monkeypatch, more, is_installed, client):
+    if not is_installed:
+        monkeypatch.setattr("streamgen.pipeline.config.kafka.find_spec", lambda _: None)
+    assert parse_config(SMALLEST + more).kafka.client == client

@@ -1,0 +1,88 @@
+"""`make upgrade`: the last release's workers stop in mid-stream, and today's carry on."""
+
+import subprocess
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from streamgen.core.times import parse_time
+from tests.broker.deployment import Deployment
+from tests.broker.waiting import wait_for
+from tests.pipeline.streams import START, merged, requests
+
+RELEASED = "c0c1552"
+HOSTS, MINUTES, FAULT = 6, 420, range(300, 360)
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    """The environment in which `python -m streamgen` is that release."""
+    folder, root = tmp_path_factory.mktemp("released"), Path(__file__).parents[2]
+    archive = subprocess.check_output(["git", "-C", root, "archive", RELEASED, "streamgen"])
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return {"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
+
+
+def host(number):
+    def slow(at, route):
+        return 1 + 9 * (number == 0) * (at >= FAULT.start) * (at < FAULT.stop)
+
+    return requests(MINUTES, number, f"h{number}", rate=100, slow=slow)
+
+
+def minute(time):
+    return int(parse_time(time) - START) // 60
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_windows_peers_an_incident_and_a_backlog_carry_over(broker, tmp_path, released, client):
+    events = merged(*map(host, range(HOSTS)))
+    sections = {"events": {"key": "service", "time": "t", "peers": True}, "window": "1m"}
+    with closing(Deployment(broker.address, tmp_path, 3, **sections)) as pipeline:
+        topics, name, today = pipeline.topics, pipeline.name, pipeline.environment
+
+        def send(first, last):
+            pipeline.send((e for e in events if first <= minute(e["t"]) < last), "service")
+
+        def changes():
+            found = topics.read_json(f"{name}-incidents", 0)
+            return [own for own in found if own["key"] == "h0" and minute(own["start"]) in FAULT]
+
+        pipeline.environment = today | released
+        old = [pipeline.start(), pipeline.start()]
+        send(0, FAULT.start + 10)
+        for worker in old:
+            assert "warnings_total" not in worker.wait_to_say("ready").get("/metrics")[1]
+        incident = wait_for(changes, "the incident", pause=1)[0]["id"]
+        for worker in old:
+            worker.stop()
+
+        # A worker forwards in one transaction and scores in a later one, so a stop leaves a backlog.
+        send(FAULT.start + 10, FAULT.stop - 10)
+        last = pipeline.start()
+        wait_for(lambda: last.metric("windowed_events_total"), "progress", pause=0.01)
+        last.stop()
+        backlog = topics.lag(name, f"{name}-repartition")
+        print(f"{backlog} offsets wait in the repartition topic")
+        assert backlog > 100
+        assert changes()[-1]["end"] is None
+
+        pipeline.configure(kafka={"client": client})
+        pipeline.environment = today
+        send(FAULT.stop - 10, MINUTES)
+        new = [pipeline.start(), pipeline.start()]
+        pipeline.results(HOSTS * (MINUTES - 3))
+        for worker in new:
+            worker.wait_to_say("ready").stop()
+
+        results = [own for own in pipeline.results() if minute(own["time"]) < MINUTES - 3]
+        counts = Counter((e["service"], minute(e["t"])) for e in events)
+        found = [((own["key"], minute(own["time"])), own["measures"]["count"]) for own in results]
+        assert sorted(found) == sorted(own for own in counts.items() if own[0][1] < MINUTES - 3)
+        assert not any(own["warming_up"] for own in results if minute(own["time"]) > FAULT.start)
+        assert {own["id"] for own in changes()} == {incident}
+        assert [own["status"] for own in changes()].count("opened") == 1
+        assert changes()[-1]["end"] is not None
+        assert topics.read_json(f"{name}-dead-letters", 0) == []
