@@ -59,7 +59,7 @@ def test_windows_peers_an_incident_and_a_backlog_carry_over(broker, tmp_path, re
         for worker in old:
             worker.stop()
 
-        # A worker forwards in one transaction and scores in a later one, so a stop leaves a backlog.
+        # Events are scored after the transaction that forwards them, so a stop leaves a backlog.
         send(FAULT.start + 10, FAULT.stop - 10)
         last = pipeline.start()
         wait_for(lambda: last.metric("windowed_events_total"), "progress", pause=0.01)
