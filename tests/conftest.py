@@ -6,6 +6,7 @@ from hypothesis import settings
 from tests.broker.fixtures import broker, topics  # noqa: F401
 from tests.seeds import pytest_pyfunc_call  # noqa: F401
 
+os.environ["MPLBACKEND"] = "agg"  # or a picture would open a window
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

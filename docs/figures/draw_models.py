@@ -1,14 +1,15 @@
-"""Draws the figures of docs/models.md: `python docs/figures/draw_models.py [FOLDER]`."""
+"""Draws the figures of models.md and notebook.md: `python docs/figures/draw_models.py [FOLDER]`."""
 
+import re
 import sys
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps, colors, patches
+from matplotlib import colormaps, patches, pyplot
 from matplotlib.figure import Figure
 from scipy import stats
 
-from streamgen import bayes, mixture, mle, naive_bayes
+from streamgen import bayes, mixture, mle, naive_bayes, plot
 
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
 
@@ -23,13 +24,12 @@ def panels(count: int, height: float = 2.9, **shared: bool) -> tuple[Figure, lis
 
 def posterior() -> Figure:
     figure, (curves, band) = panels(2)
-    model, grid = bayes.NormalKnownVariance(1.0, 0.0, 4.0), np.linspace(-1, 4, 500)
+    model = bayes.NormalKnownVariance(1.0, 0.0, 4.0)
     shades = dict(zip((0, 2, 10, 40, 200), np.linspace(0.35, 1, 5), strict=True))
     limits = []
     for n, value in enumerate(np.random.default_rng(3).normal(2, 1, 201)):
         if n in shades:
-            colour = colormaps["Blues"](shades[n])
-            curves.plot(grid, model.posterior.pdf(grid), color=colour, label=f"n = {n}")
+            plot.posterior(model, ax=curves, color=colormaps["Blues"](shades[n]))
         limits.append([model.map, *model.credible_interval(0.95)])
         model.update(value)
     peak, low, high = np.array(limits).T
@@ -37,9 +37,8 @@ def posterior() -> Figure:
     band.plot(peak, color=BLUE, label="MAP estimate")
     band.axhline(2, color=GREY, ls=":", label="true mean")
     curves.axvline(2, color=GREY, ls=":")
-    curves.set(xlabel="mean", ylabel="posterior density")
+    curves.set(xlabel="mean", xlim=(-1, 4))
     band.set(xlabel="values seen", ylabel="mean", ylim=(0, 4))
-    curves.legend(frameon=False)
     band.legend(frameon=False)
     return figure
 
@@ -48,13 +47,11 @@ def few_samples() -> Figure:
     figure, axes = panels(3, sharey=True)
     values, grid = np.random.default_rng(1).normal(size=60), np.linspace(-3.5, 3.5, 500)
     for axis, n in zip(axes, (3, 8, 60), strict=True):
-        axis.fill_between(grid, stats.norm.pdf(grid), color=GREY, alpha=0.15, lw=0, label="truth")
-        for model, colour in ((mle.Gaussian(), ORANGE), (bayes.NormalInverseGamma(), BLUE)):
+        axis.plot(grid, stats.norm.pdf(grid), ":", color=GREY, label="truth")
+        for model in (bayes.NormalInverseGamma(), mle.Gaussian()):
             model.update_many(values[:n])
-            axis.plot(grid, np.exp(model.log_pdf_many(grid)), color=colour, label=str(model))
-        axis.plot(values[:n], np.full(n, 1.5e-5), "|", color=GREY)
+            plot.density(model, values[:n], ax=axis, span=(-3.5, 3.5)).get_legend().remove()
         axis.set(title=f"{n} values", xlabel="next value", yscale="log", ylim=(1e-5, 3))
-    axes[0].set(ylabel="predictive density")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
 
@@ -66,8 +63,6 @@ def boundaries() -> Figure:
     shapes = np.array([[[1.2, 1.0], [0, 0.45]], [[1.3, -0.8], [0, 0.5]], [[0.5, 0], [0, 0.5]]])
     rows = np.einsum("ni,nij->nj", rng.normal(size=(450, 2)), shapes[labels])
     rows += np.array([[-1.5, 0.5], [1.8, 1.0], [0.3, -1.4]])[labels]
-    across, up = np.meshgrid(np.linspace(-5, 5, 400), np.linspace(-4, 4, 400))
-    palette = colors.ListedColormap([BLUE, ORANGE, GREEN])
     models = {
         "GaussianNB()": naive_bayes.GaussianNB(),
         "GaussianClassifier(shared=True)": naive_bayes.GaussianClassifier(shared=True),
@@ -75,10 +70,7 @@ def boundaries() -> Figure:
     }
     for axis, (title, model) in zip(axes, models.items(), strict=True):
         model.learn_many(rows, labels)
-        regions = model.predict_many(np.column_stack([across.ravel(), up.ravel()]))
-        axis.pcolormesh(across, up, regions.reshape(across.shape), cmap=palette, alpha=0.18)
-        axis.scatter(*rows.T, c=labels, cmap=palette, s=7, lw=0)
-        axis.set(xlim=(-5, 5), ylim=(-4, 4))
+        plot.regions(model, rows, labels, ax=axis).set(xlabel="", ylabel="")
         axis.set_title(title, fontsize=11)
     return figure
 
@@ -107,7 +99,22 @@ def drift() -> Figure:
     return figure
 
 
+def worked_example(folder: Path) -> None:
+    """Each picture is what the page's own code has drawn by then."""
+    page, names = (Path(__file__).parents[1] / "notebook.md").read_text(), {}
+    pyplot.switch_backend("agg")
+    with pyplot.rc_context({"figure.figsize": (6.4, 3.2)}):
+        for code, picture in re.findall(
+            r"```python\n(.*?)```\s*(?:![^(]*\(figures/(\S+)\))?", page, re.S
+        ):
+            exec(code, names)
+            if picture:
+                pyplot.savefig(folder / picture, dpi=100)
+            pyplot.close("all")
+
+
 def main(folder: Path) -> None:
+    worked_example(folder)
     for draw in (posterior, few_samples, boundaries, drift):
         draw().savefig(folder / f"{draw.__name__}.png", dpi=100)
 

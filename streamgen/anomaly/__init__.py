@@ -3,6 +3,7 @@
 from streamgen.anomaly.calibrator import Calibrator
 from streamgen.anomaly.detector import Detector
 from streamgen.anomaly.importance import Importance
+from streamgen.anomaly.keyed import KeyedDetector
 from streamgen.anomaly.likelihood import LikelihoodScorer
 from streamgen.anomaly.result import Forecast, Reason, Result
 from streamgen.robust.discovery.store import Period
@@ -12,6 +13,7 @@ __all__ = [
     "Detector",
     "Forecast",
     "Importance",
+    "KeyedDetector",
     "LikelihoodScorer",
     "Period",
     "Reason",

@@ -10,7 +10,7 @@ import numpy as np
 from river import base
 
 from streamgen.anomaly import verdicts
-from streamgen.anomaly.driver.batch import FrameRun
+from streamgen.anomaly.driver.batch import FrameRun, Table
 from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.driver.wall_clock import WallClock
 from streamgen.anomaly.engine.features import FEATURES
@@ -30,6 +30,7 @@ from streamgen.anomaly.result import WARNING_FROM, Forecast, Result
 from streamgen.anomaly.rules import Rule, Rules, rules_by_field
 from streamgen.core.durations import FALSE_ALARM_INTERVAL, parse_duration
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
+from streamgen.core.frames import frame_like, read_columns
 from streamgen.core.storage.snapshot import Storable
 from streamgen.core.values import find_value
 from streamgen.robust.discovery.store import Period
@@ -290,13 +291,19 @@ class Detector(base.AnomalyDetector, Storable):
             return Evidence.of(*self._model.work.verdict)
         return self._assess(learn, rules=rules)
 
-    def score_learn_many(self, X: Any) -> Any:
+    def score_learn_many(self, X: Any, details: bool = False) -> Any:
         """Judge and then learn each row in order, exactly as one event at a time.
 
         `X` is a pandas or polars frame, or a 2-D numpy array. The same kind comes back, with a
         column for each field of `Result`. A bad time is refused before any row is learned.
+        `details` adds `message`, and for each numeric field `FIELD_expected`, `_low` and `_high`.
         """
-        table = FrameRun(X, self.time, self._clock)
+        return frame_like(X, self._run(self._prepare(read_columns(X), len(X), details)))
+
+    def _prepare(self, columns: Table, size: int, details: bool) -> FrameRun:
+        return FrameRun(columns, size, self.time, self._clock, details)
+
+    def _run(self, table: FrameRun) -> dict[str, Any]:
         while self._events < SEEDS and table.done < len(table):
             self._load(*(event := table.next_event()))
             evidence = self._assess(learn=True, may_rest=table.done + 1 == len(table))
@@ -306,7 +313,11 @@ class Detector(base.AnomalyDetector, Storable):
                 self._events += (count := table.learn_ordinary(self._model))
                 self._policy = self._policy and pass_time(self._policy, table.last_times(count))
             if table.done < len(table):
-                table.add(self.score_learn_one(*table.next_event()))
+                event = table.next_event()
+                if table.details:
+                    self._load(*event)
+                    table.note(self._model, self._model.judge_with_bands())
+                table.add(self.score_learn_one(*event))
         return table.results()
 
     def predict_ahead(

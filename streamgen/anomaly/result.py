@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from streamgen.core.wording import explain
+
 #: The threshold where no setting and no pace of events gives another.
 FALSE_ALARM_RATE = 1e-4
 #: However slow a series is, a p-value above this is never anomalous by its interval.
@@ -64,3 +66,8 @@ class Result:
     threshold: float = FALSE_ALARM_RATE
     importance: float = 0.0
     severity: str | None = None
+
+    @property
+    def message(self) -> str:
+        """The explanation as a page would word it, or nothing."""
+        return explain({"explanation": [reason.record() for reason in self.explanation]})

@@ -133,10 +133,16 @@ class NormalInverseGamma(RealData, Posterior):
         narrowing = math.log(weight / self.prior_weight)
         return after - before - 0.5 * (narrowing + self.n_samples * LOG_2PI)
 
-    def credible_interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+    @property
+    def posterior_of_mean(self) -> Any:
+        """The mean's distribution, with the variance integrated out: a frozen `scipy.stats.t`."""
         mean, weight, shape, rate = self._parameters()
+        return stats.t(2 * shape, mean, math.sqrt(rate / shape / weight))
+
+    def credible_interval(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        _, _, shape, rate = self._parameters()
         return {
-            "mean": interval(stats.t(2 * shape, mean, math.sqrt(rate / shape / weight)), level),
+            "mean": interval(self.posterior_of_mean, level),
             "variance": interval(stats.invgamma(shape, scale=rate), level),
         }
 

@@ -8,8 +8,8 @@ import orjson
 from rich.cells import cell_len, set_cell_size
 
 from streamgen.core.times import format_time
+from streamgen.core.wording import duration
 from streamgen.pipeline.incidents.ledger import Incident, event_time, is_open, severity
-from streamgen.pipeline.wording import duration
 
 _WIDEST_COLUMN, _KEYS_NAMED = 40, 3
 

@@ -23,6 +23,13 @@ def read_columns(X: Any) -> dict[Hashable, NDArray[Any]]:
     return {name: _read_series(frame.get_column(name)) for name in frame.columns}
 
 
+def column_of(X: Any, name: Hashable) -> Any:
+    """Return one column of a frame or an array, as it is there."""
+    if isinstance(X, np.ndarray):
+        return _array_columns(X)[name]
+    return _as_frame(X).get_column(name).to_native()
+
+
 def read_column(values: Any) -> NDArray[Any]:
     """Return a series, a list or a frame of one column as `read_columns` would."""
     if len(getattr(values, "shape", ())) == 2:

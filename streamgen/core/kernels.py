@@ -28,7 +28,17 @@ Ints: TypeAlias = NDArray[np.int64]
 _F = TypeVar("_F", bound=Callable[..., Any])
 _PACKAGE = Path(__file__).parent.parent
 #: The folders and modules of which no kernel reads anything, so that editing them compiles nothing.
-_WITHOUT_KERNELS = {"driver", "migration", "discovery", "explanation", "policy", "forecasts"}
+_WITHOUT_KERNELS = {
+    "driver",
+    "migration",
+    "discovery",
+    "explanation",
+    "policy",
+    "forecasts",
+    "keyed",
+    "detector",
+    "tables",
+}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 

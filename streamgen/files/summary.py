@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from streamgen.core.errors import BadInput
+from streamgen.core.wording import explain
 from streamgen.files.lookalikes import Lookalikes
 from streamgen.files.read.event_file import EventFile
 from streamgen.files.read.names import roles
@@ -28,7 +29,6 @@ from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output
 from streamgen.pipeline.times import looks_like_time
 from streamgen.pipeline.windows.advice import EVENTS_LOOKED_AT, suggest_window
-from streamgen.pipeline.wording import explain
 
 _ALERTS_SHOWN, _FIELDS_SHOWN, _MODELS_ASKED = 5, 40, 1_000
 _EVENTS_SAMPLED = 8 * EVENTS_LOOKED_AT

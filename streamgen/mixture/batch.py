@@ -22,7 +22,7 @@ class Fit:
 
     >>> import numpy as np
     >>> from streamgen import mixture
-    >>> fit = mixture.GaussianMixture(1).fit(np.array([[1.0], [2.0], [2.0], [3.0]]))
+    >>> fit = mixture.GaussianMixture(1).fit(np.array([[1.0], [2.0], [2.0], [3.0]])).report
     >>> fit.converged, round(fit.log_likelihoods[-1], 3)
     (True, -1.072)
     """

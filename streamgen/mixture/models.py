@@ -42,6 +42,8 @@ class GaussianMixture(NumericModel, base.Clusterer):
     """
 
     _statistic: Learner
+    #: How the last `fit` went. A snapshot leaves it out.
+    report: batch.Fit | None = None
 
     def __init__(
         self,
@@ -118,11 +120,11 @@ class GaussianMixture(NumericModel, base.Clusterer):
 
     def fit(
         self, X: Any, w: Any = None, max_iterations: int = 200, tolerance: float = 1e-5
-    ) -> batch.Fit:
+    ) -> Self:
         """Start afresh from batch EM on `X`, with `restarts`. Online learning goes on from there.
 
         With `n_components=None`, BIC chooses their number. EM has converged when an iteration
-        gains less than `tolerance` nats a row.
+        gains less than `tolerance` nats a row. The model is returned, with a `report`.
         """
         effort = batch.Effort(
             self.restarts,
@@ -135,9 +137,9 @@ class GaussianMixture(NumericModel, base.Clusterer):
         present = self._statistic.components
         like = Components(fields, len(present), present.full, present.rule)
         like.calibrate(rows)
-        fitted, report = batch.fit(like, rows, self.n_components, effort, self._random)
+        fitted, self.report = batch.fit(like, rows, self.n_components, effort, self._random)
         self._statistic.adopt(fitted, len(rows.weights), float(rows.weights.sum()))
-        return report
+        return self
 
     def bic(self, X: Any) -> float:
         """Return the Bayesian information criterion on `X`. Lower is better."""

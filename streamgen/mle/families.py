@@ -7,7 +7,7 @@ the statistic.
 import abc
 import math
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from river.proba import base
@@ -21,11 +21,18 @@ from streamgen.stats import Counts, Moments
 from streamgen.stats.checks import inputs
 from streamgen.stats.density import Forecast
 from streamgen.stats.kernels.densities import FREEDOM
-from streamgen.stats.model import NOTHING_LEARNED, Blame, Model, NumericModel
+from streamgen.stats.model import NOT_A_STEP, NOTHING_LEARNED, Blame, Model, NumericModel
 from streamgen.stats.sampling import drawn
 
 
-class Univariate(Model, base.Distribution):
+class _NoStep:
+    @property
+    def _supervised(self) -> NoReturn:
+        """A river pipeline asks this of each step."""
+        raise AttributeError(NOT_A_STEP.format(type(self).__name__))
+
+
+class Univariate(Model, _NoStep, base.Distribution):
     """A distribution of single values. A missing value teaches nothing, and has log_pdf 0."""
 
     reads = "number"
@@ -229,7 +236,7 @@ class BinaryData(Univariate, base.BinaryDistribution):
         return None if value is None else value == 1.0
 
 
-class VectorData(NumericModel, base.MultivariateContinuousDistribution):
+class VectorData(NumericModel, _NoStep, base.MultivariateContinuousDistribution):
     """Events with numeric fields, which may be missing, appear and vanish."""
 
     def __init__(self, full: bool, half_life: float | None, seed: int | None) -> None:

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Literal, Protocol
 
 from streamgen.core.errors import ConfigError
+from streamgen.core.wording import main_reasons
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.incidents.commands import MOST_PATTERNS, Command, Order, Orders, new_command
 from streamgen.pipeline.incidents.ledger import Incident, Ledger, verdict_on
 from streamgen.pipeline.problems.problem import PREFIX, Problem
 from streamgen.pipeline.problems.problems import Problems
-from streamgen.pipeline.wording import main_reasons
 
 _LATEST = 1e11  # a time that can still be spelled
 _PROBLEM_ID = re.compile(PREFIX + "[0-9a-f]{16}")

@@ -111,7 +111,7 @@ class Density:
     def impute(self, row: Floats, shares: Floats) -> Floats:
         """Fill in conditional means, averaged over the components by `shares`."""
         filled, residual = np.zeros(len(row)), np.empty(len(row))
-        for g in np.flatnonzero(shares):
+        for g in shares.nonzero()[0].tolist():
             kernels.measure(self.body[g], row, residual)
             filled += shares[g] * (self.body[g, LOCATION] + residual)
         return np.where(np.isnan(row), filled, row)

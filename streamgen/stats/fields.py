@@ -12,6 +12,8 @@ from streamgen.core.kernels import Floats, Ints
 from streamgen.core.limits import MAX_FIELDS, MAX_MAGNITUDE
 from streamgen.stats.checks.inputs import read_event, read_number
 
+_FLOAT_OR_NONE = {float, type(None)}
+
 
 class Fields:
     """A fixed set of numeric fields. They are sorted, so no result depends on a dict's order."""
@@ -51,9 +53,18 @@ class Fields:
                     return self, row
             except (KeyError, TypeError, ValueError, OverflowError):
                 pass
+        if type(x) is dict and self._has_only_holes(x):
+            return self, np.array([*map(x.get, self.names)], float)
         numbers = {name: read_number(value, name) for name, value in read_event(x).items()}
         fields = self.union(name for name, v in numbers.items() if v == v) if grow else self
         return fields, np.array([numbers.get(name, math.nan) for name in fields.names], float)
+
+    def _has_only_holes(self, x: dict[Any, Any]) -> bool:
+        """Say whether each value is a sound float or None, and of a known field."""
+        is_plain = (
+            _FLOAT_OR_NONE.issuperset(map(type, x.values())) and x.keys() <= self.index.keys()
+        )
+        return is_plain and math.hypot(*filter(None, x.values())) <= MAX_MAGNITUDE
 
     def stack(self, columns: Mapping[Hashable, Floats], size: int) -> Floats:
         """Return `size` rows, with NaN for the fields that `columns` lacks."""

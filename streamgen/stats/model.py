@@ -4,7 +4,7 @@ import abc
 import copy
 import functools
 from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -16,8 +16,13 @@ from streamgen.stats.checks import settings
 from streamgen.stats.checks.inputs import check_columns, read_event, read_table
 from streamgen.stats.density import Density, Forecast
 from streamgen.stats.sampling import drawn, from_each
+from streamgen.stats.tables import as_html
 
 NOTHING_LEARNED = "the model has learned nothing yet"
+NOT_A_STEP = (
+    "{0} cannot be a step of a pipeline by itself. Wrap it: streamgen.preprocessing.Imputer({0}()) "
+    "fills missing fields, LikelihoodFeatures adds features, and anomaly.LikelihoodScorer scores"
+)
 
 
 class Blame(NamedTuple):
@@ -105,6 +110,12 @@ class Model(Seeded, Storable):
         if type(other) is not type(self):
             raise BadInput(f"cannot merge a {type(other).__name__} into a {type(self).__name__}")
         self._merge(copy.deepcopy(other) if other is self else other)
+
+    def __or__(self, other: Any) -> NoReturn:
+        raise TypeError(NOT_A_STEP.format(type(self).__name__))
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
     def _merge(self, other: Self) -> None:
         self._statistic.merge(other._statistic)

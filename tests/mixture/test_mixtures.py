@@ -114,7 +114,7 @@ def test_a_student_component_is_the_maximum_likelihood_t():
 def test_batch_em_never_falls_and_equals_scikit_learn(covariance_type):
     rows = clusters(1, 1_000, count=3)
     model = mixture.GaussianMixture(3, covariance_type, seed=shifted())
-    fit = model.fit(rows, tolerance=1e-10)
+    fit = model.fit(rows, tolerance=1e-10).report
     theirs = peer.GaussianMixture(
         3,
         covariance_type=covariance_type,
@@ -128,7 +128,7 @@ def test_batch_em_never_falls_and_equals_scikit_learn(covariance_type):
     assert len(fit.log_likelihoods) > 3
     assert (np.diff(fit.log_likelihoods) >= 0).all()
     assert_allclose([fit.bic, model.bic(rows)], theirs.bic(rows), rtol=1e-7)
-    assert not model.fit(rows, max_iterations=1).converged
+    assert not model.fit(rows, max_iterations=1).report.converged
 
 
 @pytest.mark.holds(0.8)

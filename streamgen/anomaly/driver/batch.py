@@ -1,10 +1,11 @@
 """A dataframe's way through the detector: runs of ordinary rows never leave the engine."""
 
 import math
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamgen.anomaly import verdicts
 from streamgen.anomaly.driver.engine import Engine
@@ -13,16 +14,21 @@ from streamgen.anomaly.engine import step
 from streamgen.anomaly.engine.state import FIRST_FIELD
 from streamgen.anomaly.result import Result
 from streamgen.core.errors import BadInput
-from streamgen.core.frames import frame_like, read_columns
+from streamgen.core.kernels import Floats
 
+Table: TypeAlias = Mapping[Hashable, NDArray[Any]]
 _CHUNK = 4_096
+_BAND = {"expected": step.EXPECTED, "low": step.LOW, "high": step.HIGH}
 
 
 class FrameRun:
-    """The rows of a frame, how many are `done`, and their results."""
+    """The rows of a frame, how many are `done`, and their results, perhaps with `details`."""
 
-    def __init__(self, X: Any, time: Hashable | None, clock: WallClock) -> None:
-        self._frame, self._columns, self._size = X, read_columns(X), len(X)
+    def __init__(
+        self, columns: Table, size: int, time: Hashable | None, clock: WallClock, details: bool
+    ) -> None:
+        self._columns, self._size, self.details = dict(columns), size, details
+        self._bands: dict[Hashable, Floats] = {}
         self._times = np.broadcast_to([math.nan, 0.0], (self._size, FIRST_FIELD))
         if time is not None:
             if time not in self._columns:
@@ -47,9 +53,24 @@ class FrameRun:
         ):
             self._pack_chunk(model)
         rows = self._rows[self.done - self._rows_from :]
-        learned = model.learn_ordinary_rows(rows, self._judged[self.done :])
+        if self.details:
+            out = np.empty((len(rows), step.VERDICT + step.BAND * len(model.columns.numbers)))
+            learned = model.learn_ordinary_rows(rows, out)
+            self.note(model, out[:learned])
+        else:
+            learned = model.learn_ordinary_rows(rows, self._judged[self.done :])
         self.done += learned
         return learned
+
+    def note(self, model: Engine, out: Floats) -> None:
+        """Keep the engine's verdicts and bands of the next rows."""
+        rows, names = slice(self.done, self.done + len(out)), model.columns.numbers
+        self._judged[rows] = out[:, : step.VERDICT]
+        bands = out[:, step.VERDICT :].reshape(len(out), len(names), step.BAND)
+        for j, name in enumerate(names):
+            if name not in self._bands:
+                self._bands[name] = np.full((self._size, step.BAND), np.nan)
+            self._bands[name][rows] = bands[:, j]
 
     def last_times(self, count: int) -> list[float]:
         """Return the times of the `count` rows that were done last."""
@@ -65,7 +86,7 @@ class FrameRun:
         self._results[self.done] = result
         self.done += 1
 
-    def results(self) -> Any:
+    def results(self) -> dict[str, NDArray[Any]]:
         surprise, log_likelihood, threshold, importance = self._judged.T.copy()
         warming_up = np.isnan(surprise)
         surprise[warming_up] = 0.0
@@ -88,7 +109,13 @@ class FrameRun:
             ", ".join(f"{reason.field} ({reason.aspect})" for reason in result.explanation)
             for result in results
         ]
-        return frame_like(self._frame, columns)
+        if self.details:
+            columns["message"] = np.full(self._size, "", object)
+            columns["message"][rows] = [result.message for result in results]
+        for field, band in self._bands.items():
+            band[np.isnan(band[:, step.LOW])] = np.nan
+            columns |= {f"{field}_{name}": band[:, at].copy() for name, at in _BAND.items()}
+        return columns
 
     def _pack_chunk(self, model: Engine) -> None:
         """Lay out the next rows, up to the first with a value in a field that the model lacks."""

@@ -178,9 +178,15 @@ class Engine:
     def learn_ordinary_rows(self, rows: Floats, out: Floats) -> int:
         """Judge and learn rows into `out` until one is not ordinary, and count those learned."""
         self.lend()
-        return step.advance(
-            self.work.blocks, rows, out, self.rule, self.weights, False, step.LEARN_ORDINARY
-        )
+        # Only a row that has its own address gets ranges.
+        blocks = self.work.blocks.repeat(len(rows) if out.shape[1] > step.VERDICT else 1)
+        return step.advance(blocks, rows, out, self.rule, self.weights, False, step.LEARN_ORDINARY)
+
+    def judge_with_bands(self) -> Floats:
+        """Return the event at hand as a row of `advance`'s results, with every field's band."""
+        work, out = self.work, np.empty((1, step.VERDICT + step.BAND * len(self.columns.numbers)))
+        step.advance(work.blocks, work.row, out, self.rule, self.weights, False, step.JUDGE)
+        return out
 
     def lend(self) -> int:
         """Return the block's address, for a kernel that spoils the notes. `learn` may move it."""

@@ -81,8 +81,8 @@ class Runs:
         """Return a learned row's evidence, and `[value, low, high]` for `limit` numeric fields."""
         cells = iter(self._out[slot := self._slot_of.item(row)].tolist())
         evidence = Evidence.of(*islice(cells, step.VERDICT))
-        each = zip(self.names[self._learned_as[slot]][:limit], cells, cells, cells, strict=False)
-        ranges = {name: [value, low, high] for name, value, low, high in each if low == low}
+        each = zip(self.names[self._learned_as[slot]][:limit], *[cells] * step.BAND, strict=False)
+        ranges = {name: [value, low, high] for name, value, low, high, _ in each if low == low}
         return evidence, ranges
 
     def verdicts(self, rows: Ints) -> Floats:
@@ -91,9 +91,11 @@ class Runs:
 
     def ranges(self, rows: Ints, limit: int) -> tuple[Ints, Floats]:
         """Return each learned row's place in `names`, and its ranges. NaN stands for none."""
-        most, slots = min((self._out.shape[1] - step.VERDICT) // 3, limit), self._slot_of[rows]
-        cells = self._out[slots, step.VERDICT : step.VERDICT + 3 * most]
-        return self._learned_as[slots], cells.reshape(len(rows), most, 3)
+        most = min((self._out.shape[1] - step.VERDICT) // step.BAND, limit)
+        slots = self._slot_of[rows]
+        cells = self._out[slots, step.VERDICT : step.VERDICT + step.BAND * most]
+        bands = cells.reshape(len(rows), most, step.BAND)
+        return self._learned_as[slots], bands[:, :, : step.EXPECTED]
 
     def _learn(self, at: int, stop: int) -> None:
         """Learn some slots, each owner's up to one that is not ordinary or must be taken alone."""
@@ -134,7 +136,7 @@ class Runs:
         if (more := max(layout.width for layout in known) - self._rows.shape[1]) > 0:
             self._rows = np.hstack([self._rows, np.empty((len(self._rows), more))])
         ranges = min(max(len(layout.numbers) for layout in known), self._most_ranges)
-        if (more := step.VERDICT + 3 * ranges - self._out.shape[1]) > 0:
+        if (more := step.VERDICT + step.BAND * ranges - self._out.shape[1]) > 0:
             self._out = np.hstack([self._out, np.full((len(self._out), more), np.nan)])
         self._rows[rows, FIRST_FIELD:] = math.nan
         order = np.argsort(groups, kind="stable")

@@ -186,6 +186,7 @@ def event_range(number: s.Number, own: s.NumberNotes, plain: Plain, span: Range)
     make_possible(plain, own.signal.size, own.signal.shift, span)
     base, unit = own.signal.base, own.signal.unit  # which turn a rate back into its total
     span.low, span.high = base + unit * span.low, base + unit * span.high
+    span.expected = base + unit * span.expected
 
 
 @subkernel

@@ -14,6 +14,8 @@ from streamgen.core.structs import Array
 
 #: The columns of `advance`'s results. The surprise is NaN in warm-up.
 SURPRISE, LOG_LIKELIHOOD, THRESHOLD, IMPORTANCE, VERDICT = range(5)
+#: After those come these, for each numeric field. The low end is NaN where there is no range.
+VALUE, LOW, HIGH, EXPECTED, BAND = range(5)
 #: A threshold comes in as a fixed rate or else 0, and an interval in seconds.
 RATE, INTERVAL = range(2)
 # What `advance` is to do with each row.
@@ -49,13 +51,15 @@ def advance(
             out[i, SURPRISE] = notes.surprise if key.is_warm else math.nan
             out[i, LOG_LIKELIHOOD], out[i, THRESHOLD] = notes.log_likelihood, threshold
             for j in range(len(state.numbers) if each == 1 and not judged else 0):
-                span, at = state.ranges[j], VERDICT + 3 * j
+                span, at = state.ranges[j], VERDICT + BAND * j
                 span.low = math.nan
                 if state.findings[j].made and state.number_notes[j].is_predicted:
                     event_range(state.numbers[j], state.number_notes[j], state.plains[j], span)
-                span.expected = rows[i, FIRST_FIELD + j]
+                value = rows[i, FIRST_FIELD + j]
                 if at < out.shape[1]:
-                    out[i, at], out[i, at + 1], out[i, at + 2] = span.expected, span.low, span.high
+                    out[i, at + VALUE], out[i, at + EXPECTED] = value, span.expected
+                    out[i, at + LOW], out[i, at + HIGH] = span.low, span.high
+                span.expected = value  # as a result's `ranges` have it
             is_odd = key.is_warm and (math.exp(-notes.surprise) < threshold or notes.has_outage)
             is_odd |= out[i, IMPORTANCE] >= WARNING_FROM or key.has_needs
             if task == JUDGE or (task == LEARN_ORDINARY and is_odd):

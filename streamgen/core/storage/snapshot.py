@@ -12,7 +12,16 @@ from streamgen.core.errors import SnapshotError
 from streamgen.core.limits import MAX_SNAPSHOT_BYTES
 from streamgen.core.storage.packing import pack, unpack
 
-_MODEL_PACKAGES = ("stats", "mle", "bayes", "naive_bayes", "mixture", "robust", "anomaly")
+_MODEL_PACKAGES = (
+    "stats",
+    "mle",
+    "bayes",
+    "naive_bayes",
+    "mixture",
+    "robust",
+    "anomaly",
+    "preprocessing",
+)
 
 
 class Storable(abc.ABC):

@@ -7,9 +7,9 @@ from typing import Any, Self
 import orjson
 
 from streamgen.core.times import format_time
+from streamgen.core.wording import explain
 from streamgen.dashboard.state.reading import Record, key_of, milliseconds, parts_of, place_of
 from streamgen.pipeline.incidents.ledger import is_open, severity
-from streamgen.pipeline.wording import explain
 
 _LONGEST_ID, _LONGEST_MESSAGE = 64, 1_000
 _IN_A_ROW = (

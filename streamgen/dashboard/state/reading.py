@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, TypeAlias
 
 from streamgen.core.limits import MAX_KEY_LENGTH, MAX_NAME_LENGTH
-from streamgen.pipeline.wording import describe, main_reasons
+from streamgen.core.wording import describe, main_reasons
 
 Record: TypeAlias = Mapping[str, Any]
 

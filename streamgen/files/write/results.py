@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, Protocol, TypeAlias, cast
 from pydantic_core import to_json
 
 from streamgen.core.errors import ConfigError
+from streamgen.core.wording import explain
 from streamgen.files.write.atomic import replacing
 from streamgen.pipeline.result_batches import Results
-from streamgen.pipeline.wording import explain
 
 Write: TypeAlias = Callable[[Results], object]
 

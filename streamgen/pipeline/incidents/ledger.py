@@ -8,7 +8,7 @@ import orjson
 
 from streamgen.core.errors import BadInput
 from streamgen.core.times import parse_time
-from streamgen.pipeline.wording import main_reasons
+from streamgen.core.wording import main_reasons
 
 #: The record of one change. It is complete in itself, so the latest one is the incident.
 Incident: TypeAlias = dict[str, Any]

@@ -8,6 +8,7 @@ from streamgen.anomaly.findings import NONE, Evidence
 from streamgen.anomaly.importance import log_odds
 from streamgen.anomaly.policy import OPENINGS, Status, Verdict
 from streamgen.anomaly.rules import Rules
+from streamgen.core.wording import duration, explain, main_reasons
 from streamgen.pipeline.events.batches import Event
 from streamgen.pipeline.incidents.accepted import Accepted
 from streamgen.pipeline.incidents.commands import Command
@@ -16,7 +17,6 @@ from streamgen.pipeline.incidents.grouping import Grouping
 from streamgen.pipeline.incidents.incident import Incident, incident_id
 from streamgen.pipeline.keys.silence import Silence
 from streamgen.pipeline.side_state import Section, SideState
-from streamgen.pipeline.wording import duration, explain, main_reasons
 
 #: The record of one change to an incident.
 Change: TypeAlias = dict[str, Any]

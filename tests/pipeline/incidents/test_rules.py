@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from streamgen.core.errors import ConfigError
+from streamgen.core.wording import describe
 from streamgen.pipeline.config.settings import build_config
-from streamgen.pipeline.wording import describe
 from tests.pipeline.streams import START, Run, by_minute, fleet, minute, requests
 from tests.seeds import generator
 

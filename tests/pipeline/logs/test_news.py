@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from streamgen.core.wording import explain
 from streamgen.pipeline.logs.templates import LONGEST_QUOTE
-from streamgen.pipeline.wording import explain
 from tests.pipeline.logs.services import kinds, lines, log, words
 from tests.pipeline.streams import START, Run, merged, minute
 from tests.seeds import generator

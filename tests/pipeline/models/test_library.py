@@ -6,9 +6,9 @@ import pytest
 from streamgen.anomaly import Calibrator
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.storage.packing import pack, unpack
+from streamgen.core.wording import explain
 from streamgen.pipeline.config.settings import parse_config
 from streamgen.pipeline.results import encode_result
-from streamgen.pipeline.wording import explain
 from tests.library import zoo
 from tests.library.test_snapshots import FIXTURES
 from tests.pipeline.driver import Driver

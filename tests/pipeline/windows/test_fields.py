@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from streamgen.core.limits import MAX_FIELDS, MAX_NAME_LENGTH
+from streamgen.core.wording import explain
 from streamgen.dashboard.state.reading import parts_of
 from streamgen.pipeline.incidents.accepted import Accepted
 from streamgen.pipeline.side_state import SideState
 from streamgen.pipeline.windows.measures import Measurer
-from streamgen.pipeline.wording import explain
 from tests.pipeline.streams import START, Run, minute
 from tests.seeds import generator
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from streamgen.core.wording import explain
 from streamgen.pipeline.windows.shares import _normal_score
-from streamgen.pipeline.wording import explain
 from tests.pipeline.streams import Run, minute, requests
 from tests.seeds import generator
 

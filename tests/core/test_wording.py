@@ -1,6 +1,6 @@
 import pytest
 
-from streamgen.pipeline.wording import explain
+from streamgen.core.wording import explain
 
 
 def reason(value, low=None, high=None, **rest):

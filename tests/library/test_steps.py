@@ -1,0 +1,117 @@
+"""Densities as steps of a river pipeline."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from river import checks, compose, datasets, evaluate, metrics, stats
+from river.preprocessing import StandardScaler, StatImputer
+from scipy.stats import multivariate_normal
+
+import streamgen
+from streamgen import mixture, mle, naive_bayes
+from streamgen.core.errors import ConfigError
+from streamgen.preprocessing import Imputer, LikelihoodFeatures
+from tests.library.zoo import SMALL, vectors
+from tests.seeds import generator
+
+MODELS = [
+    mle.MultivariateGaussian(),
+    mixture.GaussianMixture(2, seed=0, **SMALL),
+    naive_bayes.NaiveBayes(),
+]
+STEPS = [kind(model) for kind in (Imputer, LikelihoodFeatures) for model in MODELS]
+each_step = pytest.mark.parametrize("step", STEPS, ids=lambda own: f"{own}-{own.model}")
+
+
+def with_holes(rows, rng, share=0.2):
+    return [{name: None if rng.random() < share else v for name, v in x.items()} for x in rows]
+
+
+def events(count=80):
+    rng = generator()
+    rows = [x | {"zone": "ab"[x["a"] > 3]} for (x,) in vectors(rng, count)]
+    return rows[:5] + with_holes(rows[5:], rng)
+
+
+@each_step
+def test_a_step_passes_river_s_checks(step):
+    for check in checks.yield_checks(step):
+        check(step.clone())
+
+
+@each_step
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_batch_and_a_snapshot_equal_a_loop(step, frame):
+    rows, one, many = events(), step.clone(), step.clone()
+    assert len(many.transform_many(frame(rows))) == len(rows)  # it has learned nothing yet
+    for x in rows:
+        one.learn_one(x)
+    many.learn_many(frame(rows))
+    found = streamgen.from_bytes(many.to_bytes()).transform_many(frame(rows))
+    assert type(found) is frame
+    expected = pd.DataFrame(list(map(one.transform_one, rows)))
+    assert sorted(found.columns) == sorted(expected.columns)
+    for name in expected.columns.drop("zone"):
+        assert_allclose(found[name].to_numpy(), expected[name].astype(float), rtol=1e-9)
+    assert pd.Series(found["zone"].to_list()).fillna("").equals(expected.zone.fillna(""))
+
+
+def test_the_values_are_those_of_the_closed_forms():
+    rows = pd.DataFrame([x for (x,) in vectors(generator(), 200)])
+    mean, covariance = rows.mean().to_numpy(), rows.cov(ddof=0).to_numpy()
+    (imputer := Imputer()).learn_many(rows)
+    (features := LikelihoodFeatures(prefix="p_")).learn_many(rows)
+    given = mean[2] + covariance[2, :2] @ np.linalg.solve(covariance[:2, :2], [1, 2] - mean[:2])
+    found = imputer.transform_one({"a": 1, "b": 2, "note": "x", "new": None})
+    assert found == {"a": 1, "b": 2, "c": pytest.approx(given), "note": "x"}
+    log_pdf = multivariate_normal(mean, covariance).logpdf([1, 2, 3])
+    found = features.transform_one({"a": 1, "b": 2, "c": 3})
+    assert found["p_log_likelihood"] == pytest.approx(log_pdf)
+
+
+def test_naive_bayes_fills_a_category():
+    (imputer := Imputer(naive_bayes.NaiveBayes())).learn_many(pd.DataFrame({"zone": [*"aab"]}))
+    assert imputer.transform_one({"zone": None}) == {"zone": "a"}
+
+
+def test_on_real_data_with_holes_it_beats_the_mean():
+    whole, labels = zip(*datasets.ImageSegments(), strict=True)
+    holed, spread = with_holes(whole, generator()), pd.DataFrame(whole).std()
+
+    def scores(imputer):
+        errors = []
+        for at, (x, truth) in enumerate(zip(holed, whole, strict=True)):
+            filled, gaps = imputer.transform_one(x), [n for n in x if x[n] is None and at > 100]
+            errors += [abs(filled[name] - truth[name]) / spread[name] for name in gaps]
+            imputer.learn_one(x)
+        model = imputer.clone() | naive_bayes.GaussianClassifier(shared=True)
+        stream = zip(holed, labels, strict=True)
+        return np.mean(errors), evaluate.progressive_val_score(
+            stream, model, metrics.Accuracy()
+        ).get()
+
+    ours, theirs = scores(Imputer()), scores(StatImputer(*((n, stats.Mean()) for n in whole[0])))
+    print(ours, theirs)
+    assert ours[0] < 0.6 * theirs[0]
+    assert ours[1] > theirs[1]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: mle.MultivariateGaussian() | naive_bayes.GaussianNB(),
+        lambda: mixture.GaussianMixture() | naive_bayes.GaussianNB(),
+        lambda: StandardScaler() | mle.MultivariateGaussian() | naive_bayes.GaussianNB(),
+        lambda: compose.Pipeline(mle.Gaussian(), naive_bayes.GaussianNB()),
+    ],
+)
+def test_a_bare_density_in_a_pipeline_says_what_to_use(build):
+    with pytest.raises((TypeError, AttributeError), match=r"preprocessing\.Imputer"):
+        build().learn_one({"a": 1.0}, True)
+
+
+def test_a_model_of_one_value_is_told_the_way():
+    with pytest.raises(ConfigError, match="covariance_type='diag'"):
+        Imputer(mle.Gaussian())
