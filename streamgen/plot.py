@@ -162,7 +162,7 @@ def band(
     ax.fill_between(x, 0, 1, is_graded.tolist(), transform=ax.get_xaxis_transform(), **shading)
     ax.plot(x[alerts], values[alerts], "D", color=_COLOURS[1], label="alert")
     if isinstance(ticks := ax.xaxis.get_major_locator(), dates.DateLocator):
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))  # type: ignore[no-untyped-call]
     ax.legend(frameon=False, ncols=4, loc="lower left", bbox_to_anchor=(0, 1))
     return ax
 
