@@ -50,7 +50,7 @@ class Episodes:
         chance = -math.expm1(-max(rate * span, a_line))
         excess = max(self.size / max(self.largest * math.sqrt(left), 1.0), 1.0)
         return (
-            chance / excess** _TAIL,
+            chance / excess**_TAIL,
             rate * _SETTLED_SECONDS < 1.0 and a_line * _SETTLED_LINES < 1.0,
         )
 

@@ -25,8 +25,23 @@ _VALUE = re.compile(
     "|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 )
 _UNIT = re.compile("[kmgt]?i?b|[num]?s|secs?|min|h", re.I)
-_SECRET = re.compile(r"pass(word|wd|phrase)?$|secret$|token$|key$|^authorization$", re.I)
-_SCHEMES = ("Bearer", "Basic")
+_SECRET_NAMES = "pass", "pwd", "secret", "token", "key", "authorization", "cookie", "credential"
+_QUOTED = r""""(?:[^"\\]|\\.)*+"?|'[^']*+'?"""
+# A secret may hold any mark, so it runs to the next space or the next pair.
+_WHOLE = rf"(?:{_QUOTED}|\S+?(?=[,;&][\w-]+=|[,;.)\]}}]*+(?: |$)))"
+_NAME = rf"(?:pass(?:word|wd|phrase)|{'|'.join(_SECRET_NAMES)})s?"
+_SECRET = re.compile(
+    rf"""({_NAME}\\?["']? ?(?:=>|=(?! [\w-]+=)|:) ?(?:(?:Bearer|Basic|Token) )?\\?"""
+    rf"|--[\w-]{{0,20}}{_NAME} ){_WHOLE}",
+    re.I,
+)
+_AFTER_A_SCHEME = re.compile(rf"(\b(?:[Bb]earer|Basic) ){_WHOLE}")
+_ACCOUNT_IN_A_URL = re.compile(r"://[^\s/]*@")
+#: A quoted value under one of these names is a sentence, whose words count.
+_SENTENCE_NAMES = ("msg", "message", "err", "error", "reason", "cause")
+_QUOTED_VALUE = re.compile(
+    "=" + "".join(rf"(?<!\b{name}=)" for name in _SENTENCE_NAMES) + r"""("[^"]*+"|'[^']*+')"""
+)
 
 
 class Form(NamedTuple):
@@ -58,7 +73,7 @@ def spell(slots: tuple[str, ...], gaps: tuple[str, ...]) -> str:
 
 @functools.lru_cache(maxsize=8_192)
 def _form(line: bytes) -> Form:
-    """So are those that differ only in identifiers, which are found word by word."""
+    """Put a zero for each identifier, so that lines which differ only in those are read once."""
     text = unicodedata.normalize("NFC", uncoloured(line.decode()))
     words = text.lstrip().partition("\n")[0].split()
     return _read(" ".join(map(_without_identifiers, words)))
@@ -73,10 +88,15 @@ def _without_identifiers(word: str) -> str:
 
 @functools.lru_cache(maxsize=8_192)
 def _read(line: str) -> Form:
-    parts = _PIECES.split(line)
+    parts = _PIECES.split(_without_long_values(line))
     slots, gaps, words, last = list[str](), list[str](), list[str](), ""
     for gap, piece in zip(parts[: 2 * _MOST_SLOTS : 2], parts[1::2], strict=False):
-        if "0" in piece or _varies(last, gap, piece):
+        if (
+            "0" in piece
+            or _varies(piece)
+            or (last is MASK and _UNIT.fullmatch(piece))
+            or ("=" in gap and _is_assigned(last, gap))
+        ):
             piece = MASK
             if last is MASK and not gap.strip(_WITHIN_A_PART):
                 continue
@@ -89,12 +109,27 @@ def _read(line: str) -> Form:
     return Form(name, tuple(slots), tuple(gaps))
 
 
+def _without_long_values(line: str) -> str:
+    """Put a zero for each secret and quoted value, which may be of several pieces."""
+    lowered = line.lower()
+    if any(map(lowered.__contains__, _SECRET_NAMES)):
+        line = _SECRET.sub(r"\g<1>0", line)
+    if "bearer " in lowered or "Basic " in line:
+        line = _AFTER_A_SCHEME.sub(r"\g<1>0", line)
+    if "@" in line:
+        line = _ACCOUNT_IN_A_URL.sub("://0@", line)
+    if '="' in line or "='" in line:
+        line = _QUOTED_VALUE.sub(lambda own: f"={own[1][0]}0{own[1][0]}", line)
+    return line
+
+
 @functools.lru_cache(maxsize=16_384)
-def _varies(last: str, gap: str, word: str) -> bool:
-    """Say whether a word with no digit is a value, by itself or by what comes before it."""
-    if _VALUE.fullmatch(word) or _VARIES.search(word) or (last is MASK and _UNIT.fullmatch(word)):
-        return True
-    if last in _SCHEMES or word in _SCHEMES:  # the secret is the word after it
-        return last in _SCHEMES
-    is_secret = _SECRET.search(last) and (":" in gap or "=" in gap)
-    return bool(is_secret) or gap.rstrip("\"'[").endswith("=")
+def _varies(word: str) -> bool:
+    """Say whether a word with no digit is a value wherever it stands."""
+    return bool(_VALUE.fullmatch(word) or _VARIES.search(word))
+
+
+def _is_assigned(name: str, gap: str) -> bool:
+    """Say whether the word that follows is the value of `name`."""
+    is_sentence = name in _SENTENCE_NAMES and gap[-1] in "\"'"
+    return not is_sentence and gap.rstrip("\"'[").endswith("=")

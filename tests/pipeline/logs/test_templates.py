@@ -29,6 +29,9 @@ def texts(*lines):
         ("read /etc/hosts twice", "read /temp/a.txt twice", "read <*> twice"),
         ("mail to ann@example.org sent", "mail to bo@example.com sent", "mail to <*> sent"),
         ("open with mode=fast now", "open with mode=slow now", "open with mode=<*> now"),
+        ('lock tag="View Lock" held', 'lock tag="radio" held', 'lock tag="<*>" held'),
+        ("sent (key=a,to=b) ok", "sent (key=c!d,to=e) ok", "sent (key=<*>,to=<*>) ok"),
+        ('n=1 msg="Disk is full"', 'n=2 msg="Disk is full"', 'n=<*> msg="Disk is full"'),
         ("Invalid user ann from 10.0.0.1", "Invalid user bo from 10.0.0.2", None),
         ("cannot parse 'left' as a time", "cannot parse 'right' as a time", None),
         ("failed badly\n  at a.b(C:1)", "failed badly\n  at other.place(D:2)", "failed badly"),
@@ -68,13 +71,26 @@ def test_a_word_that_keeps_changing_is_found_to_vary():
         "sent Authorization: Bearer hunter",
         'opened with api_key="hunter"',
         "connect to postgres://ann:hunter@db/main failed",
+        "connect to postgres://ann:hunter!two@db/main failed",
+        "login with password=big!hunter failed",
+        "login with password=4#hunter,retries=3",
+        'login with {"passphrase": "big bad hunter"} failed',
+        'got "{\\"password\\":\\"hunter\\"}"',
+        "login with :secret => 'big hunter'",
+        "login with pwd: hunter failed",
+        "ran backup --db-password hunter twice",
+        "sent authorization: token hunter",
+        "sent bearer big:hunter",
+        'signed in as name="Ann hunter" today',
     ],
 )
 def test_a_secret_is_masked_at_first_sight(line):
     assert "hunter" not in texts(line)[0]
 
 
-@pytest.mark.parametrize("piece", ["a", "a ", "0", "a0-", "/", "é.", "\ud800", "=(", " "])
+@pytest.mark.parametrize(
+    "piece", ["a", "a ", "0", "a0-", "/", "é.", "\ud800", "=(", " ", "key=", "key:,", '="']
+)
 def test_only_the_start_of_a_huge_line_is_read(piece):
     line = piece * (1 << 20)
     assert form_of(line) == form_of(line[:LONGEST_LINE] + " and more")
