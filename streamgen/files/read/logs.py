@@ -21,20 +21,22 @@ _MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 _MONTH, _CLOCK = f"({'|'.join(_MONTHS)})", r"(\d\d:\d\d:\d\d(?:[.,]\d+)?)"
 _ISO = re.compile(
     rf"(?:<\d+>1 )?\[?(\d{{4}})[-/](\d\d)[-/](\d\d)[T\s]{_CLOCK}"
-    r" ?(Z|UTC|GMT|[+-]\d\d:?\d\d)?(?:[\]:]\s*|\s+)(.*)"
+    r"( ?(?:Z|UTC|GMT|[+-]\d\d:?\d\d)|[+-]\d\d)?(?:[\]:|]\s*|,?\s+|$)(.*)"
 )
 _SYSLOG = re.compile(
     rf"(?:<\d+>)?\[?(?:[A-Z][a-z]{{2}} )?{_MONTH} +(\d\d?) {_CLOCK}(?: (\d{{4}}))?\]?\s+(.*)"
 )
 _ACCESS = re.compile(
-    rf"(?:\S+ ){{3,4}}\[(\d\d)/{_MONTH}/(\d{{4}}):{_CLOCK} ([+-]\d{{4}})\] "
+    rf"(?:\S+ ){{3,8}}\[(\d\d)/{_MONTH}/(\d{{4}}):{_CLOCK} ([+-]\d{{4}})\] "
     r'"((?:[^"\\]|\\.)*)" (\d{3}) (\d+|-)'
 )
 _PROGRAM = re.compile(r"(\S+) ([\w./()-]+?)(?:\[\d+\])?: (.*)")
 _LEVEL = re.compile(r"\b(TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|CRITICAL|FATAL|SEVERE)\b")
 _PAIR = re.compile(r'([\w.@/-]+)=("(?:[^"\\]|\\.)*"|[^\s"]*)(?:\s+|$)')
+_NEXT_PAIR = re.compile(rf"(?<!\S){_PAIR.pattern}")
 _LOGFMT = re.compile(f"(?:{_PAIR.pattern}){{2,}}+")
 _NAMED_LOG = re.compile(r"\.log([.-][\d-]+)?(\.gz)?$", re.I)
+_HEADER = re.compile(r"[^\W\d][^:=]*")
 _LETTERS = re.compile(r"[^\W\d_]{2}")
 _LINES_LOOKED_AT, _LEVEL_WITHIN = 200, 48
 
@@ -50,6 +52,8 @@ def log_format(texts: list[str], name: str) -> tuple[str, _Parse] | None:
 
     One that is named as a log may start within a stack trace.
     """
+    if _has_header(texts):
+        return None
     for text in texts[: _LINES_LOOKED_AT if is_named_log(name) else 1]:
         for description, parse in _FORMATS.items():
             # A table with no header has a time and only numbers.
@@ -57,6 +61,14 @@ def log_format(texts: list[str], name: str) -> tuple[str, _Parse] | None:
             if record and _LETTERS.search(record.get("message", "ok")):
                 return description, parse
     return None
+
+
+def _has_header(texts: list[str]) -> bool:
+    """Say whether the first line names the columns of the next ones."""
+    if len(texts) < 2 or not _HEADER.fullmatch(texts[0].rstrip()):
+        return False
+    counts = ({text.count(mark) for text in texts[:10]} for mark in ",\t|")
+    return any(len(own) == 1 and 0 not in own for own in counts)
 
 
 def read_log(parse: _Parse, source: Source, preview: bool = False) -> Iterator[Run]:
@@ -72,7 +84,8 @@ def _records(parse: _Parse, source: Source, lines: Iterator[Line]) -> Iterator[N
     for number, text in lines:
         record = None
         if not isinstance(text, BadInput):
-            record = parse(text := uncoloured(text).rstrip(), time.time() if is_live else written)
+            text, now = uncoloured(text).rstrip(), time.time() if is_live else written
+            record = parse(text, now) or _of_another_shape(parse, text, now)
         if held and (record or isinstance(text, BadInput)):
             yield held
             held = None
@@ -80,8 +93,10 @@ def _records(parse: _Parse, source: Source, lines: Iterator[Line]) -> Iterator[N
             yield number, text
         elif record:
             held = number, record
-        elif held and text and len(message := held[1].get("message", "")) < LONGEST_LINE:
-            held[1]["message"] = f"{message}\n{text[:LONGEST_LINE]}"
+        elif held and text:
+            name = "msg" if "msg" in held[1] else "message"
+            if len(message := held[1].get(name, "")) < LONGEST_LINE:
+                held[1][name] = f"{message}\n{text[:LONGEST_LINE]}"
         if held and is_live and source.is_drained:  # it must not wait for the next line
             yield held
             held = None
@@ -89,11 +104,25 @@ def _records(parse: _Parse, source: Source, lines: Iterator[Line]) -> Iterator[N
         yield held
 
 
+def _of_another_shape(parse: _Parse, text: str, written: float) -> dict[str, Any] | None:
+    """Read a line that has a time of its own, though it is not written like the file's first.
+
+    A web server may write its errors among its requests, and logfmt may have stray words.
+    """
+    if parse is not _logfmt:
+        return _access(text, written) if parse is _timed else _timed(text, written)
+    if not _PAIR.match(text):
+        return None
+    record = {name: _unquoted(value) for name, value in _NEXT_PAIR.findall(text)}
+    return None if record.keys().isdisjoint(TIME_NAMES) else record
+
+
 def _timed(text: str, written: float) -> dict[str, Any] | None:
     """A log may mix ISO times with syslog's, which are of the last year that fits `written`."""
     if found := _ISO.match(text):
         year, month, day, clock, zone, rest = found.groups()
-        zone = "Z" if zone in ("UTC", "GMT") else zone or ""
+        zone = (zone or "").lstrip()
+        zone = "Z" if zone in ("UTC", "GMT") else f"{zone}:00" if len(zone) == 3 else zone
         return _line(f"{year}-{month}-{day}T{clock.replace(',', '.')}{zone}", rest, False)
     if found := _SYSLOG.match(text):
         name, day, clock, year, rest = found.groups()

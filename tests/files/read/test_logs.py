@@ -41,6 +41,9 @@ def read(tmp_path):
         ("2025-01-06 12:00:01,250", 0.25, {}),
         ("[2025-01-06 13:00:01.5 +0100]", 0.5, {}),
         ("\x1b[2m2025-01-06\xa012:00:01\x1b[0m", 0, {}),
+        ("2025-01-06 13:00:01+01", 0, {}),
+        ("2025-01-06 12:00:01,", 0, {}),
+        ("2025-01-06 12:00:01.25|", 0.25, {}),
         ("2025/01/06 12:00:01", 0, {}),
         ("2025-01-06 12:00:01.000 UTC", 0, {}),
         ("Jan  6 12:00:01 web sshd[7]:", 0, {"host": "web", "program": "sshd"}),
@@ -73,6 +76,27 @@ def test_an_access_log(read):
 def test_logfmt(read):
     ((time, texts, fields),) = read('ts=2025-01-06T12:00:01Z level=warn msg="a \\"b\\" c" n=7\n')
     assert (time, texts, fields["level"]) == (NOON, {"msg": 'a "b" c'}, "warn")
+
+
+def test_logfmt_with_a_stray_word_or_a_stack_trace(read):
+    start = "ts=2025-01-06T12:00:01Z"
+    events = read(f'{start} msg=first\n{start} retry msg="it broke"\n{TRACE}\n')
+    assert [texts for _, texts, _ in events] == [{"msg": "first"}, {"msg": f"it broke\n{TRACE}"}]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_web_server_s_errors_among_its_requests(read, order):
+    request = '10.0.0.7, 10.0.0.8, 10.0.0.9 - - [06/Jan/2025:12:00:01 +0000] "GET /a HTTP/2" 502 1'
+    events = read("\n".join([request, "2025/01/06 12:00:01 no upstream"][::order]))
+    assert [texts["message"] for _, texts, _ in events] == ["GET /a 502", "no upstream"][::order]
+
+
+@pytest.mark.parametrize("mark", ["\t", ", "])
+def test_a_table_whose_rows_start_with_a_time_is_no_log(read, mark):
+    rows = "when;host;load\n" + "2025-01-06 12:00:01;web;3\n" * 3
+    assert [list(fields) for _, _, fields in read(rows.replace(";", mark))] == [
+        ["when", "host", "load"]
+    ] * 3
 
 
 def test_json_and_tables_that_are_named_as_logs(read):
