@@ -19,12 +19,20 @@ LONGEST_QUOTE = 300
 _MOST_COMPARED, _LEAST_ALIKE = 24, 0.6
 #: So many templates that differ only in one word show that it varies.
 _SIBLINGS = 4
-# After these comes a name.
-_CUE = re.compile("user|for|from|host|client|named?|account|by|on|node", re.I)
-_PLAIN = re.compile(r"[A-Z]?[a-z-]+")
-_STATE = re.compile(
-    r"[A-Z_]+|[\w-]+(ed|ing)|[\w.$]*(Exception|Error)|error|failure|success|up|down|not"
+#: A template's slot where words have differed. It is spelled as a mask.
+_ANY_WORD = ""
+# A name comes after the first of these, and often after the second.
+_NOUNS = frozenset(
+    ("user", "username", "account", "host", "client", "node", "name", "named", "topic", "queue")
 )
+_CUES = _NOUNS | {"for", "from", "by", "on"}
+_PLAIN = re.compile(r"[A-Z]?[a-z-]+")
+# The first tells an outcome wherever it stands. The second has only the shape of a state.
+_OUTCOME = re.compile(
+    r"[\w.$]*(Exception|Error)|(?i:error|fail(ed|ing|ure)|success|up|down|not|denied|refused"
+    r"|rejected|expired|missing|(dis|en)abled|(un|b)?locked|deleted|removed|created|added)"
+)
+_STATE = re.compile(rf"{_OUTCOME.pattern}|(\w+\.)*[A-Z_]+|[\w-]*[aeiouy][\w-]*(ed|ing)")
 
 
 @dataclass(slots=True)
@@ -48,7 +56,7 @@ class Template:
 
     @property
     def text(self) -> str:
-        return cut(spell(self.slots, self.gaps))
+        return cut(spell(tuple(slot or MASK for slot in self.slots), self.gaps))
 
     def dump(self) -> list[Any]:
         own = self.id, self.slots, self.gaps, self.since, self.sample, self.last, self.told
@@ -103,19 +111,21 @@ class Templates:
         siblings: dict[int, int] = {}
         for other in reversed(self._alike.get(_kind(slots), [])[-_MOST_COMPARED:]):
             pairs = enumerate(zip(slots, other.slots, strict=True))
-            places = [at for at, (own, theirs) in pairs if own != theirs and theirs != MASK]
-            if len(places) > fewest or (best and len(places) == fewest):
+            places = [at for at, (own, theirs) in pairs if own != theirs]
+            # A word where the template has a mask is no difference, unless it cannot be a value.
+            differing = [at for at in places if other.slots[at] not in (MASK, _ANY_WORD)]
+            if len(differing) > fewest or (best and len(differing) == fewest):
                 continue
-            if len(places) == 1:
-                siblings[places[0]] = siblings.get(places[0], 0) + 1
-            is_proven = len(places) == 1 and siblings[places[0]] >= _SIBLINGS
-            if _hides_no_state(slots, other) and all(
-                _may_vary(form, other, at, is_proven) for at in places
-            ):
-                best, fewest = other, len(places)
+            is_proven = False
+            if len(differing) == 1 or len(places) == 1:
+                at = (differing or places)[0]
+                siblings[at] = siblings.get(at, 0) + 1
+                is_proven = siblings[at] >= _SIBLINGS
+            if all(_may_vary(form, other.slots[at], at, is_proven) for at in places):
+                best, fewest = other, len(differing)
         if best:
             pairs_of = zip(slots, best.slots, strict=True)
-            best.slots = tuple(own if own == theirs else MASK for own, theirs in pairs_of)
+            best.slots = tuple(own if own == theirs else _ANY_WORD for own, theirs in pairs_of)
             best.told = -1e9
             self.forms[form.name] = best.id
             if len(self.forms) > _MOST_FORMS:
@@ -135,14 +145,20 @@ def _kind(slots: tuple[str, ...]) -> tuple[int, str]:
     return len(slots), slots[0] if slots else ""
 
 
-def _hides_no_state(slots: tuple[str, ...], other: Template) -> bool:
-    pairs = zip(slots, other.slots, strict=True)
-    return not any(_STATE.fullmatch(own) for own, theirs in pairs if theirs == MASK)
-
-
-def _may_vary(form: Form, other: Template, at: int, is_proven: bool) -> bool:
-    words = form.slots[at], other.slots[at]
-    if any(map(_STATE.fullmatch, words)) or form.gaps[at + 1].lstrip().startswith("="):
+def _may_vary(form: Form, theirs: str, at: int, is_proven: bool) -> bool:
+    """Say whether a form's slot and a template's can be two values of one variable."""
+    words = [own for own in (form.slots[at], theirs) if own not in (MASK, _ANY_WORD)]
+    before = form.slots[at - 1].lower()
+    # A user may well be called "ADMIN" or "testing", but a line's last word often tells what befell.
+    is_name = before in _NOUNS and at + 1 < len(form.slots) and form.gaps[at] == " "
+    if any(map((_OUTCOME if is_name else _STATE).fullmatch, words)):
         return False
-    is_named = bool(_CUE.fullmatch(form.slots[at - 1])) or form.gaps[at][-1:] in ("'", '"', "`")
-    return is_proven or is_named or not all(map(_PLAIN.fullmatch, words))
+    if theirs == _ANY_WORD:
+        return True
+    if form.gaps[at + 1].lstrip().startswith("="):
+        return False
+    if is_proven or before in _CUES or form.gaps[at].endswith(("'", '"', "`")):
+        return True
+    # An ordinary word stands for a number or an id only where marks set it apart from the sentence.
+    is_set_apart = len(words) == 1 and not form.gaps[at].isspace()
+    return is_set_apart or not all(map(_PLAIN.fullmatch, words))

@@ -59,6 +59,27 @@ def test_a_state_never_hides_in_another_line_s_template(usual, other):
     assert last.endswith(other.split()[-1])
 
 
+def test_a_name_may_have_the_shape_of_a_state():
+    names = "ann", "test9", "ted", "BACKUP", "testing", "bo"
+    assert set(texts(*(f"Invalid user {name} from 10.0.0.1" for name in names))) == {
+        "Invalid user <*> from <*>"
+    }
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Failed password for ann from 10.0.0.1", "Failed none for ann from 10.0.0.1"),
+        ("found 5 healthy replicas today", "found no healthy replicas today"),
+        ("the user ann by request 7", "the user deleted by request 7"),
+        ("got the action: app.intent.SCREEN_ON", "got the action: app.intent.SCREEN_OFF"),
+    ],
+)
+def test_a_word_of_the_sentence_is_no_value(pair, order):
+    assert len(set(texts(*pair[::order]))) == 2
+
+
 def test_a_word_that_keeps_changing_is_found_to_vary():
     assert texts(*(f"loaded the {word} plugin" for word in words(8)))[-1] == "loaded the <*> plugin"
 
