@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from itertools import islice
 
 from streamgen.pipeline.events.batches import Block, Column
+from streamgen.pipeline.logs.forms import has_secret
 
 # Any text under the first names is a message. Under the second, any of several words is.
-_NAMES, _LIKELY_NAMES = ("message", "msg", "log"), ("body", "content", "line", "text")
+_NAMES = "message", "msg", "log", "@message", "short_message", "textpayload"
+_LIKELY_NAMES = "body", "content", "line", "text"
 _WORD = re.compile(r"(?<!\S)[a-z]{2,}[:,.]?(?!\S)")
 _DIGIT = re.compile(r"\d")
 # A sentence has so many words in lower case, or the second figure and a number.
@@ -24,10 +26,12 @@ def take_messages(block: Block, kinds: Mapping[str, str]) -> dict[str, Column]:
         texts = column if types == {str} else [own for own in column if type(own) is str]
         if kind == "text" or last in _NAMES:
             is_message = _has_text
-        elif " " not in "".join(texts):
-            continue
+        elif last in _LIKELY_NAMES:
+            is_message = _has_words
+        elif " " in "".join(texts):
+            is_message = _is_sentence
         else:
-            is_message = _has_words if last in _LIKELY_NAMES else _is_sentence
+            continue
         if chosen := set(filter(is_message, set(texts))):
             flags = [type(own) is str and own in chosen for own in column]
             found[name] = [own if flag else None for own, flag in zip(column, flags, strict=True)]
@@ -43,10 +47,13 @@ def _has_text(text: str) -> bool:
 
 
 def _has_words(text: str) -> bool:
-    return " " in text[:_LOOKED_AT].strip()
+    return " " in text[:_LOOKED_AT].strip() or has_secret(text[:_LOOKED_AT])
 
 
 def _is_sentence(text: str) -> bool:
     words = len(list(islice(_WORD.finditer(text, 0, _LOOKED_AT), _WORDS)))
     has_number = _DIGIT.search(text, 0, _LOOKED_AT) is not None
-    return words >= (_WORDS_WITH_A_NUMBER if has_number else _WORDS)
+    if words >= (_WORDS_WITH_A_NUMBER if has_number else _WORDS):
+        return True
+    # A category's value is quoted as it is, and a message's is masked.
+    return " " in (start := text[:_LOOKED_AT]) and has_secret(start)

@@ -6,8 +6,9 @@ from typing import Any
 
 from streamgen.anomaly import verdicts
 from streamgen.anomaly.findings import Evidence, Sign
+from streamgen.pipeline.logs.forms import form_of, spell
 from streamgen.pipeline.logs.logbook import FINDINGS, Logbook
-from streamgen.pipeline.logs.mix import Finding, quote
+from streamgen.pipeline.logs.mix import News, quote
 from streamgen.pipeline.results import Judged
 
 # These are priors: news that is rare pages, and any in a settled stream is a warning.
@@ -19,7 +20,7 @@ _MOST_REASONS = 3
 
 def with_findings(judged: Judged) -> Judged:
     evidence, further = judged
-    found: list[tuple[str, Finding]] = further[FINDINGS]
+    found: list[tuple[str, News]] = further[FINDINGS]
     further = {name: own for name, own in further.items() if name != FINDINGS}
     threshold = evidence.threshold
     news = [own for own in found if own[1].is_settled or own[1].chance < threshold]
@@ -53,12 +54,23 @@ def with_quotes(evidence: Evidence, logbook: Logbook) -> Evidence:
     """Spell out the templates whose shares of a window are blamed, as signs of their field."""
 
     def quoted(reason: Mapping[str, Any]) -> Mapping[str, Any]:
-        name, _, template = str(reason["field"]).rpartition("=")
+        name, _, template = str(reason["field"]).partition("=")
         own = logbook.mixes[name].templates.by_id.get(template) if name in logbook.mixes else None
-        return {**reason, **quote(own)} if own else reason
+        if own:
+            return {**reason, **quote(own)}
+        labels = {part: masked(reason[part]) for part in ("field", "mostly") if reason.get(part)}
+        return {**reason, **labels}
+
+    def masked(label: Any) -> Any:
+        """A line that is too short to be told as a message is a value of its field."""
+        name, _, line = str(label).partition("=")
+        if not line or name not in logbook.mixes:
+            return label
+        form = form_of(line)
+        return f"{name}={spell(form.slots, form.gaps)}"
 
     def of_its_field(sign: Sign) -> Sign:
-        if (name := str(sign.field).rpartition("=")[0]) not in logbook.mixes:
+        if (name := str(sign.field).partition("=")[0]) not in logbook.mixes:
             return sign
         return sign._replace(
             field=name, surprise=_surprise(sign.surprise, evidence.threshold), outage=0.0
@@ -72,11 +84,11 @@ def _surprise(nats: float, threshold: float) -> float:
     return min(nats, -_MOST_SURPRISE * math.log(threshold))
 
 
-def _importance(finding: Finding, threshold: float) -> float:
+def _importance(finding: News, threshold: float) -> float:
     return _RARE if finding.chance < threshold else _SETTLED
 
 
-def _reason(name: str, finding: Finding, share: float) -> dict[str, Any]:
+def _reason(name: str, finding: News, share: float) -> dict[str, Any]:
     own = {"field": name, "value": finding.template.id, "expected": None, "share": share}
     own |= {"low": None, "high": None, "aspect": finding.aspect}
     return own | quote(finding.template) | finding.facts

@@ -63,6 +63,13 @@ def form_of(message: str) -> Form:
     return _form(message[:LONGEST_LINE].encode("utf-8", "replace").translate(_ZEROS))
 
 
+def has_secret(text: str) -> bool:
+    """Say whether a text names a secret, such as a password, and gives its value."""
+    lowered = text.lower()
+    is_named = any(map(lowered.__contains__, _SECRET_NAMES)) and _SECRET.search(text)
+    return bool(is_named) or "bearer " in lowered
+
+
 def uncoloured(text: str) -> str:
     return _COLOURS.sub("", text) if "\x1b" in text or "\x00" in text else text
 

@@ -8,7 +8,7 @@ from streamgen.core.errors import SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.pipeline.events.batches import Event
 from streamgen.pipeline.logs.forms import LONGEST_LINE, form_of
-from streamgen.pipeline.logs.mix import Finding, Mix
+from streamgen.pipeline.logs.mix import Mix, News
 from streamgen.pipeline.logs.templates import Template
 from streamgen.pipeline.models.kinds import ModelKind, innermost
 from streamgen.pipeline.results import Judged
@@ -75,7 +75,7 @@ class Logbook:
         name: str,
         mix: Mix,
         met: list[Template],
-        found: list[Finding],
+        found: list[News],
     ) -> None:
         for template in met:
             if self.results >= template.told + _RETOLD:

@@ -23,7 +23,7 @@ _LONGEST_STEP = 6.0 * LENGTH
 _BYTES_A_TEMPLATE, _BYTES_A_FORM = 1_500, 150
 
 
-class Finding(NamedTuple):
+class News(NamedTuple):
     """`chance` is of anything so odd in this event or window. `facts` go in its reason."""
 
     aspect: str
@@ -52,7 +52,7 @@ class Mix:
 
     def read_line(
         self, line: str, time: float | None, is_muted: bool
-    ) -> tuple[Template, list[Finding]]:
+    ) -> tuple[Template, list[News]]:
         self._move_to(time, SECONDS_A_RECORD if time is None else 0.0)
         template, is_new = self.templates.find(form_of(line), self.age)
         template.sample, self.lines = line, self.lines + 1
@@ -63,7 +63,7 @@ class Mix:
 
     def read_window(
         self, forms: Iterable[tuple[int, str]], start: float, span: float, is_muted: bool
-    ) -> tuple[dict[str, int], list[Finding]]:
+    ) -> tuple[dict[str, int], list[News]]:
         """Take a count and a line of each form. Return each template's count, and any news."""
         if not 0.0 < start - self._time <= _PAUSE * span or is_muted:
             self._resumed = start
@@ -114,12 +114,12 @@ class Mix:
             # A late line does not set the clock back, and one that is far off does not hold it.
             self._time = self._time if -_LONGEST_STEP < step < 0.0 else time
 
-    def _judge_new(self, counts: dict[str, int], span: float) -> Finding:
+    def _judge_new(self, counts: dict[str, int], span: float) -> News:
         size = sum(counts.values()) + self._new.size * self._new.is_on(self.age)
         chance, is_settled = self._new.judge(size, self.age, self.lines, span)
         lead = self.templates.by_id[max(counts, key=counts.__getitem__)]
         facts = {"lines": int(size), "others": len(counts) - 1}
-        return Finding("new template", lead, chance, is_settled, facts)
+        return News("new template", lead, chance, is_settled, facts)
 
     def _learn_counts(
         self, counts: dict[str, int], new: dict[str, int], start: float, span: float
@@ -149,13 +149,13 @@ class Mix:
                 template.has_stopped = False
         return bursts
 
-    def _judge_burst(self, bursts: list[tuple[float, int, Template]], span: float) -> Finding:
+    def _judge_burst(self, bursts: list[tuple[float, int, Template]], span: float) -> News:
         times, count, template = max(bursts, key=lambda own: own[0])
         chance, is_settled = self._bursts.judge(times / _BURST_TIMES, self.age, self.lines, span)
         facts = {"lines": count, "most": max(round(template.peak), 1), "others": len(bursts) - 1}
-        return Finding("burst", template, chance, is_settled, facts)
+        return News("burst", template, chance, is_settled, facts)
 
-    def _stopped(self, start: float, span: float) -> Iterator[Finding]:
+    def _stopped(self, start: float, span: float) -> Iterator[News]:
         for template in self.templates:
             rhythm = template.rhythm
             silent = start - max(rhythm.time, self._resumed)
@@ -171,7 +171,7 @@ class Mix:
                 template.has_stopped = True
                 if not rhythm.time <= self._deployed <= rhythm.time + rhythm.limit:
                     facts = {"seconds": start + span - rhythm.time, "every": rhythm.interval}
-                    yield Finding("stopped", template, chance, True, facts)
+                    yield News("stopped", template, chance, True, facts)
 
 
 def quote(template: Template) -> dict[str, str]:

@@ -131,6 +131,14 @@ def test_huge_lines_and_lines_never_alike_leave_a_bounded_state(window):
     assert size(20_000) < 1.5 * size(5_000) < 500_000
 
 
+@pytest.mark.parametrize("name", ["event", "line"])
+def test_a_line_too_short_to_be_a_sentence_is_masked_too(name):
+    events = merged(log(200, 10, 12), lines("token=hunter", np.linspace(190, 192, 240)))
+    own = run([{"t": event["t"], name: event["message"]} for event in events])
+    assert any("token=<*>" in change["message"] for change in own.changes)
+    assert "hunter" not in str([change["message"] for change in own.changes])
+
+
 def test_a_quoted_line_is_cut():
     own = run(log(310), lines("it broke: " + "oh no " * 500, [300]))
     (reason,) = (r["explanation"][0] for r in own.results if "broke" in str(r["explanation"]))
@@ -144,6 +152,9 @@ def test_a_quoted_line_is_cut():
         ("note", "served order 7 in 80 ms", None, True),
         ("note", "started", "text", True),
         ("message", "served order 7 in 80 ms", "category", False),
+        ("note", "denied, token=hunter", None, True),
+        ("short_message", "started", None, True),
+        ("line", "A", None, False),
         ("city", "Rio de Janeiro", None, False),
         ("request", "3f2a99c1-77aa", None, False),
     ],
