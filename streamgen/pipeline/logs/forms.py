@@ -28,7 +28,7 @@ _UNIT = re.compile("[kmgt]?i?b|[num]?s|secs?|min|h", re.I)
 _SECRET_NAMES = "pass", "pwd", "secret", "token", "key", "authorization", "cookie", "credential"
 _QUOTED = r""""(?:[^"\\]|\\.)*+"?|'[^']*+'?"""
 # A secret may hold any mark, so it runs to the next space or the next pair.
-_WHOLE = rf"(?:{_QUOTED}|\S+?(?=[,;&][\w-]+=|[,;.)\]}}]*+(?: |$)))"
+_WHOLE = rf"""(?:{_QUOTED}|\S+?(?=[,;&][\w-]+=|,\\?"|[,;.)\]}}]*+(?: |$)))"""
 _NAME = rf"(?:pass(?:word|wd|phrase)|{'|'.join(_SECRET_NAMES)})s?"
 _SECRET = re.compile(
     rf"""({_NAME}\\?["']? ?(?:=>|=(?! [\w-]+=)|:) ?(?:(?:Bearer|Basic|Token) )?\\?"""

@@ -7,6 +7,8 @@ differs in an ordinary word stays apart, as "refused" must not hide in "establis
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
+from operator import ne
 from typing import Any, Self
 
 from streamgen.pipeline.keys.rhythm import Rhythm
@@ -21,6 +23,7 @@ _MOST_COMPARED, _LEAST_ALIKE = 24, 0.6
 _SIBLINGS = 4
 #: A template's slot where words have differed. It is spelled as a mask.
 _ANY_WORD = ""
+_MASKS = MASK, _ANY_WORD
 # A name comes after the first of these, and often after the second.
 _NOUNS = frozenset(
     ("user", "username", "account", "host", "client", "node", "name", "named", "topic", "queue")
@@ -110,23 +113,25 @@ class Templates:
         slots, best, fewest = form.slots, None, (1.0 - _LEAST_ALIKE) * len(form.slots)
         siblings: dict[int, int] = {}
         for other in reversed(self._alike.get(_kind(slots), [])[-_MOST_COMPARED:]):
-            pairs = enumerate(zip(slots, other.slots, strict=True))
-            places = [at for at, (own, theirs) in pairs if own != theirs]
-            # A word where the template has a mask is no difference, unless it cannot be a value.
-            differing = [at for at in places if other.slots[at] not in (MASK, _ANY_WORD)]
+            theirs = other.slots
+            places = list(compress(range(len(slots)), map(ne, slots, theirs)))
+            # A word where the template has a mask is no difference, if it can be a value.
+            differing = [at for at in places if theirs[at] not in _MASKS]
             if len(differing) > fewest or (best and len(differing) == fewest):
                 continue
             is_proven = False
-            if len(differing) == 1 or len(places) == 1:
-                at = (differing or places)[0]
-                siblings[at] = siblings.get(at, 0) + 1
-                is_proven = siblings[at] >= _SIBLINGS
-            if all(_may_vary(form, other.slots[at], at, is_proven) for at in places):
+            if len(only := differing or places) == 1:
+                siblings[only[0]] = siblings.get(only[0], 0) + 1
+                is_proven = siblings[only[0]] >= _SIBLINGS
+            if all(_may_vary(form, theirs[at], at, is_proven) for at in places):
                 best, fewest = other, len(differing)
+                if not fewest:
+                    break
         if best:
-            pairs_of = zip(slots, best.slots, strict=True)
-            best.slots = tuple(own if own == theirs else _ANY_WORD for own, theirs in pairs_of)
-            best.told = -1e9
+            pairs = zip(slots, best.slots, strict=True)
+            widened = tuple(own if own == known else _ANY_WORD for own, known in pairs)
+            if widened != best.slots:
+                best.slots, best.told = widened, -1e9
             self.forms[form.name] = best.id
             if len(self.forms) > _MOST_FORMS:
                 del self.forms[next(iter(self.forms))]
@@ -147,9 +152,9 @@ def _kind(slots: tuple[str, ...]) -> tuple[int, str]:
 
 def _may_vary(form: Form, theirs: str, at: int, is_proven: bool) -> bool:
     """Say whether a form's slot and a template's can be two values of one variable."""
-    words = [own for own in (form.slots[at], theirs) if own not in (MASK, _ANY_WORD)]
+    words = [own for own in (form.slots[at], theirs) if own not in _MASKS]
     before = form.slots[at - 1].lower()
-    # A user may well be called "ADMIN" or "testing", but a line's last word often tells what befell.
+    # A user may well be called "ADMIN" or "testing", but a line's last word is often a state.
     is_name = before in _NOUNS and at + 1 < len(form.slots) and form.gaps[at] == " "
     if any(map((_OUTCOME if is_name else _STATE).fullmatch, words)):
         return False
@@ -159,6 +164,7 @@ def _may_vary(form: Form, theirs: str, at: int, is_proven: bool) -> bool:
         return False
     if is_proven or before in _CUES or form.gaps[at].endswith(("'", '"', "`")):
         return True
-    # An ordinary word stands for a number or an id only where marks set it apart from the sentence.
-    is_set_apart = len(words) == 1 and not form.gaps[at].isspace()
+    # An ordinary word stands for a number or an id only if a mark, not a space, is next to it.
+    marks = form.gaps[at][-1:] + form.gaps[at + 1][:1]
+    is_set_apart = len(words) == 1 and ("-" in words[0] or bool(marks.strip(" ,.")))
     return is_set_apart or not all(map(_PLAIN.fullmatch, words))

@@ -32,6 +32,8 @@ def texts(*lines):
         ('lock tag="View Lock" held', 'lock tag="radio" held', 'lock tag="<*>" held'),
         ("sent (key=a,to=b) ok", "sent (key=c!d,to=e) ok", "sent (key=<*>,to=<*>) ok"),
         ('n=1 msg="Disk is full"', 'n=2 msg="Disk is full"', 'n=<*> msg="Disk is full"'),
+        ("unpacked the libc6:all well", "unpacked the perl:all well", "unpacked the <*>:all well"),
+        ('{"key":1,"to":"sent"}', '{"key":2,"to":"sent"}', '{"key":<*>,"to":"sent"}'),
         ("Invalid user ann from 10.0.0.1", "Invalid user bo from 10.0.0.2", None),
         ("cannot parse 'left' as a time", "cannot parse 'right' as a time", None),
         ("failed badly\n  at a.b(C:1)", "failed badly\n  at other.place(D:2)", "failed badly"),
