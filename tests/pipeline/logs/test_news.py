@@ -135,8 +135,9 @@ def test_huge_lines_and_lines_never_alike_leave_a_bounded_state(window):
 def test_a_line_too_short_to_be_a_sentence_is_masked_too(name):
     events = merged(log(200, 10, 12), lines("token=hunter", np.linspace(190, 192, 240)))
     own = run([{"t": event["t"], name: event["message"]} for event in events])
-    assert any("token=<*>" in change["message"] for change in own.changes)
-    assert "hunter" not in str([change["message"] for change in own.changes])
+    reasons = [r | {"sample": None} for change in own.changes for r in change["explanation"]]
+    assert "token=<*>" in str(reasons)
+    assert "hunter" not in str([reasons, [change["message"] for change in own.changes]])
 
 
 def test_a_quoted_line_is_cut():
