@@ -26,6 +26,9 @@ def behaviour_of(reason: Mapping[str, Any]) -> Behaviour | None:
     field, value, expected = str(reason.get("field")), figure_of(reason), reason.get("expected")
     if reason.get("aspect") == "limit" or is_outage(reason):
         return None
+    if isinstance(value, str) and "template" in reason:
+        size = float(reason["lines"]) if reason["aspect"] == "burst" else 0.0
+        return Behaviour(field, f"={value} {reason['aspect']}", size, size / reason.get("most", 1))
     if isinstance(value, str):
         return Behaviour(field, f"={value}")
     if reason.get("aspect") in _WITHOUT_SIZE:

@@ -1,7 +1,7 @@
 """Adding what is news in a key's messages to its model's evidence."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from streamgen.anomaly import verdicts
@@ -46,7 +46,7 @@ def with_findings(judged: Judged) -> Judged:
         warming_up=False,
         importance=max(evidence.importance, signs[0].importance),
         reasons=tuple(reasons),
-        signs=(*signs, *evidence.signs),
+        signs=_one_a_field([*signs, *evidence.signs]),
     ), further
 
 
@@ -76,8 +76,20 @@ def with_quotes(evidence: Evidence, logbook: Logbook) -> Evidence:
             field=name, surprise=_surprise(sign.surprise, evidence.threshold), outage=0.0
         )
 
-    signs = tuple(map(of_its_field, evidence.signs))
+    signs = _one_a_field(map(of_its_field, evidence.signs))
     return evidence._replace(reasons=tuple(map(quoted, evidence.reasons)), signs=signs)
+
+
+def _one_a_field(signs: Iterable[Sign]) -> tuple[Sign, ...]:
+    """The policy grades a field by its last sign, so a weak one would hide a strong one."""
+    strongest: dict[Hashable, Sign] = {}
+    for sign in signs:
+        own = strongest.setdefault(sign.field, sign)
+        strongest[sign.field] = own._replace(
+            surprise=max(own.surprise, sign.surprise),
+            importance=max(own.importance, sign.importance),
+        )
+    return tuple(strongest.values())
 
 
 def _surprise(nats: float, threshold: float) -> float:

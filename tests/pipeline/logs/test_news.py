@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from streamgen.core.wording import explain
+from streamgen.pipeline.incidents.commands import new_command
 from streamgen.pipeline.logs.templates import LONGEST_QUOTE
 from tests.pipeline.logs.services import kinds, lines, log, words
 from tests.pipeline.streams import START, Run, merged, minute
@@ -85,6 +86,15 @@ def test_a_regular_one_among_hundreds_stops(every, latest):
     (result,) = (result for result in own.results if minute(result) == at)
     assert "\u201crenewed the lease\u201d has not come for" in explain(result)
     assert result["severity"]
+
+
+def test_accepting_a_new_template_excuses_neither_its_burst_nor_its_stopping():
+    first = run(log(305), lines(ERROR, np.arange(300.5, 305)), finish=False)
+    assert first.driver.obey(new_command("accept", target=opened(first, 300)[0]["id"]))
+    rest = [event for event in log(900, seed=1) if event["t"] >= START + 305 * 60]
+    steady, burst = np.arange(305.5, 800), np.linspace(700, 700.9, 60)
+    later = run(rest, lines(ERROR, [*steady, *burst]), state=first.driver.to_bytes())
+    assert {"burst", "stopped"} <= {own["explanation"][0]["aspect"] for own in later.changes}
 
 
 def test_a_deploy_that_rewords_many_lines_is_one_incident():
