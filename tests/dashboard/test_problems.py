@@ -46,7 +46,8 @@ def test_a_problem_leads_and_shows_its_members_origin_first(page, log, shop):
         re.compile("depends on <b>db.*Since 2025-01-06 16:40 UTC, strongest at 2025-01-06 16:44")
     )
     expect(members.locator(".name")).to_have_text(["<b>db", "api", "web"])
-    lefts = page.evaluate(BARS_LEFT)
+    # Text is there before the panel is shown, and until then nothing has a place.
+    lefts = page.wait_for_function(f"() => {BARS_LEFT}[0] > 0 && {BARS_LEFT}").json_value()
     assert lefts[2] - lefts[0] == pytest.approx(3 * (lefts[1] - lefts[0]), abs=3)
     assert lefts[0] < lefts[1]
     page.get_by_label("Order").select_option("newest")
