@@ -16,7 +16,7 @@ from drain3.template_miner_config import TemplateMinerConfig
 
 from streamgen.files import EventFile
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.logs import forms
+from streamgen.pipeline.events import forms
 from streamgen.pipeline.logs.templates import Templates
 
 

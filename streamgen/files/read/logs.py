@@ -12,7 +12,7 @@ from streamgen.core.durations import DAY
 from streamgen.core.errors import BadInput
 from streamgen.core.values import Category
 from streamgen.files.read.source import Line, NumberedRecord, Run, Source
-from streamgen.pipeline.logs.forms import LONGEST_LINE, uncoloured
+from streamgen.pipeline.events.forms import LONGEST_LINE, uncoloured
 
 #: The field that a plain log's time is in, and the names that logfmt and JSON logs give theirs.
 TIME, TIME_NAMES = "time", ("time", "timestamp", "ts", "@timestamp", "t")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from streamgen.pipeline.events.batches import Block, Column
-from streamgen.pipeline.logs.forms import has_secret
+from streamgen.pipeline.events.forms import has_secret
 
 # Any text under the first names is a message. Under the second, any of several words is.
 _NAMES = "message", "msg", "log", "@message", "short_message", "textpayload"

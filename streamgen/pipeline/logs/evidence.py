@@ -6,7 +6,7 @@ from typing import Any
 
 from streamgen.anomaly import verdicts
 from streamgen.anomaly.findings import Evidence, Sign
-from streamgen.pipeline.logs.forms import form_of, spell
+from streamgen.pipeline.events.forms import form_of, spell
 from streamgen.pipeline.logs.logbook import FINDINGS, Logbook
 from streamgen.pipeline.logs.mix import News, quote
 from streamgen.pipeline.results import Judged

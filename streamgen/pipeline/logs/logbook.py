@@ -7,7 +7,7 @@ from streamgen.anomaly import Detector
 from streamgen.core.errors import SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.pipeline.events.batches import Event
-from streamgen.pipeline.logs.forms import LONGEST_LINE, form_of
+from streamgen.pipeline.events.forms import LONGEST_LINE, form_of
 from streamgen.pipeline.logs.mix import Mix, News
 from streamgen.pipeline.logs.templates import Template
 from streamgen.pipeline.models.kinds import ModelKind, innermost

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 from streamgen.anomaly.policy import SECONDS_A_RECORD
 from streamgen.core.durations import WEEK
+from streamgen.pipeline.events.forms import form_of
 from streamgen.pipeline.logs.episodes import LENGTH, Episodes
-from streamgen.pipeline.logs.forms import form_of
 from streamgen.pipeline.logs.templates import Template, Templates, cut
 
 # A burst is so many times a template's most lines in a window, and so many more.

@@ -11,8 +11,8 @@ from itertools import compress
 from operator import ne
 from typing import Any, Self
 
+from streamgen.pipeline.events.forms import MASK, Form, spell
 from streamgen.pipeline.keys.rhythm import Rhythm
-from streamgen.pipeline.logs.forms import MASK, Form, spell
 
 MOST_TEMPLATES, _MOST_FORMS = 1_000, 4_000
 #: A sample, and a template that is quoted, are cut to so many characters.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamgen.pipeline.logs.forms import LONGEST_LINE, form_of
+from streamgen.pipeline.events.forms import LONGEST_LINE, form_of
 from streamgen.pipeline.logs.templates import LONGEST_QUOTE, MOST_TEMPLATES, Templates
 from tests.pipeline.logs.services import words
 
