@@ -424,8 +424,12 @@ class Detector(base.AnomalyDetector, Storable):
             importance = max([importance, *(sign.importance for sign in signs)])
             features = tuple(model.array("notes")["features"][0].tolist())
             evidence = evidence._replace(
-                importance=importance, reasons=reasons, signs=signs, features=features
-            )._replace(pace=self.pace)
+                importance=importance,
+                reasons=reasons,
+                signs=signs,
+                features=features,
+                pace=self.pace,
+            )
             break
         if learn:
             model.learn()
