@@ -18,15 +18,15 @@ KAFKA = {"bootstrap_servers": "unused", "input": "in", "output": "out", "input_i
 class Simulation:
     """`written` holds each topic's committed (key, value) pairs."""
 
-    def __init__(self, value_limit=1 << 20, **sections):
+    def __init__(self, value_limit=1 << 20, inputs=1, **sections):
         self._settings = {"name": "p", "kafka": KAFKA, "events": BY_PUMP} | sections
         self.config = build_config(self._settings)
         names = topic_names(self.config)
         counts, limits = (dict.fromkeys(names.written, size) for size in (1, value_limit))
-        self.topology = Topology(names, counts, limits, can_replay=True)
+        self.topology = Topology(names, counts | {names.input: inputs}, limits, can_replay=True)
         self.records, self.written = [], {topic: [] for topic in names.written}
         self.shard, self._polled = Shard(self.config, 0, 1), 0
-        self._forwarder, self._forwarded = Forwarder(self.config), 0
+        self._forwarder, self._forwarded = None, 0
 
     def commit(self, events, save=lambda shard: None, key=None):
         """Score `events` in one transaction, as far as they fit in one."""
@@ -44,6 +44,8 @@ class Simulation:
         shard = self.shard
         shard.process(self.records[self._polled :], outgoing)
         self._polled = len(self.records)
+        if not shard.is_busy:
+            shard.offset = self._polled
         save(shard)
         return self._write(outgoing)
 
@@ -61,9 +63,15 @@ class Simulation:
         at, start = Partition("in", 0), self._forwarded
         records = [(n, key, value, 0, None) for n, (key, value, _) in enumerate(messages, start)]
         self._forwarded += len(records)
-        self._forwarder.partitions.add(at)
+        self._forwarder = self._forwarder or self.forwarder({at: start})
         self._forwarder.forward({at: records}, {at: self._forwarded}, outgoing, 0.0)
+        self._forwarder.checkpoint({at: self._forwarded}, outgoing)
         return outgoing.outbox.pop(Partition("p-repartition", 0), [])
+
+    def forwarder(self, starts, now=0.0):
+        """Return one that takes over from what has been committed."""
+        stored = dict(self.written[self.topology.names.offsets]).items()
+        return Forwarder(self.config, self.topology, starts, stored, now)
 
     def _write(self, outgoing):
         self.shard.checkpoint(outgoing)

@@ -25,13 +25,12 @@ def simulation():
 
 
 def records():
-    """Return the state topic, the repartition topic, and the forwarder's clock."""
+    """Return the state topic, the repartition topic, and the offsets topic."""
     stored, past = simulation(), list(events())[:STORED]
     stored.commit(past[:-200], save_all)
     stored.commit(past[-200:])
-    clock = stored._forwarder.clock.dump()
     return {
         "state": sorted(stored.compacted_state().items(), key=lambda item: item[0] == b"head"),
         "events": stored.records[-300:],
-        "clock": clock,
+        "offsets": list(dict(stored.written["p-offsets"]).items()),
     }

@@ -9,7 +9,6 @@ from pathlib import Path
 from streamgen.core.storage.packing import FORMAT_VERSION, pack
 from streamgen.kafka.clients.interface import Partition
 from streamgen.kafka.records.outgoing import Outgoing
-from streamgen.kafka.repartition.forwarder import Forwarder
 from streamgen.pipeline.config.settings import build_config
 from tests.broker.traffic import BY_PUMP, readings
 from tests.kafka.simulation import KAFKA, Simulation, save_all
@@ -40,9 +39,9 @@ def kafka_records():
     simulation, events = Simulation(), stored_events()
     simulation.commit(events[:-10], save_all)
     simulation.commit(events[-10:])
-    regrouping = Simulation(kafka=KAFKA | {"input_is_keyed": False})
-    forwarder, outgoing = Forwarder(regrouping.config), Outgoing(regrouping.topology)
-    forwarder.partitions.add(source := Partition("in", 2))
+    regrouping = Simulation(kafka=KAFKA | {"input_is_keyed": False}, inputs=3)
+    source, outgoing = Partition("in", 2), Outgoing(regrouping.topology)
+    forwarder = regrouping.forwarder({source: 7})
     forwarder.forward(
         {source: [(7, None, json.dumps(LATER).encode(), 1_000, None)]}, {source: 8}, outgoing, 0.0
     )
@@ -50,7 +49,7 @@ def kafka_records():
     return {
         "state": simulation.written["p-state"],
         "repartition": outgoing.outbox["p-repartition", 0][0][1],
-        "offset": outgoing.outbox["p-offsets", 0][0][1],
+        "offset": outgoing.outbox["p-offsets", 0][-1][1],
     }
 
 

@@ -22,6 +22,7 @@ _COUNTERS = {
     "alerts": "Results that paged",
     "incidents": "Incidents that opened as critical, or became so",
     "warnings": "Incidents that opened as warnings",
+    "forwarded_events": "Events that the repartition step sent on",
     "windowed_events": "Events that were put in a window",
     "late_events": "Events that came after their window had closed",
     "refused_windows": "Windows that the model could not judge",

@@ -46,19 +46,33 @@ class Intake:
         self._parse = forwarded_parser(config) if is_forwarded else parser(config)
         # The forwarder has already split what it sends.
         self._split = splitter(config) if config.events.is_split and not is_forwarded else None
-        self._is_plain = not (config.events.is_split or is_forwarded)
+        self._is_plain = is_forwarded or not config.events.is_split
 
     def read(self, records: Sequence[Record], origin: int) -> tuple[Batch, list[Row]]:
         """Return a row for each event, fault and notice. `origin` is the partition's."""
-        items = parse_plain([record[2] for record in records]) if self._is_plain else None
-        if items is not None:
-            offsets, raw_keys, values, timestamps, _ = zip(*records, strict=True)
-            distinct = () if self._has_key_field else set(raw_keys)
-            keys = map({key: self._read_key(key, origin) for key in distinct}.get, raw_keys)
-            places = zip(repeat(origin), offsets, repeat(None))
-            rows = map(_as_row, zip(records, values, places, timestamps, strict=True))
-            return self._decode(Table.of_records(items), list(keys)), list(rows)
-        return self._read_each(records, origin)
+        found = self._read_plain(records, origin) if records and self._is_plain else None
+        return found or self._read_each(records, origin)
+
+    def _read_plain(self, records: Sequence[Record], origin: int) -> tuple[Batch, list[Row]] | None:
+        """`read` by the column, if every event is plain JSON."""
+        offsets, raw_keys, values, timestamps, _ = zip(*records, strict=True)
+        places: Any = zip(repeat(origin), offsets, repeat(None))
+        events, notices = list(values), []
+        if self._is_forwarded and None not in values:
+            places, timestamps, values = zip(*map(open_envelope, values), strict=True)
+            notices = [row for row, place in enumerate(places) if place[1] < 0]
+            events = list(values)
+            for row in notices:
+                events[row] = b"{}"
+        items: list[Any] | None = parse_plain(events)
+        if items is None:
+            return None
+        for row in notices:
+            items[row] = read_notice(places[row], timestamps[row], values[row])
+        distinct = () if self._has_key_field else set(raw_keys)
+        keys = map({key: self._read_key(key, origin) for key in distinct}.get, raw_keys)
+        rows = map(_as_row, zip(records, values, places, timestamps, strict=True))
+        return self._decode(Table.of_records(items), list(keys)), list(rows)
 
     def _read_each(self, records: Sequence[Record], origin: int) -> tuple[Batch, list[Row]]:
         rows: list[Any] = []

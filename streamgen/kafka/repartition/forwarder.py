@@ -1,77 +1,105 @@
-"""The repartition step: sending each event to the one partition that holds its entity."""
+"""The repartition step. Each worker forwards the input partitions that its group gives it.
+
+Events are written at once, and shards hold them until a release says that their turn has come.
+Workers hear how far the others are from the offsets topic.
+"""
 
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from streamgen.core.errors import BadInput
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.kafka.clients.interface import Partition, Record
-from streamgen.kafka.records.envelope import envelope, notice_record
-from streamgen.kafka.records.intake import Intake
-from streamgen.kafka.records.outgoing import Outgoing, fitting_headers
-from streamgen.kafka.repartition.interleaver import Arrival, Interleaver, Part
-from streamgen.kafka.topics.names import topic_names
-from streamgen.kafka.topics.partitioner import partition_of
+from streamgen.kafka.records.envelope import Notice, Release, held_tick, notice_record
+from streamgen.kafka.records.outgoing import Outgoing
+from streamgen.kafka.repartition import reports
+from streamgen.kafka.repartition.by_stream_time import StreamTimeOrder
+from streamgen.kafka.repartition.by_timestamp import TimestampOrder
+from streamgen.kafka.repartition.reports import REPORT, Report, Run, parts_of, record_name
+from streamgen.kafka.repartition.router import Router
+from streamgen.kafka.repartition.timekeeper import Timekeeper
+from streamgen.kafka.topics.survey import Topology
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import encode_record
 from streamgen.pipeline.keys.silence import SilenceWatch, SourceClock, Tick
-from streamgen.pipeline.windows.clock import Closing, StreamClock
+from streamgen.pipeline.windows.clock import StreamClock
 
 # A round of ticks is sent after so many events, or seconds, for each partition that gets one.
 _EVENTS_A_TICK, _SECONDS_A_TICK = 50, 0.25
-# Records that had to wait join a transaction, besides its own, this many at a time.
-_CATCH_UP_RECORDS = 10_000
-_TOO_LARGE = BadInput("the event is larger than the repartition topic allows")
-#: The key of the stream's time in the offsets topic. No partition has this name.
-_CLOCK_NAME = b"clock"
-
-
-def offset_name(partition: Partition) -> bytes:
-    """Return the key of an input partition's record in the offsets topic."""
-    return f"{partition.topic}:{partition.number}".encode()
-
-
-def read_offset(value: bytes) -> int:
-    """Return the offset in a record of the offsets topic."""
-    return int(unpack(value))
+#: The records of the offsets topic, as keys and values.
+Stored = Iterable[tuple[bytes | None, bytes | None]]
 
 
 class Forwarder:
-    """Forwards `partitions`, which are the whole input or, in every other worker, none.
+    """Forwards the partitions of `starts` from those offsets, going on from what is `stored`."""
 
-    With windows it keeps the stream's `clock`, as only it sees every event.
-    """
-
-    def __init__(self, config: PipelineConfig) -> None:
-        self.partitions: set[Partition] = set()
-        self.clock = StreamClock(config) if config.window else None
-        self._names = topic_names(config)
-        self._interleaver = Interleaver(config.window, self.clock)
-        self._intake = Intake(config, is_forwarded=False)
+    def __init__(
+        self,
+        config: PipelineConfig,
+        topology: Topology,
+        starts: Mapping[Partition, int],
+        stored: Stored,
+        now: float,
+    ) -> None:
+        self._names = names = topology.names
+        self.partitions = {at: names.origin_of(at) for at in starts}
+        self._inputs = {at: names.origin_of(at) for at in topology.input_partitions}
+        self._targets = topology.partitions(names.scored)
+        self._share = reports.MOST_HELD_BYTES // len(self._inputs)
+        self._router, self._paused = Router(config), set[Partition]()
         self._watch = SilenceWatch() if config.keys.silence and not config.window else None
-        # For each input partition: the offset and the wall-clock time of its last ticks.
+        # For each origin: the serial number and the wall-clock time of its last ticks.
         self._ticked: dict[int, tuple[int, float]] = {}
+        #: The targets that may hold this worker's events.
+        self._holding = set(self._targets)
+        #: What a commit must report, and whether it has anything to tell that no offset shows.
+        self._changed, self.has_news = set(self.partitions.values()), True
+        self._reports = dict.fromkeys(self._inputs.values(), Report())
+        records = {name: unpack(value) for name, value in stored if name and value}
+        self._order: TimestampOrder | StreamTimeOrder = TimestampOrder()
+        if config.window:
+            own, origins = self.partitions.values(), self._inputs.values()
+            keeper = Timekeeper(config, origins, self._share, records) if 0 in own else None
+            self._order = StreamTimeOrder(config, own, keeper)
+        self._hear(records, now)
+        for partition, offset in starts.items():
+            self._take_over(self.partitions[partition], offset)
 
-    def clocks(self) -> Iterator[tuple[StreamClock | SourceClock, set[Partition]]]:
-        """Yield each clock, with the partitions that it hears."""
-        if self.clock and self.partitions:
-            yield self.clock, self.partitions
-        for origin, clock in self._watch.clocks.items() if self._watch else ():
-            yield clock, {self._names.partition_at(origin)}
+    @property
+    def is_waiting(self) -> bool:
+        """Shards hold events that this worker is to release, or that hold it back."""
+        return any(map(self._order.holds, self._inputs.values()))
+
+    def hear(self, records: Stored, now: float) -> None:
+        """Take in the next records of the offsets topic."""
+        own, keeps_time = set(self.partitions.values()), self._stream_clock() is not None
+        wanted = (REPORT, reports.SAMPLES if keeps_time else reports.RELEASED)
+        for name, value in records:
+            kind, numbers = parts_of(name or b"")
+            if name and value and kind in wanted and own.isdisjoint(numbers[:1]):
+                self._hear({name: unpack(value)}, now)
+
+    def clocks(self) -> Iterator[tuple[StreamClock | SourceClock, dict[Partition, int]]]:
+        """Yield each clock, with how far it has heard each of its partitions."""
+        if clock := self._stream_clock():
+            yield clock, {at: self._heard(origin) for at, origin in self._inputs.items()}
+        for origin, source in self._watch.clocks.items() if self._watch else ():
+            yield source, {self._names.partition_at(origin): self._heard(origin)}
 
     def needs_ends(self, now: float) -> bool:
-        """Say whether records wait to hear that other partitions are at their ends."""
-        return self._interleaver.needs_ends(now)
+        """Say whether events wait to hear where the partitions end."""
+        return self._order.needs_ends(now)
 
     def expect(self, ends: Mapping[Partition, int], looked_at: float) -> None:
         """Note the end offsets that the input's partitions had at a time, or later."""
-        origins = {self._names.origin_of(at): end for at, end in ends.items()}
-        self._interleaver.expect(origins, looked_at)
+        self._order.expect({self._inputs[at]: end for at, end in ends.items()}, looked_at)
 
     def far_ahead(self) -> set[Partition]:
-        """Return the partitions to leave unread for now."""
-        return set(map(self._names.partition_at, self._interleaver.far_ahead()))
+        """Return the partitions to leave unread until more of their events have been released."""
+        held = {at: self._order.held_bytes(origin) for at, origin in self.partitions.items()}
+        self._paused = {at for at in self._paused if held[at] >= self._share}
+        if sum(held.values()) > 2 * reports.MOST_HELD_BYTES:
+            self._paused |= {at for at, nbytes in held.items() if nbytes >= 2 * self._share}
+        return self._paused
 
     def forward(
         self,
@@ -79,107 +107,101 @@ class Forwarder:
         positions: Mapping[Partition, int],
         outgoing: Outgoing,
         now: float,
-    ) -> dict[Partition, int]:
-        """Add each event whose turn it is to the repartition topic, or to the dead letters.
+    ) -> None:
+        """Add the polled events to the repartition topic, and then the releases that are due."""
+        for partition, origin in self.partitions.items():
+            if records := polled.get(partition):
+                self._forward(origin, records, outgoing, now)
+            if self._reports[origin].position != positions[partition]:
+                self._update(origin, position=positions[partition])
+        self._holding |= {at for at in self._targets if outgoing.outbox.get(at)}
+        for notice in self._order.release(self._reports):
+            self.announce(notice, outgoing)
+        if isinstance(self._order, TimestampOrder) and not self.is_waiting:
+            self._holding = set()
 
-        Return the offset to commit for each partition that has events still waiting.
-        """
-        if not self.partitions:
-            return {}
-        count, origins = 0, {at: self._names.origin_of(at) for at in self.partitions}
-        for partition in self.partitions & polled.keys():
-            self._take_in(origins[partition], polled[partition], outgoing, now)
-            count += len(polled[partition])
-        reached = {origin: positions[at] for at, origin in origins.items()}
-        self._send(self._interleaver.release(reached, count + _CATCH_UP_RECORDS), outgoing, now)
-        held = {at: self._interleaver.first_held(origin) for at, origin in origins.items()}
-        return {at: offset for at, offset in held.items() if offset is not None}
-
-    def announce(self, notice: Closing | Tick, outgoing: Outgoing) -> None:
-        """Tell every partition which windows are over, or how far time has come."""
-        value = notice_record(notice)
-        for partition in outgoing.topology.partitions(self._names.scored):
-            outgoing.outbox[partition].append((None, value, None))
+    def announce(self, notice: Notice, outgoing: Outgoing) -> None:
+        """Tell the shards which events may go, which windows are over, or how far time has come."""
+        message = (None, notice_record(notice), None)
+        for partition in self._holding if isinstance(notice, Release) else self._targets:
+            outgoing.outbox[partition].append(message)
+        if isinstance(notice, Tick):
+            self._changed.add(notice.origin)
+        self.has_news = True
 
     def checkpoint(self, offsets: Mapping[Partition, int], outgoing: Outgoing) -> None:
-        """Keep a copy of the offsets, which the group forgets after a week with no workers."""
-        own = {at: offset for at, offset in offsets.items() if at in self.partitions}
-        stored: dict[bytes, object] = {offset_name(at): offset for at, offset in own.items()}
-        stored |= {name: clock.dump() for name, clock in self._stored_clocks(own)}
-        outbox = outgoing.outbox[Partition(str(self._names.offsets), 0)] if stored else []
-        outbox += [(name, pack(value), None) for name, value in stored.items()]
-
-    def restore(self, stored: Mapping[bytes | None, bytes | None]) -> None:
-        """Set the clocks to where they stood, by the latest records of the offsets topic."""
-        for name, clock in self._stored_clocks(self.partitions):
-            if data := stored.get(name):
-                clock.restore(unpack(data))
-
-    def _stored_clocks(self, partitions: Collection[Partition]) -> Iterator[tuple[bytes, Any]]:
-        if partitions and (clock := self.clock or self._watch):
-            yield _CLOCK_NAME, clock
-        for at in partitions:
-            if votes := self._interleaver.votes(self._names.origin_of(at)):
-                yield b"%s:%s" % (offset_name(at), _CLOCK_NAME), votes
-
-    def _take_in(self, origin: int, records: list[Record], outgoing: Outgoing, now: float) -> None:
-        limit = outgoing.topology.value_limits[self._names.scored]
-        batch, rows = self._intake.read(records, origin)
-        groups, last = batch.extras.get("peers") or [None] * len(rows), None
-        for row, (record, payload, place, _) in enumerate(rows):
-            value = payload if isinstance(payload, bytes) else encode_record(payload)
-            fault = batch.marks.get(row) or (_TOO_LARGE if len(value) > limit else None)
-            part = Part(
-                place,
-                value,
-                batch.keys[row],
-                None if fault else batch.times[row],
-                fault,
-                groups[row],
+        """Report how far it is. The offsets are a copy, as a group forgets them after a week."""
+        if self.partitions.keys().isdisjoint(offsets):
+            return
+        records = self._order.take_records() if isinstance(self._order, StreamTimeOrder) else {}
+        # After the samples: a timekeeper that has read a report has read those too.
+        for origin in self._changed:
+            clock = self._watch.clocks.get(origin) if self._watch else None
+            report = self._reports[origin]._replace(
+                held_bytes=self._order.held_bytes(origin),
+                clock=(clock.now, clock.dump()) if clock else None,
             )
-            if last is not None and last.record is record:
-                last.parts.append(part)
-            else:
-                self._interleaver.add(origin, last := Arrival(record, [part], part.time, now))
+            records[record_name(REPORT, origin)] = tuple(report)
+        own = self.partitions.keys() & offsets.keys()
+        records |= {reports.offset_name(at): offsets[at] for at in own}
+        outbox = outgoing.outbox[Partition(str(self._names.offsets), 0)]
+        outbox += [(name, pack(value), None) for name, value in records.items()]
+        self._changed, self.has_news = set(), False
 
-    def _send(
-        self, arrivals: Iterable[tuple[int, Arrival]], outgoing: Outgoing, now: float
+    def _hear(self, records: reports.Named, now: float) -> None:
+        for name, value in records.items():
+            kind, numbers = parts_of(name)
+            if kind == REPORT and value[1] >= self._reports.get(numbers[0], Report()).serial:
+                self._reports[numbers[0]] = Report(*value)
+        if isinstance(self._order, StreamTimeOrder):
+            self._order.hear(records, now)
+
+    def _take_over(self, origin: int, position: int) -> None:
+        report = self._reports[origin]
+        # By the clock, so that numbers still rise if the offsets topic was lost.
+        self._update(origin, position=position, serial=report.serial or time.time_ns() // 1000)
+        if self._watch and report.clock:
+            self._watch.clock(origin, report.clock[0]).restore(report.clock[1])
+        if isinstance(self._order, TimestampOrder) and report.serial:
+            self._order.take_over(origin, report)
+
+    def _forward(self, origin: int, records: list[Record], outgoing: Outgoing, now: float) -> None:
+        size = reports.EVENTS_A_RELEASE
+        size = min(size, _EVENTS_A_TICK * len(self._targets)) if self._watch else size
+        first = self._reports[origin].serial
+        for run in self._router.route(origin, records, first, size, outgoing):
+            self._update(origin, serial=run.end, rank=self._order.add(run, now))
+            if self._watch:
+                self._keep_time(self._watch, run, size, outgoing, now)
+        if self._watch and (clock := self._watch.clocks.get(origin)):
+            clock.watermark.note_arrival(records[-1][3] / 1000, time.time())
+        if self._reports[origin].serial == first and not self._order.holds(origin):
+            self._update(origin, rank=(records[-1][3], 0.0))  # others need not wait for these
+
+    def _keep_time(
+        self, watch: SilenceWatch, run: Run, events_a_tick: int, outgoing: Outgoing, now: float
     ) -> None:
-        topology, clock, bound = outgoing.topology, self.clock, self._interleaver.watermark
-        targets = [outgoing.outbox[at] for at in topology.partitions(self._names.scored)]
-        limit, timestamps = topology.value_limits[self._names.scored], {}
-        for origin, (record, parts, _, _) in arrivals:
-            timestamps[origin] = timestamp = record[3]
-            for place, value, entity, event_time, fault, peers in parts:
-                if fault is not None:
-                    outgoing.refuse(record, value, place, fault)
-                    continue
-                key = None if entity is None else entity.encode()
-                # The model may yet refuse it, and its dead letter would need the headers.
-                headers = fitting_headers(record[4], limit - len(value))[0] if record[4] else None
-                message = (key, envelope(place, timestamp) + value, headers)
-                home = key if peers is None else peers.encode()
-                targets[partition_of(home, len(targets)) if home else 0].append(message)
-                if event_time is None:
-                    continue
-                if clock is not None:
-                    if closing := clock.hear(event_time, entity, bound):
-                        self.announce(closing, outgoing)
-                elif self._watch is not None:
-                    (source := self._watch.clock(origin, event_time)).hear(event_time, entity)
-                    if self._is_tick_due(origin, place[1], now, len(targets)):
-                        self.announce(Tick(origin, source.now), outgoing)
-        if clock is not None and timestamps:
-            clock.watermark.note_arrival(timestamp / 1000, time.time())
-        for origin, source in self._watch.clocks.items() if self._watch else ():
-            if origin in timestamps:
-                source.watermark.note_arrival(timestamps[origin] / 1000, time.time())
+        origin, clock, last = run.origin, None, run.end - 1
+        for event_time, key in zip(run.times, run.keys, strict=True):
+            if event_time is not None:
+                clock = clock or watch.clock(origin, event_time)
+                clock.hear(event_time, key)
+        serial, when = self._ticked.setdefault(origin, (run.serial - 1, now))
+        is_due = last - serial >= events_a_tick or now - when > _SECONDS_A_TICK * len(self._targets)
+        if clock and is_due:
+            self._ticked[origin] = last, now
+            rank = run.timestamps[-1], run.times[-1] or 0.0
+            message = (None, held_tick(Tick(origin, clock.now), last, rank), None)
+            for partition in self._targets:
+                outgoing.outbox[partition].append(message)
 
-    def _is_tick_due(self, origin: int, offset: int, now: float, targets: int) -> bool:
-        last, when = self._ticked.setdefault(origin, (offset, now))
-        if (
-            is_due := offset - last > _EVENTS_A_TICK * targets
-            or now - when > _SECONDS_A_TICK * targets
-        ):
-            self._ticked[origin] = (offset, now)
-        return is_due
+    def _update(self, origin: int, **changes: Any) -> None:
+        self._reports[origin] = self._reports[origin]._replace(**changes)
+        self._changed.add(origin)
+
+    def _heard(self, origin: int) -> int:
+        return -1 if self._order.holds(origin) else self._reports[origin].position
+
+    def _stream_clock(self) -> StreamClock | None:
+        keeper = self._order.timekeeper if isinstance(self._order, StreamTimeOrder) else None
+        return keeper.clock if keeper else None

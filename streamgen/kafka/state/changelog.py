@@ -2,16 +2,16 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from streamgen.core.errors import SnapshotError
-from streamgen.kafka.records.intake import Row
 from streamgen.kafka.state import snapshots
 from streamgen.kafka.state.snapshots import Changes, StoredKey, StoredPartition
 from streamgen.pipeline.keys.budget import Budget
 from streamgen.pipeline.keys.silence import Reporter
 from streamgen.pipeline.keys.table import Entry, KeyTable
 from streamgen.pipeline.operator import Operator
+from streamgen.pipeline.output import Output
 
 
 class Changelog:
@@ -59,18 +59,16 @@ class Changelog:
         self._changes |= records
         return sum(len(name) + len(value or b"") for name, value in records.items())
 
-    def follow(
-        self, operator: Operator, admitted: Mapping[str | None, Row], silent: Iterable[str]
-    ) -> int:
-        """Note the keys that have gone, come or fallen silent. Return how many were evicted."""
+    def follow(self, operator: Operator, admitted: Mapping[str | None, int], output: Output) -> int:
+        """Note the keys that have gone, come at an offset, or fallen silent. Count evictions."""
+        # Events may share an offset, and a replay must not learn those from before a key came.
+        operator.state.urgent |= admitted.keys() & {*self._evicted, *output.unjudged}
         while self._evicted:
             self.forget(self._evicted.pop())
-        for key, row in admitted.items():
+        for key, offset in admitted.items():
             if key in self.table.entries:
-                self._changes |= snapshots.model_records(key, StoredKey(through=row.record[0]))
-                if row.place[2]:  # a replay would begin with the record's first event
-                    operator.state.urgent.add(key)
-        for key in silent:
+                self._changes |= snapshots.model_records(key, StoredKey(through=offset))
+        for key in output.silent_keys:
             if (
                 reporter := operator.state.watch.reporters.get(key)
             ) and reporter.reported is not None:

@@ -13,7 +13,7 @@ from typing import TypeAlias, TypeVar
 from streamgen.core.errors import ConfigError, SnapshotError
 from streamgen.kafka.clients.guards import IF_IT_HANGS
 from streamgen.kafka.clients.interface import Client, LoneReader, Member, Partition, Record
-from streamgen.kafka.repartition.forwarder import offset_name, read_offset
+from streamgen.kafka.repartition.reports import offset_name, read_offset
 from streamgen.kafka.state.shard import Shard
 from streamgen.kafka.state.snapshots import Head, StoredPartition
 from streamgen.kafka.topics.names import topic_names
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 Steps: TypeAlias = Generator[int, None, _T]
+Latest: TypeAlias = dict[bytes | None, bytes | None]
 
 _STALL_SECONDS = 60.0
 _AFRESH = "give the pipeline a new name to start afresh"
@@ -148,10 +149,11 @@ class Restorer:
         yield from self._read(shard.partition, start, head.offset, shard.replay)
         shard.finish_restore(state, head)
 
-    def forwarded_offset(self, partition: Partition, committed: int | None) -> Steps[int]:
+    def forwarded_offset(
+        self, partition: Partition, committed: int | None, latest: Latest
+    ) -> Steps[int]:
         """Return where to go on forwarding an input partition from."""
         if committed is None:
-            latest = yield from self.forwarders_records()
             if (copy := latest.get(offset_name(partition))) is None:
                 return (yield from self.first_offset(partition))
             committed = read_offset(copy)
@@ -187,9 +189,9 @@ class Restorer:
             self._start = read_start(value) if found and (value := found[-1][2]) else {}
         return self._start
 
-    def forwarders_records(self) -> Steps[dict[bytes | None, bytes | None]]:
+    def forwarders_records(self) -> Steps[Latest]:
         """Return the latest of each record in the offsets topic."""
-        latest: dict[bytes | None, bytes | None] = {}
+        latest: Latest = {}
         yield from self._read_all(
             Partition(str(self._names.offsets), 0),
             lambda records: latest.update((name, value) for _, name, value, _, _ in records),

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from streamgen.kafka.clients.interface import Partition, Record
 from streamgen.kafka.records.intake import Intake, Row
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.records.payload import key_bytes, key_reader
+from streamgen.kafka.repartition.merger import Merger
 from streamgen.kafka.state import snapshots
 from streamgen.kafka.state.changelog import Changelog
 from streamgen.kafka.state.in_force import InForce, as_it_was, check_replayable, in_force
@@ -50,6 +52,7 @@ class Shard:
         self.operator = Operator(config, state, keeps_time=names.repartition is None)
         self.settings: InForce | None = in_force(config)
         self._intake = Intake(config, names.repartition is not None)
+        self._merger = Merger(by_time=bool(config.window)) if names.repartition else None
         inputs = names.input if len(names.inputs) == 1 else list(names.inputs)
         self.shape = state_shape(config, self.operator.store) | {"kafka.input": inputs}
         if config.events.key is not None:
@@ -78,16 +81,26 @@ class Shard:
     @property
     def is_busy(self) -> bool:
         """It has work with no new input, and stands short of the records that it was given."""
-        return bool(self._work or self._waiting) or self.operator.state.progress.is_behind
+        return self.has_read_ahead or self.operator.state.progress.is_behind
+
+    @property
+    def has_read_ahead(self) -> bool:
+        """It holds records from past its offset, and so could not be given them again."""
+        return bool(self._work or self._waiting)
 
     @property
     def has_news(self) -> bool:
         """It has changed in a way that its offset does not show."""
         return self._has_news or self.operator.state.side.has_changes
 
-    def process(self, records: list[Record], outgoing: Outgoing) -> None:
-        """Take in records, as far as one transaction can hold the windows that they close."""
-        self._waiting.extend(records)
+    def process(
+        self, records: list[Record], outgoing: Outgoing, deadline: float = math.inf
+    ) -> None:
+        """Take in records, as far as one transaction can hold the windows that they close.
+
+        It begins no further batch after `deadline`, a monotonic time.
+        """
+        self._waiting.extend(self._merger.take(records) if self._merger else records)
         while self.is_busy:
             self._work = self._work or self._run_next()
             try:
@@ -99,6 +112,8 @@ class Shard:
                 raise
             if step is None:
                 self._work = None
+                if time.monotonic() > deadline:
+                    return
                 continue
             self._send(*step, outgoing)
             if self.operator.state.progress.is_behind:
@@ -108,11 +123,6 @@ class Shard:
         """Let time move on, while it is not busy."""
         self._work = ((output, None, []) for output in self.operator.tick(notice))
         self.process([], outgoing)
-
-    def drop_waiting(self) -> None:
-        """Forget the records that it has not come to, as they will be read again."""
-        self._waiting.clear()
-        self._work = None
 
     def obey(self, command: Command, offset: int, outgoing: Outgoing) -> None:
         """Apply the command at `offset` of the commands topic, and confirm it."""
@@ -141,6 +151,7 @@ class Shard:
         changes = self.changelog.take(operator)
         changes |= snapshots.side_records(operator.state.side.take_changes())
         replay_from = next(iter(table.unsaved.values()), self.offset)
+        replay_from = self._merger.first_needed(replay_from) if self._merger else replay_from
         head = Head(self.shape, self._partitions, self.offset, replay_from, len(table))
         head.settings, head.commands_from = self.settings, self.commands_from
         head.time = operator.dump_time()
@@ -165,6 +176,7 @@ class Shard:
 
     def replay(self, records: list[Record]) -> None:
         """Learn again what the snapshots lack. Nothing is written."""
+        records = self._merger.take(records) if self._merger else records
         batch, rows = self._intake.read(records, self.partition.number)
         self.operator.replay(batch, self._intake.places(rows), self._saved_through)
 
@@ -201,6 +213,8 @@ class Shard:
     def _run_next(self) -> Iterator[tuple[Output, Batch | None, list[Row]]]:
         count = min(len(self._waiting), batch_size(self._config))
         records = [self._waiting.popleft() for _ in range(count)]
+        while self._waiting and self._waiting[0][0] == records[-1][0]:  # released together
+            records.append(self._waiting.popleft())
         batch, rows = self._intake.read(records, self.partition.number)
         for output in self.operator.run(batch, self._intake.places(rows)):
             yield output, batch, rows
@@ -227,13 +241,15 @@ class Shard:
             outgoing.incident(change, number)
         for silence, origin in output.silences:
             outgoing.alert(silence.key.encode(), silence.record(), origin)
-        admitted = {batch.keys[row]: rows[row] for row in output.admitted} if batch else {}
+        admitted = (
+            {batch.keys[row]: rows[row].record[0] for row in output.admitted} if batch else {}
+        )
         outgoing.new_keys |= admitted.keys() | output.unjudged.keys()
         outgoing.unjudged.update(output.unjudged)
         outgoing.tally.update(
             silences=len(output.silences),
             windowed_events=output.windowed,
-            evictions=self.changelog.follow(self.operator, admitted, output.silent_keys),
+            evictions=self.changelog.follow(self.operator, admitted, output),
         )
         self._has_news |= bool(output.results or output.silent_keys or self.operator.state.urgent)
 

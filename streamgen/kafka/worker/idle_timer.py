@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from streamgen.kafka.clients.interface import Client, Interrupted, Partition
 from streamgen.pipeline.keys.silence import SourceClock, Tick
@@ -22,21 +22,19 @@ class IdleTimer:
     def __init__(self, client: Client, inputs: list[Partition]) -> None:
         self._client, self._inputs = client, inputs
         self._idle_since: dict[frozenset[Partition], float] = {}
+        self._positions: dict[frozenset[Partition], Mapping[Partition, int]] = {}
         self._ends: dict[Partition, int] = {}
         self._looked_at, self._is_still = 0.0, False
 
     def tick(
-        self,
-        clock: StreamClock | SourceClock,
-        partitions: Collection[Partition],
-        positions: Mapping[Partition, int],
-        has_heard: bool,
+        self, clock: StreamClock | SourceClock, positions: Mapping[Partition, int]
     ) -> Closing | Tick | None:
-        """Return what is due, if anything, to a clock that is fed by `partitions`.
+        """Return what is due, if anything, to a clock that has heard up to `positions`.
 
         History that is being replayed gets no tick, or a pause would make the rest of it late.
         """
-        now, own = time.monotonic(), frozenset(partitions)
+        now, own = time.monotonic(), frozenset(positions)
+        has_heard, self._positions[own] = self._positions.get(own) != positions, positions
         if has_heard or not clock.is_live or own not in self._idle_since:
             self._idle_since[own] = now
             return None

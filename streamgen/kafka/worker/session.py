@@ -17,8 +17,6 @@ from streamgen.kafka.clients.interface import (
 from streamgen.kafka.monitoring.metrics import Metrics
 from streamgen.kafka.records.envelope import open_envelope
 from streamgen.kafka.records.outgoing import Outgoing
-from streamgen.kafka.repartition.forwarder import Forwarder
-from streamgen.kafka.repartition.sole_reader import SoleReader
 from streamgen.kafka.state.checkpoints import Checkpointer
 from streamgen.kafka.state.restore import Restorer, Steps, stable_offset
 from streamgen.kafka.state.shard import Shard
@@ -26,6 +24,7 @@ from streamgen.kafka.topics.names import kafka_settings
 from streamgen.kafka.topics.survey import Topology, check_partition_count
 from streamgen.kafka.worker.command_reader import CommandReader
 from streamgen.kafka.worker.first_look import FirstLook
+from streamgen.kafka.worker.forwarding import Forwarding
 from streamgen.kafka.worker.idle_timer import IdleTimer
 from streamgen.kafka.worker.upkeep import Upkeep
 from streamgen.pipeline.config.settings import PipelineConfig
@@ -36,8 +35,10 @@ log = logging.getLogger(__name__)
 _BATCH_SECONDS = 0.25
 _FIRST_BATCH, _MAX_BATCH = 100, 20_000
 # While polls bring this many, there is a backlog, and a larger batch is worth more than haste.
-_BACKLOG_RECORDS, _BACKLOG_SECONDS = 500, 0.5
-_IDLE_POLL_SECONDS = 0.25
+_BACKLOG_RECORDS = 500
+# One release may bring many batches. After this long the rest wait for the next commit.
+_SCORING_SECONDS = 2.0
+_IDLE_POLL_SECONDS, _WAITING_POLL_SECONDS = 0.25, 0.03
 _RESTORE_SLICE_SECONDS = 0.2
 _PROBE_SECONDS = 5.0
 _FAREWELL_SECONDS = 15.0
@@ -67,14 +68,12 @@ class Session:
             reader = stack.enter_context(closing(client.reader(config.name)))
             self._upkeep = Upkeep(config, client, topology, metrics, reader)
             commands = stack.enter_context(closing(client.reader(config.name)))
+            self._forwarding = stack.enter_context(closing(Forwarding(config, client, topology)))
             self._member: Member = client.member(config.name, topology.names.read)
-            if topology.names.repartition is not None:
-                self._member = SoleReader(self._member, client, config.name, topology.names.inputs)
             stack.callback(self._member.close)
             self.close = stack.pop_all().close
         self._restorer = Restorer(config, client, reader)
         self._checkpointer = Checkpointer(self._settings.checkpoint_interval, topology.can_replay)
-        self._forwarder = Forwarder(config)
         self._commands = CommandReader(client, commands, topology.names.commands)
         self._idle_timer = IdleTimer(client, topology.input_partitions)
         self._paused: set[Partition] = set()
@@ -112,7 +111,8 @@ class Session:
         if self._assignment is None:
             return self._member.poll(_IDLE_POLL_SECONDS, 1)
         has_work = self._restoring or any(shard.is_busy for shard in self._shards.values())
-        polled = self._member.poll(0 if has_work else _IDLE_POLL_SECONDS, self._batch_limit)
+        seconds = _WAITING_POLL_SECONDS if self._forwarding.is_waiting else _IDLE_POLL_SECONDS
+        polled = self._member.poll(0 if has_work else seconds, self._batch_limit)
         count = sum(map(len, polled.values()))
         room = self._batch_limit - count
         deadline = time.monotonic() + self._settings.commit_interval
@@ -132,19 +132,18 @@ class Session:
     ) -> bool:
         """Put results, dead letters, snapshots and offsets in one transaction, if there are any."""
         count = sum(map(len, polled.values()))
-        is_backlog = count >= min(self._batch_limit, _BACKLOG_RECORDS) or self._has_waited(polled)
-        if is_backlog or self._forwarder.needs_ends(time.monotonic()):
-            self._measure_backlog(assignment.partitions)
         started, outgoing = time.monotonic(), Outgoing(self._topology)
         # Positions pass commit markers, which would otherwise look like lag for ever.
         positions = {partition: self._member.position(partition) for partition in self._committed}
-        positions |= self._forwarder.forward(polled, positions, outgoing, started)
+        is_backlog = count >= min(self._batch_limit, _BACKLOG_RECORDS)
+        self._forwarding.forward(polled, positions, outgoing, is_backlog)
         self._commands.deliver(self._shards.values(), outgoing)
-        fences = set() if hurry else self._tick(polled, positions, outgoing)
+        if not hurry:
+            self._tick(positions, outgoing)
         input_bytes = 0
         for partition, shard in self._shards.items():
             if (records := polled.get(partition, [])) or (shard.is_busy and not hurry):
-                shard.process(records, outgoing)
+                shard.process(records, outgoing, started + _SCORING_SECONDS)
                 input_bytes += sum([len(value) for _, _, value, _, _ in records if value])
             if not shard.is_busy:
                 shard.offset = positions[partition]
@@ -153,13 +152,14 @@ class Session:
         saved = self._checkpointer.save(self._shards.values(), input_bytes, hurry)
         self._size_next_batch(count, time.monotonic() - started)
         # A partition whose state is written has its offset committed too: that fences the write.
-        fences |= {at for at, shard in self._shards.items() if shard in saved or shard.has_news}
+        fences = {at for at, shard in self._shards.items() if shard in saved or shard.has_news}
+        fences |= self._forwarding.fences()
         offsets = {at: n for at, n in positions.items() if n != self._committed[at] or at in fences}
         if not offsets:
             return False
         for partition in offsets.keys() & self._shards.keys():
             self._shards[partition].checkpoint(outgoing)
-        self._forwarder.checkpoint(offsets, outgoing)
+        self._forwarding.checkpoint(offsets, outgoing)
         if outgoing.new_keys:  # a key that was moved by new partitions looks like a new one
             self._check_partition_count()
             self._upkeep.check_new_keys(outgoing.new_keys, self._shards)
@@ -173,45 +173,21 @@ class Session:
         self._count_keys()
         return True
 
-    def _tick(
-        self,
-        polled: dict[Partition, list[Record]],
-        positions: dict[Partition, int],
-        outgoing: Outgoing,
-    ) -> set[Partition]:
-        """Move the time of idle input on. Return the partitions whose forwarder has done so."""
-        tick, fences = self._idle_timer.tick, set()
+    def _tick(self, positions: dict[Partition, int], outgoing: Outgoing) -> None:
+        """Move the time of idle input on."""
         for at, shard in self._shards.items():
-            has_heard = at in polled or shard.is_busy
-            clock = shard.operator.clock(at.number)
-            if clock and (notice := tick(clock, [at], positions, has_heard)):
+            clock, heard = shard.operator.clock(at.number), -1 if shard.is_busy else positions[at]
+            if clock and (notice := self._idle_timer.tick(clock, {at: heard})):
                 shard.tick(notice, outgoing)
-        for clock, inputs in self._forwarder.clocks():
-            if notice := tick(clock, inputs, positions, not inputs.isdisjoint(polled)):
-                self._forwarder.announce(notice, outgoing)
-                fences.add(min(inputs))
-        return fences
-
-    def _has_waited(self, polled: dict[Partition, list[Record]]) -> bool:
-        """Say whether input to be forwarded is so old that it is a backlog, however small."""
-        firsts = (polled[at][0] for at in self._forwarder.partitions if polled.get(at))
-        return any(record[3] / 1000 < time.time() - _BACKLOG_SECONDS for record in firsts)
+        self._forwarding.tick(self._idle_timer, outgoing)
 
     def _pause_those_ahead(self) -> None:
-        ahead = self._forwarder.far_ahead() | {at for at, s in self._shards.items() if s.is_busy}
+        ahead = self._forwarding.far_ahead() | {at for at, s in self._shards.items() if s.is_busy}
         for partition in ahead - self._paused:
             self._member.pause(partition)
         for partition in self._paused - ahead:
             self._member.start(partition, self._member.position(partition))
         self._paused = ahead
-
-    def _measure_backlog(self, partitions: frozenset[Partition]) -> None:
-        """Find where the input ends, if several of its partitions are to be merged."""
-        inputs = [at for at in partitions if at.topic != self._topology.names.scored]
-        if len(inputs) > 1:
-            with suppress(Interrupted):  # it is asked again for as long as records wait
-                asked_at = time.monotonic()
-                self._forwarder.expect(self._client.end_offsets(inputs), asked_at)
 
     def _size_next_batch(self, count: int, seconds: float) -> None:
         if count >= self._batch_limit or (count and seconds > _BATCH_SECONDS):
@@ -228,11 +204,12 @@ class Session:
 
     def _reassign(self) -> None:
         if self._assignment is not None:
-            self._kept |= self._shards
+            self._kept |= {at: s for at, s in self._shards.items() if not s.has_read_ahead}
             self._kept_generation = self._assignment.generation
         self._assignment = assignment = self._member.assignment
         self._shards, self._committed, self._restoring = {}, {}, None
-        self._forwarder, self._paused = Forwarder(self._config), set()
+        self._forwarding.give_up()
+        self._paused = set()
         self._idle_timer = IdleTimer(self._client, self._topology.input_partitions)
         self._metrics.assigned(None if assignment is None else assignment.partitions)
         if assignment is None:
@@ -266,7 +243,6 @@ class Session:
                     yield from self._change_settings(shard, assignment)
                     committed = shard.offset
                 _log_restored(shard, time.monotonic() - started)
-            shard.drop_waiting()
             self._commands.follow(shard)
             self._shards[partition] = shard
             self._start(partition, committed, shard.offset, len(partitions) - done)
@@ -276,17 +252,12 @@ class Session:
 
     def _take_over_forwarding(self, inputs: list[Partition]) -> Steps[None]:
         """Start every partition at once, so that none runs ahead while another is looked up."""
-        starts = {}
+        committed = {}
         for partition in inputs:
-            committed = yield from stable_offset(self._member, partition)
-            offset = yield from self._restorer.forwarded_offset(partition, committed)
-            starts[partition] = committed, offset
-        clocks = yield from self._restorer.forwarders_records()
-        self._measure_backlog(frozenset(inputs))
-        self._forwarder.partitions.update(inputs)
-        self._forwarder.restore(clocks)
-        for partition, (committed, offset) in starts.items():
-            self._start(partition, committed, offset, 0)
+            committed[partition] = yield from stable_offset(self._member, partition)
+        starts = yield from self._forwarding.take_over(committed, self._restorer)
+        for partition, offset in starts.items():
+            self._start(partition, committed[partition], offset, 0)
 
     def _start(self, partition: Partition, committed: int | None, offset: int, left: int) -> None:
         self._committed[partition] = committed
@@ -317,16 +288,15 @@ class Session:
 
     def _probe(self) -> None:
         """Measure the lag. Failing to is no reason to drop the state: nothing was written."""
-        is_reachable, inputs = False, 0
+        is_reachable, has_grown = False, False
         with suppress(Interrupted):
             self._check_partition_count()
             ends = self._client.end_offsets(list(self._committed)) if self._committed else {}
             self._metrics.probed({at: end - (self._committed[at] or 0) for at, end in ends.items()})
-            if self._forwarder.partitions and not self._restoring:
-                inputs = sum(map(self._client.partition_count, self._topology.names.inputs))
+            has_grown = self._forwarding.has_input_grown()
             is_reachable = True
             self._upkeep.probe({} if self._restoring else self._shards)
-        if inputs > len(self._forwarder.partitions):
+        if has_grown:
             raise Interrupted(f"{' or '.join(self._topology.names.inputs)} has new partitions")
         if not is_reachable:
             log.warning("Kafka does not answer; waiting for it")

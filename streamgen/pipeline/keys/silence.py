@@ -56,8 +56,9 @@ class Reporter:
     rhythm: Rhythm = field(default_factory=Rhythm)
     heard: float = 0.0
     origin: int = 0
-    # The position of the last event, and of the last one that a reported silence followed.
-    last: int = 0
+    # The position of the last event, and of the last one that a reported silence followed. Where
+    # events share a position, it is raised so that they can be told apart.
+    last: int = -1
     reported: int | None = None
     #: When the key is next looked at.
     due: float = math.inf
@@ -193,7 +194,8 @@ class SilenceWatch:
             return clock.now > before
         own = self.reporters.get(key) or self.reporters.setdefault(key, Reporter())
         own.rhythm.hear(time)
-        own.heard, own.last, agenda = clock.now, position, clock.agenda
+        own.heard, agenda = clock.now, clock.agenda
+        own.last = position if position > own.last else own.last + 1
         if self._suspects:
             self._suspects.pop(key, None)
         # A later time needs no new item in the agenda: the old one is put back when it falls due.

@@ -10,7 +10,7 @@ from streamgen.pipeline.watermark import VOTERS, Watermark
 from streamgen.pipeline.windows.grid import Grid
 
 #: Time leaps, ahead or back, once so many events agree. One that disagrees cancels several.
-_TO_LEAP, _DISSENT = 200, 3
+TO_LEAP, _DISSENT = 200, 3
 #: Only so many events of one moment count, as they may all be one host's.
 _MOST_AT_ONCE = 70
 #: An event of the key that sent the one before counts this much toward a leap ahead.
@@ -80,7 +80,7 @@ class StreamClock:
         if time < self.floor:
             watermark.hear(time, key, is_late=True)
             self._behind += watermark.in_moment <= _MOST_AT_ONCE
-            return self._go_back(time) if self._behind >= _TO_LEAP else None
+            return self._go_back(time) if self._behind >= TO_LEAP else None
         watermark.hear(time, key)
         if not self._busy_from <= time < self._busy_until and len(self._busy) < _MOST_BUSY:
             self._busy.add(number := self._grid.number(time))
@@ -178,7 +178,7 @@ class StreamClock:
             self._ahead += _ALONE if is_alone else 1.0
         # The latest target may be a second leap, which nothing bears out yet.
         believed, self._run_to = min(self._run_to, target), target
-        if self._ahead < _TO_LEAP and target - self._leapt_to < _FAR_WINDOWS:
+        if self._ahead < TO_LEAP and target - self._leapt_to < _FAR_WINDOWS:
             return None
         self._since = min(self._leapt_to, believed)
         return self._close(believed)

@@ -41,9 +41,9 @@ def through_a_worker(example, values):
     config = read_pipeline(EXAMPLES / example) if isinstance(example, str) else example
     names = topic_names(config)
     counts, limits = (dict.fromkeys(names.written, size) for size in (1, 1 << 20))
-    outgoing = Outgoing(Topology(names, counts, limits, can_replay=True))
-    forwarder, source = Forwarder(config), Partition(names.input, 0)
-    forwarder.partitions = {source}
+    outgoing = Outgoing(Topology(names, counts | {names.input: 1}, limits, can_replay=True))
+    source = Partition(names.input, 0)
+    forwarder = Forwarder(config, outgoing.topology, {source: 0}, [], 0.0)
     records = [(offset, None, value, offset, None) for offset, value in enumerate(values)]
     forwarder.forward({source: records}, {source: len(records)}, outgoing, 0.0)
     forwarded = enumerate(outgoing.outbox[Partition(names.scored, 0)])

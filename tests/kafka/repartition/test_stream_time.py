@@ -1,21 +1,18 @@
-"""Three input partitions through a forwarder and a shard, under bad clocks and a bad worker."""
+"""Three input partitions through their forwarders and a shard, under bad clocks and bad workers."""
 
-import json
 import random
 from collections import Counter
 
 import pytest
 
-from streamgen.kafka.clients.interface import Partition
-from streamgen.kafka.records.outgoing import Outgoing
-from streamgen.kafka.repartition import interleaver
-from streamgen.kafka.repartition.forwarder import Forwarder
+from streamgen.core.storage.packing import unpack
+from streamgen.kafka.repartition import reports
+from tests.kafka.repartition.group import Group
 from tests.kafka.simulation import KAFKA, Simulation
 from tests.pipeline.streams import START, Run, minute
 from tests.seeds import shifted
 
 SECTIONS = {"events": {"key": "host", "time": "t"}, "window": "1m"}
-INPUTS = [Partition("in", number) for number in range(3)]
 MINUTES, DAY, YEAR_2099 = 150, 86_400, 4_070_908_800 - START
 #: Each host's partition, and its events a minute. `a` is the busiest, and `e` is alone.
 HOSTS = {"a": (0, 40), "b": (0, 6), "c": (1, 12), "d": (1, 3), "e": (2, 8)}
@@ -59,58 +56,6 @@ def joining_behind_a_fast_host(sent):
     return skewed("e", 1_800)(moved)
 
 
-class Worker:
-    """Reads a random amount of a random partition, at any pace, and crashes at any commit."""
-
-    def __init__(self, sent, rng, is_live):
-        self.simulation = Simulation(kafka=KAFKA | {"input_is_keyed": False}, **SECTIONS)
-        self.rng, self.now = rng, 0.0 if is_live else 1e6
-        self.log = {at: [] for at in INPUTS}
-        for at, event in sent:
-            self.log[INPUTS[HOSTS.get(event["host"], (2,))[0]]].append((at, event))
-        self.committed = dict.fromkeys(INPUTS, 0)
-        self.restart()
-
-    def restart(self):
-        self.forwarder, self.positions = Forwarder(self.simulation.config), dict(self.committed)
-        self.forwarder.partitions.update(INPUTS)
-        self.forwarder.restore(dict(self.simulation.written["p-offsets"]))
-
-    def run(self):
-        rng = self.rng
-        while any(self.committed[at] < len(self.log[at]) for at in INPUTS):
-            self.now += rng.choice([0.1, 0.5, 2, 6, 20, 20, 400])
-            self.commit()
-            if rng.random() < 0.03:
-                self.simulation.crash()
-                self.restart()
-        return self.simulation
-
-    def commit(self):
-        ends = {at: sum(sent <= self.now for sent, _ in own) for at, own in self.log.items()}
-        at, polled = self.rng.choices(INPUTS, (1, 3, 6))[0], {}
-        if at not in self.forwarder.far_ahead():
-            end = min(self.positions[at] + self.rng.choice([1, 30, 700]), ends[at])
-            offsets, self.positions[at] = range(self.positions[at], end), end
-            polled[at] = [
-                (n, None, json.dumps(self.log[at][n][1]).encode(), 0, None) for n in offsets
-            ]
-        if self.forwarder.needs_ends(self.now):
-            self.forwarder.expect(ends, self.now)
-        outgoing = Outgoing(self.simulation.topology)
-        held = self.forwarder.forward(polled, self.positions, outgoing, self.now)
-        self.committed = self.positions | held
-        self.forwarder.checkpoint(self.committed, outgoing)
-        self.simulation.score(
-            outgoing.outbox.pop(Partition("p-repartition", 0), []), outgoing, save_one
-        )
-
-
-def save_one(shard):
-    if shard.operator.table.unsaved:
-        shard.save_oldest()
-
-
 def windows(results):
     counts = Counter((result["key"], minute(result)) for result in results)
     assert max(counts.values()) == 1, "a window was written twice"
@@ -122,9 +67,10 @@ def run(request, monkeypatch):
     """Return the events with a fault, and what a worker makes of them."""
 
     def both(fault, seed, held_bytes=1 << 20):
-        monkeypatch.setattr(interleaver, "_MOST_HELD_BYTES", held_bytes)
+        monkeypatch.setattr(reports, "MOST_HELD_BYTES", held_bytes)
         sent = fault(traffic(rng := random.Random(shifted(seed))))
-        return [event for _, event in sent], Worker(sent, rng, request.param).run()
+        log = [(HOSTS.get(event["host"], (2,))[0], at, event) for at, event in sent]
+        return [event for _, event in sent], Group(log, rng, request.param, **SECTIONS).run()
 
     return both
 
@@ -186,3 +132,20 @@ def test_it_recovers_when_every_clock_leaps_and_comes_back(run, leap):
     truth = Counter((event["host"], (event["t"] - START) // 60) for event in events)
     for window in ((host, at) for host in HOSTS for at in range(110, MINUTES - 3)):
         assert counts[window]["count"] == truth[window]
+
+
+def test_dense_keys_over_all_partitions_equal_a_files_though_few_events_are_sampled(monkeypatch):
+    monkeypatch.setattr(reports, "MOST_HELD_BYTES", 1 << 20)
+    rng = random.Random(shifted())
+    events = [
+        {"t": START + n / 50, "host": f"h{rng.randrange(4)}", "v": rng.random()}
+        for n in range(50 * 60 * 12)
+    ]
+    log = [(rng.randrange(3), event["t"] - START, event) for event in events]
+    simulation = Group(log, rng, is_live=False, **SECTIONS).run()
+    expected = windows(Run(events, finish=False, **SECTIONS).results)
+    assert windows(simulation.values("out")) == expected
+    assert len(expected) == 4 * 11
+    written = simulation.written["p-offsets"]
+    sampled = sum(len(unpack(value)[1]) for name, value in written if name.startswith(b"samples"))
+    assert sampled < 0.4 * len(events)

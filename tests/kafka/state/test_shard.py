@@ -11,7 +11,7 @@ from streamgen.core.errors import SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.kafka.clients.interface import BATCH_BYTES
 from streamgen.kafka.records.envelope import open_envelope
-from streamgen.kafka.repartition.forwarder import read_offset
+from streamgen.kafka.repartition.reports import read_offset
 from streamgen.kafka.state import checkpoints
 from streamgen.kafka.state.checkpoints import Checkpointer
 from tests.broker.traffic import BY_PUMP, readings

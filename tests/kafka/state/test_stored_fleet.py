@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from streamgen.core.storage.packing import FORMAT_VERSION, unpack
+from streamgen.core.storage.packing import FORMAT_VERSION, pack, unpack
 from tests.pipeline.streams import minute
 from tests.stored import fleet
 
@@ -13,7 +13,7 @@ def test_stored_windows_peers_and_an_open_incident_carry_on(version):
     simulation = fleet.simulation()
     simulation.written["p-state"] = stored["state"]
     simulation.records = [None] * stored["events"][0][0] + stored["events"]
-    simulation._forwarder.clock.restore(stored["clock"])
+    simulation.written["p-offsets"] = stored.get("offsets") or [(b"clock", pack(stored["clock"]))]
     simulation.crash()
     simulation.commit(list(fleet.events())[fleet.STORED :])
     results = simulation.values("out")
