@@ -62,7 +62,7 @@ def steady_state(deploy, data, label, **kafka):
 def takeover(deploy):
     """Kill one of two workers in an open transaction, which is the slowest case."""
     waits, rng = [], random.Random(0)
-    with deploy(input_is_keyed=True) as pipeline:
+    with deploy(client="confluent", input_is_keyed=True) as pipeline:
         stream, survivor = warm(pipeline, KEYS, FIELDS), pipeline.start()
         with Traffic(pipeline, stream, KEYS):
             for _ in range(TAKEOVERS):
@@ -79,9 +79,9 @@ def takeover(deploy):
 
 def main():
     with rig() as (deploy, data):
-        steady_state(deploy, data, "kafka-python, keyed input", input_is_keyed=True)
-        steady_state(deploy, data, "kafka-python, repartitioned")
-        steady_state(deploy, data, "confluent, repartitioned", client="confluent")
+        steady_state(deploy, data, "Repartitioned", client="confluent")
+        steady_state(deploy, data, "Keyed input", client="confluent", input_is_keyed=True)
+        steady_state(deploy, data, "Repartitioned, on kafka-python")
         takeover(deploy)
 
 

@@ -19,15 +19,10 @@ def timer(pipeline, shape):
     """Start a worker, warm its models, and return a function that gives its seconds an event."""
     pipeline.configure(**shape.sections)
     worker, stream, count = pipeline.start(), shape.make(), EVENTS * shape.scale
-    totals = itertools.count(count, count)
 
     def run():
-        total = next(totals)
-
-        def is_scored():
-            return "window" in shape.sections or worker.metric("events_total") >= total
-
-        return seconds_an_event(pipeline, worker.process, stream, count, is_scored)
+        has_results = "window" not in shape.sections
+        return seconds_an_event(pipeline, worker.process, stream, count, has_results)
 
     run()
     return run

@@ -1,9 +1,11 @@
 """A worker's processor time for an event, beside its peers, on a real broker.
 
-100 time series of six fields, in events of about 190 bytes, with `input_is_keyed`.
+100 time series of six numbers and a category, in events of about 200 bytes. Beside Quix Streams it
+has default settings, so both repartition. Beside the bare loops it has `input_is_keyed`.
 """
 
 import contextlib
+import random
 import statistics
 import subprocess
 import sys
@@ -13,16 +15,21 @@ from benchmarks.kafka_parts.rig import PARTITIONS, events, rig, seconds_an_event
 from benchmarks.timing import Comparison
 
 KEYS, FIELDS = 100, 6
-EVENTS, PAIRS = 40_000, 21
+EVENTS, PAIRS = 60_000, 7
 # Processor time comes in ticks of 10 ms, so the cheaper work needs more events.
 WINDOWED_EVENTS = 200_000
 # `make peers` installs Quix Streams, with the releases that it pins.
 PEERS_PYTHON = Path(__file__).parents[1] / ".venv" / "peers" / "bin" / "python"
 ROWS = [
     ("kafka-python", None, "copy_loop", "a bare transactional JSON copy loop"),
-    ("confluent", None, "quix_trees", "Quix Streams with HalfSpaceTrees"),
+    ("confluent", None, "quix_trees", "Quix Streams with group_by and HalfSpaceTrees"),
     ("confluent", "6h", "parse_loop", "a bare consume-and-parse loop"),
 ]
+
+
+def with_category(stream):
+    rng = random.Random(0)
+    return (event | {"mode": rng.choice(["run", "run", "idle", "wash"])} for event in stream)
 
 
 @contextlib.contextmanager
@@ -40,14 +47,15 @@ def peer_process(pipeline, module):
 
 
 def compare(deploy, client, window, module):
+    is_keyed = module != "quix_trees"
     with (
-        deploy(window, client=client, input_is_keyed=True) as ours,
+        deploy(window, client=client, input_is_keyed=is_keyed) as ours,
         deploy() as theirs,
         peer_process(theirs, module) as peer,
     ):
         sides = [(ours, ours.start().process), (theirs, peer)]
         count = WINDOWED_EVENTS if window else EVENTS
-        runs = [(*side, events(KEYS, FIELDS), count) for side in sides]
+        runs = [(*side, with_category(events(KEYS, FIELDS)), count, not window) for side in sides]
         # The first pair holds the start-up and the models' warm-up.
         times = [[seconds_an_event(*run) for run in runs] for _ in range(1 + PAIRS)][1:]
     medians = map(statistics.median, zip(*times, strict=True))

@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 from confluent_kafka import Consumer, TopicPartition
@@ -49,11 +50,11 @@ def events(keys, fields, first_minute=0):
     """Yield, without end, each key's report for one minute after another."""
     rng = random.Random(0)
     for minute in itertools.count(first_minute):
-        time = format_time(_START + 60 * minute)
+        stamp = format_time(_START + 60 * minute)
         for key in range(keys):
             load = rng.gauss(0, 1)
             values = {name: round(50 + load + rng.gauss(0, 1), 6) for name in _NAMES[:fields]}
-            yield {"pump": f"pump-{key}", "t": time, **values}
+            yield {"pump": f"pump-{key}", "t": stamp, **values}
 
 
 def warm(pipeline, keys, fields):
@@ -68,10 +69,10 @@ def warm(pipeline, keys, fields):
     return events(keys, fields, HISTORY)
 
 
-def seconds_an_event(pipeline, process, stream, count, is_scored=lambda: True):
+def seconds_an_event(pipeline, process, stream, count, has_results=False):
     """Return the processor time that `process` takes for each event of a backlog of `count`.
 
-    Events that are repartitioned are committed before they are scored, so that needs `is_scored`.
+    Repartitioned events are committed before they are scored, so it can wait for `has_results`.
     """
     backlog = [(event["pump"], json.dumps(event)) for event in itertools.islice(stream, count)]
     producer = pipeline.topics.producer(linger_ms=100)
@@ -79,6 +80,14 @@ def seconds_an_event(pipeline, process, stream, count, is_scored=lambda: True):
     with contextlib.closing(
         Consumer(pipeline.topics.settings | {"group.id": pipeline.name})
     ) as group:
+
+        def results():
+            if not pipeline.topics.partitions(pipeline.output):
+                return 0
+            own = (TopicPartition(pipeline.output, number) for number in range(PARTITIONS))
+            return sum(group.get_watermark_offsets(partition)[1] for partition in own)
+
+        wanted = results() + count if has_results else 0
         before = processor_seconds(process)
         process.send_signal(signal.SIGSTOP)
         for key, value in backlog:
@@ -92,7 +101,8 @@ def seconds_an_event(pipeline, process, stream, count, is_scored=lambda: True):
             return sum(max(at.offset, 0) for at in group.committed(partitions)) == end
 
         wait_for(is_done, "the backlog to be worked off", seconds=900, pause=0.1)
-        wait_for(is_scored, "the backlog to be scored", seconds=900, pause=0.5)
+        wait_for(lambda: results() >= wanted, "the backlog to be scored", seconds=900, pause=0.2)
+        time.sleep(0.2)  # commit markers have offsets too, so a few results may be to come
     return (processor_seconds(process) - before) / count
 
 
