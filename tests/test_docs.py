@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
 from streamgen.anomaly import Importance
+from streamgen.cli import app
 from streamgen.core import limits
 from streamgen.pipeline.config.settings import build_config, parse_config
 from tests.pipeline.driver import Driver
@@ -76,6 +78,16 @@ def test_each_limit_is_in_the_table(name):
 
 
 def test_the_table_of_weights_is_the_shipped_one():
-    page = (Path(__file__).parents[1] / "docs" / "detector.md").read_text()
+    page = (Path(__file__).parents[1] / "docs" / "method.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \| .* \| (\S+\.\d+) \|$", page, re.MULTILINE)
     assert {name: float(text.replace("\u2212", "-")) for name, text in rows} == Importance().weights
+
+
+def test_each_flag_that_the_manual_names_exists():
+    commands, flags = [typer.main.get_command(app)], {"--help"}
+    while commands:
+        commands += getattr(command := commands.pop(), "commands", {}).values()
+        flags |= {flag for parameter in command.params for flag in parameter.opts}
+    ours = re.compile(r"(?:`|^(?:\$ )?streamgen [^#|\n]*? )(--[a-z-]+)", re.MULTILINE)
+    named = {flag for page in PAGES for flag in ours.findall(page.read_text())}
+    assert named - flags == {"--build-arg"}  # Docker's

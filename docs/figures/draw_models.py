@@ -5,13 +5,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps, patches, pyplot
+from matplotlib import colormaps, pyplot
 from matplotlib.figure import Figure
 from scipy import stats
 
 from streamgen import bayes, mixture, mle, naive_bayes, plot
 
-BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#555555"
+BLUE, GREY = "#0072B2", "#555555"
 
 
 def panels(count: int, height: float = 2.9, **shared: bool) -> tuple[Figure, list]:
@@ -76,26 +76,16 @@ def boundaries() -> Figure:
 
 
 def drift() -> Figure:
-    figure, (axis,) = panels(1, height=3.4)
-    rng, times = np.random.default_rng(0), np.arange(20_000)
+    figure, axes = panels(3, sharex=True, sharey=True)
+    rng, times = np.random.default_rng(0), np.arange(18_000)
     paths = np.array([3 * np.sin(times / 2_500), 8 + times / 4_000, np.full(len(times), -9.0)])
     sources = rng.integers(np.where(times < 8_000, 2, 3))
-    values = rng.normal(paths[sources, times], 0.7)
-    model, tracks = mixture.GaussianMixture(half_life=100, seed=0), {}
-    for end in range(100, len(times) + 1, 100):
-        model.learn_many(values[end - 100 : end, None])
-        for k, centre in model.centers.items():
-            if model.weights[k] > 0.02:
-                track = tracks.setdefault(k, np.full((len(times) // 100, 2), np.nan))
-                track[end // 100 - 1] = centre[0], 2 * model.covariances[k][0][0] ** 0.5
-    axis.plot(times[::4], values[::4], ".", color=GREY, ms=1.5, alpha=0.4)
-    for k, (mean, reach) in ((k, track.T) for k, track in tracks.items()):
-        colour = (BLUE, ORANGE, GREEN)[k % 3]
-        axis.plot(times[99::100], mean, color=colour)
-        axis.fill_between(times[99::100], mean - reach, mean + reach, color=colour, alpha=0.2, lw=0)
-    band = patches.Patch(color=GREY, alpha=0.3, label="a component's mean ± 2 standard deviations")
-    axis.legend(handles=[band], frameon=False, loc="upper left")
-    axis.set(xlabel="events", ylabel="value", ylim=(-13, 18))
+    parts = np.split(rng.normal(paths[sources, times], 0.7)[:, None], 3)
+    model = mixture.GaussianMixture(half_life=100, seed=0)
+    for number, (axis, part) in enumerate(zip(axes, parts, strict=True), 1):
+        model.learn_many(part)
+        plot.components(model, part[-500:], ax=axis).get_legend().remove()
+        axis.set(title=f"after {number * len(part):,} events", xlabel="value")
     return figure
 
 

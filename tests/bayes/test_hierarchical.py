@@ -91,7 +91,7 @@ def test_it_predicts_chicks_weights_better_than_separate_or_pooled_models():
         weighings.append(own.n_samples)
         for model, event in models:
             model.learn_one(event, weight)
-    # As docs/models.md gives them. The first weighing alone would be unfair to separate models.
+    # The first weighing alone would be unfair to separate models.
     expected = {0: [6.8, 10.7, 24.6], 1: [7.3, 7.8, 26.7], 3: [8.2, 8.2, 32.1]}
     for earlier, means in expected.items():
         found = np.mean(errors, axis=0, where=np.array(weighings)[:, None] >= earlier)

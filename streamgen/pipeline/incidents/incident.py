@@ -46,7 +46,7 @@ class Incident(Policy):
         return CRITICAL if self.alerts else WARNING
 
     def record(self, key: str | None, status: Status, time: float | None) -> dict[str, Any]:
-        """Return the record of a change. docs/incidents.md defines each field."""
+        """Return the record of a change. docs/results.md defines each field."""
         return {
             "id": self.id,
             "group": self.group,
