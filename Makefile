@@ -8,7 +8,7 @@ QUICK := $(addprefix tests/,anomaly/test_detector.py anomaly/test_records.py ano
 SEEDED := -m "not broker"
 SEEDS := 1 2 3 4 5 6 7 8 9 10
 
-.PHONY: install peers demo compiled quick test seeds kills upgrade image lint broker soak
+.PHONY: install peers demo compiled quick test seeds kills upgrade installs image lint broker soak
 
 install: $(INSTALLED)
 
@@ -52,9 +52,13 @@ seeds: compiled
 kills: compiled
 	STREAMGEN_KILLS=30 $(BIN)/pytest -q tests/watch/test_files.py -k random_kills
 
-# From the last release's workers to these, on a real broker. It needs the project's git history.
+# From the last release's workers to these and back, on a real broker. It needs the project's git history.
 upgrade: compiled
 	$(BIN)/pytest -q tests/broker/upgrade.py
+
+# A wheel and a git URL, each on the lowest and the newest dependencies.
+installs: $(INSTALLED)
+	$(BIN)/pytest -q tests/installs.py
 
 # Builds the image with no registry, and runs the main job in it. It needs root, buildah and debootstrap.
 image:

@@ -1,4 +1,4 @@
-"""`make upgrade`: the last release's workers stop in mid-stream, and today's carry on."""
+"""`make upgrade`: the last release's workers stop in mid-stream, and today's carry on; and back."""
 
 import subprocess
 from collections import Counter
@@ -9,6 +9,7 @@ import pytest
 
 from streamgen.core.times import parse_time
 from tests.broker.deployment import Deployment
+from tests.broker.traffic import BY_PUMP, readings
 from tests.broker.waiting import wait_for
 from tests.pipeline.streams import START, merged, requests
 
@@ -86,3 +87,32 @@ def test_windows_peers_an_incident_and_a_backlog_carry_over(broker, tmp_path, re
         assert [own["status"] for own in changes()].count("opened") == 1
         assert changes()[-1]["end"] is not None
         assert topics.read_json(f"{name}-dead-letters", 0) == []
+
+
+@pytest.mark.parametrize("is_keyed", [True, False])
+def test_the_last_release_goes_on_from_its_own_export(broker, tmp_path, released, is_keyed):
+    events, state = list(readings(3_600)), tmp_path / "before.state"
+    sections = {"events": BY_PUMP, "kafka": {"input_is_keyed": is_keyed}}
+    with closing(Deployment(broker.address, tmp_path, 2, **sections)) as pipeline:
+        today = pipeline.environment
+        pipeline.environment = today | released
+        pipeline.send(events[:2_400])
+        pipeline.work_through(2_400)
+        pipeline.command("state", "export", "PIPELINE", state)
+
+        pipeline.environment = today
+        pipeline.send(events[2_400:3_000])
+        pipeline.work_through(3_000)
+
+        pipeline.environment = today | released
+        assert "newer streamgen" in pipeline.start().refusal()
+        pipeline.output += "-again"
+        kafka = {"output": pipeline.output} | ({} if is_keyed else {"start": "latest"})
+        pipeline.configure(name=f"{pipeline.name}-again", kafka=kafka)
+        pipeline.command("state", "seed", "PIPELINE", state)
+        worker = pipeline.start().wait_to_say("ready")
+        pipeline.send(events[3_000:])
+        results = pipeline.results(count := 1_200 if is_keyed else 600)
+        worker.stop()
+        assert len(pipeline.results()) == count
+        assert not any(result["warming_up"] for result in results)
