@@ -81,6 +81,8 @@ class StateFile:
     windows: dict[str, Any] | None = None
     watch: dict[str, Any] | None = None
     rhythms: dict[str, Any] = field(default_factory=dict)
+    #: For each partition of a repartition topic: which events before its offset are still to come.
+    bookmarks: dict[int, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, operator: Operator, units: dict[str, list[str]] | None = None) -> Self:
@@ -129,7 +131,7 @@ class StateFile:
         claims = [(key, *claim) for key, claim in self.claims.items()]
         further: dict[str, Any] = {"lasts": self.lasts, "claims": claims, "units": self.units}
         further |= {"side": self.side, "windows": self.windows}
-        further |= {"watch": self.watch, "rhythms": self.rhythms}
+        further |= {"watch": self.watch, "rhythms": self.rhythms, "bookmarks": self.bookmarks}
         return pack({"state file": _VERSION, **parts, **further})
 
     @classmethod
@@ -157,6 +159,7 @@ class StateFile:
             state = cls(shape, models, offsets, lasts, claims, units, side, tree.get("windows"))
             state.watch = tree.get("watch") and dict(tree["watch"])
             state.rhythms = {k: (own, at) for k, (own, at) in tree.get("rhythms", {}).items()}
+            state.bookmarks = dict(tree.get("bookmarks", {}))
         except (TypeError, ValueError, KeyError, AttributeError, OverflowError) as error:
             raise SnapshotError(f"the state file is malformed: {error}") from None
         for key, seen, snapshot in state.models:

@@ -84,12 +84,14 @@ class StateInspector:
     def export(self) -> StateFile:
         """Return every model, with every committed event learned."""
         models: dict[str | None, StoredModel] = {}
-        offsets, side = {}, list[Item]()
+        offsets, bookmarks, side = {}, {}, list[Item]()
         for state, head, shard in self._states():
             finish(self._restorer.rebuild(shard, state, head, state.keys()))
             if shard.is_outdated:  # for its keys' spelling; nothing is committed
                 deque(shard.adopt(), maxlen=0)
             offsets[shard.partition.number], kind = head.offset, shard.operator.store
+            if bookmark := shard.bookmark(head.offset):
+                bookmarks[shard.partition.number] = tuple(bookmark)
             # A mute names positions in this topic, which mean nothing in another.
             side += [item for item in shard.operator.state.side.dump() if item[0] != "mute"]
             for key, entry in shard.operator.table.entries.items():
@@ -98,7 +100,8 @@ class StateInspector:
         if not offsets:
             raise ConfigError(f"{self._names.state} holds no state yet")
         shape = state_shape(self._config, kind)
-        return StateFile(shape, list(models.values()), {self._names.scored: offsets}, side=side)
+        reached = {self._names.scored: offsets}
+        return StateFile(shape, list(models.values()), reached, side=side, bookmarks=bookmarks)
 
     def reset(self, key: str | None) -> None:
         """Delete a key's model, even a damaged one, so that its next event starts a new one."""

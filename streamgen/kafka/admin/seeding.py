@@ -64,6 +64,8 @@ def seed(config: PipelineConfig, source: StateFile, partitioner: str | None = No
                     commit({state.partition: snapshots.messages(changes, None)}, {at: offsets[at]})
                 head = Head(shard.shape, len(partitions), offsets[at], offsets[at], len(models))
                 head.settings = shard.settings
+                if names.scored in source.offsets:
+                    head.replay_at(source.bookmarks.get(at.number))
                 heads[state.partition] = snapshots.messages({}, head)
             commit(heads, offsets)  # only this makes the models count
 

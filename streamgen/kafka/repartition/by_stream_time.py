@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from streamgen.kafka.records.envelope import LOWEST, Rank, Release
+from streamgen.kafka.records.envelope import Release
 from streamgen.kafka.repartition.reports import (
     RELEASED,
     SAMPLES,
@@ -19,7 +19,7 @@ from streamgen.kafka.repartition.reports import (
 from streamgen.kafka.repartition.sampling import Sampler, Samples
 from streamgen.kafka.repartition.timekeeper import Timekeeper
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.windows.clock import Closing
+from streamgen.pipeline.windows.clock import Closing, StreamClock
 
 
 class StreamTimeOrder:
@@ -38,8 +38,11 @@ class StreamTimeOrder:
         self._released: dict[int, int] = timekeeper.released if timekeeper else {}
         self._unwritten: dict[bytes, Any] = {}
 
+    @property
+    def clock(self) -> StreamClock | None:
+        return self.timekeeper.clock if self.timekeeper else None
+
     def hear(self, records: Named, now: float) -> None:
-        """Take in records of the offsets topic."""
         if not self.timekeeper:
             for origin, serial in records.get(RELEASED, {}).items():
                 self._released[origin] = max(self._released.get(origin, 0), serial)
@@ -48,14 +51,12 @@ class StreamTimeOrder:
         for samples, (origin, slot) in sorted(found, key=lambda item: item[0].serials[0]):
             self._keep(origin, slot, samples, now)
 
-    def add(self, run: Run, now: float) -> Rank:
-        """Note forwarded events. No other worker goes by their rank."""
+    def add(self, run: Run, now: float) -> None:
         if samples := self._samplers[run.origin].sample(run):
             taken = self._waiting(run.origin)
             slot = next(slot for slot in itertools.count() if slot not in taken)
             self._unwritten[record_name(SAMPLES, run.origin, slot)] = tuple(samples)
             self._keep(run.origin, slot, samples, now)
-        return LOWEST
 
     def held_bytes(self, origin: int) -> int:
         """The timekeeper counts alike, so it never waits for more of a paused partition."""
@@ -80,8 +81,10 @@ class StreamTimeOrder:
     def release(self, reports: Mapping[int, Report]) -> Iterator[Release | Closing]:
         yield from self.timekeeper.release(reports) if self.timekeeper else ()
 
+    def report(self, origin: int, report: Report) -> Report:
+        return report
+
     def take_records(self) -> dict[bytes, Any]:
-        """Return what this commit must write to the offsets topic."""
         records, self._unwritten = self._unwritten, {}
         return records | (self.timekeeper.take_records() if self.timekeeper else {})
 

@@ -15,6 +15,7 @@ from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.repartition import reports
 from streamgen.kafka.repartition.by_stream_time import StreamTimeOrder
 from streamgen.kafka.repartition.by_timestamp import TimestampOrder
+from streamgen.kafka.repartition.order import Order
 from streamgen.kafka.repartition.reports import REPORT, Report, Run, parts_of, record_name
 from streamgen.kafka.repartition.router import Router
 from streamgen.kafka.repartition.timekeeper import Timekeeper
@@ -55,12 +56,14 @@ class Forwarder:
         self._changed, self.has_news = set(self.partitions.values()), True
         self._reports = dict.fromkeys(self._inputs.values(), Report())
         records = {name: unpack(value) for name, value in stored if name and value}
-        self._order: TimestampOrder | StreamTimeOrder = TimestampOrder()
+        self._note_reports(records)
+        own = {origin: self._reports[origin] for origin in self.partitions.values()}
+        self._order: Order = TimestampOrder(own)
         if config.window:
-            own, origins = self.partitions.values(), self._inputs.values()
+            origins = self._inputs.values()
             keeper = Timekeeper(config, origins, self._share, records) if 0 in own else None
             self._order = StreamTimeOrder(config, own, keeper)
-        self._hear(records, now)
+        self._order.hear(records, now)
         for partition, offset in starts.items():
             self._take_over(self.partitions[partition], offset)
 
@@ -71,16 +74,17 @@ class Forwarder:
 
     def hear(self, records: Stored, now: float) -> None:
         """Take in the next records of the offsets topic."""
-        own, keeps_time = set(self.partitions.values()), self._stream_clock() is not None
-        wanted = (REPORT, reports.SAMPLES if keeps_time else reports.RELEASED)
+        own = set(self.partitions.values())
+        wanted = (REPORT, reports.SAMPLES if self._order.clock else reports.RELEASED)
         for name, value in records:
             kind, numbers = parts_of(name or b"")
             if name and value and kind in wanted and own.isdisjoint(numbers[:1]):
-                self._hear({name: unpack(value)}, now)
+                self._note_reports(record := {name: unpack(value)})
+                self._order.hear(record, now)
 
     def clocks(self) -> Iterator[tuple[StreamClock | SourceClock, dict[Partition, int]]]:
         """Yield each clock, with how far it has heard each of its partitions."""
-        if clock := self._stream_clock():
+        if clock := self._order.clock:
             yield clock, {at: self._heard(origin) for at, origin in self._inputs.items()}
         for origin, source in self._watch.clocks.items() if self._watch else ():
             yield source, {self._names.partition_at(origin): self._heard(origin)}
@@ -117,7 +121,7 @@ class Forwarder:
         self._holding |= {at for at in self._targets if outgoing.outbox.get(at)}
         for notice in self._order.release(self._reports):
             self.announce(notice, outgoing)
-        if isinstance(self._order, TimestampOrder) and not self.is_waiting:
+        if not (self._order.clock or self.is_waiting):  # a timekeeper releases everyone's
             self._holding = set()
 
     def announce(self, notice: Notice, outgoing: Outgoing) -> None:
@@ -127,20 +131,20 @@ class Forwarder:
             outgoing.outbox[partition].append(message)
         if isinstance(notice, Tick):
             self._changed.add(notice.origin)
+        elif isinstance(notice, Release) and not self._order.clock:
+            self._changed |= notice.through.keys()
         self.has_news = True
 
     def checkpoint(self, offsets: Mapping[Partition, int], outgoing: Outgoing) -> None:
         """Report how far it is. The offsets are a copy, as a group forgets them after a week."""
         if self.partitions.keys().isdisjoint(offsets):
             return
-        records = self._order.take_records() if isinstance(self._order, StreamTimeOrder) else {}
+        records = self._order.take_records()
         # After the samples: a timekeeper that has read a report has read those too.
         for origin in self._changed:
             clock = self._watch.clocks.get(origin) if self._watch else None
-            report = self._reports[origin]._replace(
-                held_bytes=self._order.held_bytes(origin),
-                clock=(clock.now, clock.dump()) if clock else None,
-            )
+            report = self._order.report(origin, self._reports[origin])
+            report = report._replace(clock=(clock.now, clock.dump()) if clock else None)
             records[record_name(REPORT, origin)] = tuple(report)
         own = self.partitions.keys() & offsets.keys()
         records |= {reports.offset_name(at): offsets[at] for at in own}
@@ -148,13 +152,13 @@ class Forwarder:
         outbox += [(name, pack(value), None) for name, value in records.items()]
         self._changed, self.has_news = set(), False
 
-    def _hear(self, records: reports.Named, now: float) -> None:
+    def _note_reports(self, records: reports.Named) -> None:
+        """Some are read twice after a takeover, so an older one is passed over."""
         for name, value in records.items():
             kind, numbers = parts_of(name)
-            if kind == REPORT and value[1] >= self._reports.get(numbers[0], Report()).serial:
-                self._reports[numbers[0]] = Report(*value)
-        if isinstance(self._order, StreamTimeOrder):
-            self._order.hear(records, now)
+            if kind == REPORT and (known := self._reports.get(numbers[0])):
+                report = Report(*value)
+                self._reports[numbers[0]] = report if report.serial >= known.serial else known
 
     def _take_over(self, origin: int, position: int) -> None:
         report = self._reports[origin]
@@ -162,21 +166,20 @@ class Forwarder:
         self._update(origin, position=position, serial=report.serial or time.time_ns() // 1000)
         if self._watch and report.clock:
             self._watch.clock(origin, report.clock[0]).restore(report.clock[1])
-        if isinstance(self._order, TimestampOrder) and report.serial:
-            self._order.take_over(origin, report)
 
     def _forward(self, origin: int, records: list[Record], outgoing: Outgoing, now: float) -> None:
         size = reports.EVENTS_A_RELEASE
         size = min(size, _EVENTS_A_TICK * len(self._targets)) if self._watch else size
-        first = self._reports[origin].serial
-        for run in self._router.route(origin, records, first, size, outgoing):
-            self._update(origin, serial=run.end, rank=self._order.add(run, now))
+        self._update(origin, rank=(records[-1][3], 0.0))  # even if none of them goes on
+        for run in self._router.route(
+            origin, records, self._reports[origin].serial, size, outgoing
+        ):
+            self._order.add(run, now)
+            self._update(origin, serial=run.end)
             if self._watch:
                 self._keep_time(self._watch, run, size, outgoing, now)
         if self._watch and (clock := self._watch.clocks.get(origin)):
             clock.watermark.note_arrival(records[-1][3] / 1000, time.time())
-        if self._reports[origin].serial == first and not self._order.holds(origin):
-            self._update(origin, rank=(records[-1][3], 0.0))  # others need not wait for these
 
     def _keep_time(
         self, watch: SilenceWatch, run: Run, events_a_tick: int, outgoing: Outgoing, now: float
@@ -201,7 +204,3 @@ class Forwarder:
 
     def _heard(self, origin: int) -> int:
         return -1 if self._order.holds(origin) else self._reports[origin].position
-
-    def _stream_clock(self) -> StreamClock | None:
-        keeper = self._order.timekeeper if isinstance(self._order, StreamTimeOrder) else None
-        return keeper.clock if keeper else None

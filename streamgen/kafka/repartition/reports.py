@@ -1,13 +1,13 @@
 """The records of the offsets topic, by which forwarders hear of each other and take over."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from streamgen.core.storage.packing import unpack
 from streamgen.kafka.clients.interface import Partition
 from streamgen.kafka.records.envelope import LOWEST, Rank
 
-#: The events that shards hold of all partitions together come to about this, or to twice as much.
+#: Each partition has an equal share of this. A worker pauses some once it has twice as much held.
 MOST_HELD_BYTES = 32 << 20
 #: What it costs to hold an event, besides its own bytes.
 OVERHEAD_BYTES = 400
@@ -27,9 +27,9 @@ class Report(NamedTuple):
     #: The next offset to read, and the next event's serial number.
     position: int = 0
     serial: int = 0
-    #: The highest rank and the size of what is held, and without windows the stream time.
+    #: Without windows: the rank that it has come to, the runs that shards hold, and its time.
     rank: Rank = LOWEST
-    held_bytes: int = 0
+    held: Sequence[tuple[Any, ...]] = ()
     clock: tuple[float, dict[str, Any]] | None = None
 
 

@@ -50,7 +50,8 @@ class Timekeeper:
     def add(self, origin: int, samples: Samples, now: float) -> None:
         """Take in a partition's next samples. Those that it has had already are passed over."""
         source, heard = self.interleaver.sources[origin], self._heard[origin]
-        for serial, timestamp, event_time, key in zip(*samples[1:], strict=True):
+        columns = samples.serials, samples.timestamps, samples.times, samples.keys
+        for serial, timestamp, event_time, key in zip(*columns, strict=True):
             if serial >= heard:
                 source.add(Sample(serial, timestamp, event_time, key, samples.weight, now))
         self._heard[origin] = max(heard, samples.serials[-1] + 1)

@@ -11,7 +11,7 @@ from streamgen.kafka.clients.interface import Partition, Record
 from streamgen.kafka.records.intake import Intake, Row
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.records.payload import key_bytes, key_reader
-from streamgen.kafka.repartition.merger import Merger
+from streamgen.kafka.repartition.merger import Bookmark, Merger
 from streamgen.kafka.state import snapshots
 from streamgen.kafka.state.changelog import Changelog
 from streamgen.kafka.state.in_force import InForce, as_it_was, check_replayable, in_force
@@ -151,12 +151,16 @@ class Shard:
         changes = self.changelog.take(operator)
         changes |= snapshots.side_records(operator.state.side.take_changes())
         replay_from = next(iter(table.unsaved.values()), self.offset)
-        replay_from = self._merger.first_needed(replay_from) if self._merger else replay_from
         head = Head(self.shape, self._partitions, self.offset, replay_from, len(table))
+        head.replay_at(self.bookmark(replay_from))
         head.settings, head.commands_from = self.settings, self.commands_from
         head.time = operator.dump_time()
         outgoing.outbox[self.state_partition] += snapshots.messages(changes, head)
         self._has_news = False
+
+    def bookmark(self, position: int) -> Bookmark | None:
+        """Return what a replay of the repartition topic from `position` needs."""
+        return self._merger.bookmark(position) if self._merger else None
 
     def recall(self, state: StoredPartition, head: Head) -> None:
         """Begin a restore, under the settings that were in force at `head`."""
@@ -169,6 +173,8 @@ class Shard:
         self.operator.state.side.restore(state.side_items())
         self.operator.restore_time(head.time)
         self.commands_from = head.commands_from
+        if self._merger and head.bookmark:
+            self._merger.start_at(Bookmark(*head.bookmark))
 
     def load(self, state: StoredPartition, key: str | None) -> None:
         """Restore one key, as it was saved."""

@@ -57,6 +57,13 @@ class Head:
     commands_from: int = 0
     #: How far stream time has come, as `Operator.dump_time` gives it.
     time: dict[str, Any] = field(default_factory=lambda: dict(NO_TIME))
+    #: In a repartition topic, the merger's. The events that it held are read again too.
+    bookmark: tuple[int, int, dict[int, int]] | None = None
+
+    def replay_at(self, bookmark: tuple[int, int, dict[int, int]] | None) -> None:
+        if bookmark:
+            self.replay_from, offset, passed = bookmark
+            self.bookmark = self.replay_from, offset, passed
 
 
 class StoredKey(NamedTuple):
@@ -150,7 +157,9 @@ class StoredPartition:
             shape, settings = dict(fields["shape"]), fields.get("settings")
             settings = None if settings is None else dict(settings)
             later = int(fields.get("commands_from", 0)), dict(time)
-            return Head(shape, partitions, offset, replay_from, keys, settings, *later)
+            head = Head(shape, partitions, offset, replay_from, keys, settings, *later)
+            head.replay_at(fields.get("bookmark"))
+            return head
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise SnapshotError(
                 f"the head of {self.partition} cannot be read: {error}. "

@@ -25,6 +25,7 @@ class Forwarding:
         self._forwarder: Forwarder | None = None
         #: It reads the offsets topic, while other workers forward too.
         self._reader: LoneReader | None = None
+        self._last_look: tuple[dict[Partition, int], float] = {}, 0.0
 
     @property
     def is_waiting(self) -> bool:
@@ -46,7 +47,7 @@ class Forwarding:
             self._reader.start(reports, heard_from)
         config, topology, now = self._config, self._topology, time.monotonic()
         self._forwarder = Forwarder(config, topology, starts, stored.items(), now)
-        self._look(self._forwarder)
+        self._forwarder.expect(*self._look())
         return starts
 
     def give_up(self) -> None:
@@ -66,7 +67,15 @@ class Forwarding:
         now, long_ago = time.monotonic(), 1000 * (time.time() - BACKLOG_SECONDS)
         firsts = [polled[at][0] for at in forwarder.partitions if polled.get(at)]
         if any(is_backlog or own[3] < long_ago for own in firsts) or forwarder.needs_ends(now):
-            self._look(forwarder)
+            with suppress(Interrupted):  # it is asked again for as long as events wait
+                forwarder.expect(*self._look())
+        elif (
+            self._reader and not self._config.window and now > self._last_look[1] + BACKLOG_SECONDS
+        ):
+            # A worker that has not reached the ends of a while ago has stopped, or lags.
+            forwarder.expect(*self._last_look)
+            with suppress(Interrupted):
+                self._look()
         for records in self._reader.poll(0, _REPORTS_A_POLL).values() if self._reader else ():
             forwarder.hear((record[1:3] for record in records), now)
         forwarder.forward(polled, positions, outgoing, now)
@@ -100,8 +109,11 @@ class Forwarding:
         if self._reader:
             self._reader.close()
 
-    def _look(self, forwarder: Forwarder) -> None:
-        if len(self._inputs) > 1:
-            with suppress(Interrupted):  # it is asked again for as long as events wait
-                asked_at = time.monotonic()
-                forwarder.expect(self._client.end_offsets(self._inputs), asked_at)
+    def _look(self) -> tuple[dict[Partition, int], float]:
+        """Return the input's end offsets, if it has partitions to merge, and their time."""
+        asked_at = time.monotonic()
+        self._last_look = (
+            self._client.end_offsets(self._inputs) if self._inputs[1:] else {},
+            asked_at,
+        )
+        return self._last_look

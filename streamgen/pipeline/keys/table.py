@@ -49,8 +49,8 @@ class KeyTable:
     model has learned, or 150.
 
     What is evicted depends only on the entries and the claims, so a restored table goes on as the
-    old one would. `on_eviction` hears of each key that loses its model, and `on_claim` of each
-    whose claim changes.
+    old one would, but for the order of keys that were last seen at one position.
+    `on_eviction` hears of each key that loses its model, and `on_claim` of each changed claim.
     """
 
     def __init__(

@@ -7,10 +7,12 @@ import pytest
 
 from streamgen.kafka.records.outgoing import Outgoing
 from streamgen.kafka.repartition import reports
+from streamgen.kafka.repartition.merger import Merger
 from streamgen.pipeline.results import encode_result
 from tests.broker.deployment import by_key
 from tests.broker.traffic import readings
 from tests.kafka.repartition.group import INPUTS, Group
+from tests.kafka.simulation import KAFKA, Simulation, save_all
 from tests.pipeline.driver import Driver
 from tests.seeds import shifted
 
@@ -68,3 +70,55 @@ def test_a_key_that_stops_twice_in_a_backlog_is_missed_twice():
     simulation = Group([(1, 0, event) for event in events], rng, is_live=False).run()
     silences = [own for own in simulation.values("p-alerts") if own.get("kind") == "silence"]
     assert [silence["key"] for silence in silences] == ["pump-0"] * 2
+
+
+class Two:
+    """Two forwarders and a shard, each of which moves only when it is told to."""
+
+    def __init__(self, *ends):
+        self.simulation = Simulation(
+            inputs=3, kafka=KAFKA | {"input_is_keyed": False}, keys={"silence": False}
+        )
+        self.ends, self.positions, self.log = dict(zip(INPUTS, ends, strict=True)), {}, []
+        self.first, self.second = self.take_over(0, 2), self.take_over(1)
+
+    def take_over(self, *numbers):
+        starts = {INPUTS[n]: self.positions.setdefault(INPUTS[n], 0) for n in numbers}
+        (forwarder := self.simulation.forwarder(starts)).expect(self.ends, 0.0)
+        return forwarder
+
+    def forward(self, forwarder, number, timestamps):
+        at, outgoing = INPUTS[number], Outgoing(self.simulation.topology)
+        records = [
+            (offset, None, b'{"pump": "p", "t": %d, "v": 1}' % stamp, stamp, None)
+            for offset, stamp in enumerate(timestamps, self.positions[at])
+        ]
+        self.positions[at] += len(records)
+        forwarder.hear(written := self.simulation.written["p-offsets"], 0.0)
+        forwarder.forward({at: records}, self.positions, outgoing, 0.0)
+        forwarder.checkpoint({at: self.positions[at]}, outgoing)
+        written += [message[:2] for message in outgoing.outbox["p-offsets", 0]]
+        self.log += outgoing.outbox["p-repartition", 0]
+
+
+@pytest.mark.parametrize("is_taken_over", [False, True])
+def test_a_sparse_partition_lets_a_dense_one_go_a_little_at_a_time(is_taken_over):
+    two, merger = Two(10**6, 20, 0), Merger(by_time=False)
+    two.forward(two.first, 0, range(20_000))
+    two.forward(two.take_over(0, 1, 2) if is_taken_over else two.second, 1, range(0, 19_999, 1_000))
+    sizes = [len(merger.take([(n, *own[:2], 0, None)])) for n, own in enumerate(two.log)]
+    assert sum(sizes) > 18_000
+    assert max(sizes) < 2.1 * reports.EVENTS_A_RELEASE
+
+
+def test_a_restore_still_holds_an_event_that_waited_behind_a_later_one():
+    two = Two(0, 1, 0)
+    two.forward(two.first, 0, [2_000] * 1_000)
+    two.forward(two.first, 0, [1_990])
+    two.forward(two.second, 1, [1_995])
+    two.forward(two.first, 0, [])
+    simulation = two.simulation
+    for part in two.log[:-1], two.log[-1:]:
+        simulation.score(part, Outgoing(simulation.topology), save_all)
+        simulation.crash()
+    assert len(simulation.values("out")) == 1_002

@@ -1,7 +1,6 @@
 """Ordinary use of a worker that must not go silently wrong."""
 
 import json
-import time
 from contextlib import closing
 
 import pytest
@@ -11,7 +10,7 @@ from confluent_kafka.admin import NewPartitions
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients import connect
-from streamgen.kafka.repartition import by_timestamp, reports
+from streamgen.kafka.repartition import reports
 from streamgen.kafka.state import restore
 from streamgen.kafka.worker import session
 from streamgen.pipeline.models.kinds import DetectorKind
@@ -81,72 +80,6 @@ def test_a_failure_that_is_not_the_records_commits_nothing(deploy, monkeypatch, 
     feed(pipeline, [], 9)
     assert by_key(pipeline.results()) == scored(pipeline, events)
     assert not pipeline.topics.read(f"{pipeline.name}-dead-letters")
-
-
-def test_an_unkeyed_backlog_keeps_its_order_with_two_workers(deploy):
-    pipeline = deploy(partitions=4, events=BY_PUMP)
-    workers = [pipeline.start()]
-    pipeline.environment["STREAMGEN_KAFKA__CLIENT"] = "confluent"
-    workers.append(pipeline.start())
-
-    def share_the_work():
-        shares = [worker.said("assigned")[-1:] for worker in workers]
-        is_ready = all(worker.get("/readyz")[0] == 200 for worker in workers)
-        return is_ready and all(share and share[0].count("repartition") == 2 for share in shares)
-
-    wait_for(share_the_work, "both workers to have partitions", pause=0.2)
-    events, producer = list(readings(6_000, pumps=5)), pipeline.topics.producer()
-    for worker in workers:
-        worker.freeze()
-    for index, event in enumerate(events):
-        producer.produce(pipeline.input, json.dumps(event), partition=index % 4)
-    assert producer.flush(PATIENCE) == 0
-    time.sleep(by_timestamp.BACKLOG_SECONDS)
-    for worker in workers:
-        worker.thaw()
-    assert by_key(pipeline.results(6_000)) == scored(pipeline, events)
-    wait_for(lambda: all(worker.metric("events_total") for worker in workers), "both to score")
-
-
-@pytest.mark.parametrize("window", [None, "1h"])
-def test_three_workers_each_forward_a_third_and_stay_exact_through_a_kill(deploy, window):
-    """Every key's events are in all six partitions."""
-    kafka = {"client": "confluent", "session_timeout": 6, "transaction_timeout": 6}
-    pipeline = deploy(partitions=6, events=BY_PUMP, kafka=kafka, window=window)
-    workers, events = [pipeline.start() for _ in range(3)], list(readings(24_000, pumps=7))
-    producer, half = pipeline.topics.producer(), len(events) // 2
-
-    def share_the_work():
-        shares = [worker.said("assigned")[-1:] for worker in workers]
-        is_ready = all(worker.get("/readyz")[0] == 200 for worker in workers)
-        return is_ready and all(share and share[0].count("repartition") == 2 for share in shares)
-
-    def send_a_backlog(start, stop):
-        for worker in workers:
-            worker.freeze()
-        for index in range(start, stop):
-            producer.produce(pipeline.input, json.dumps(events[index]), partition=index % 6)
-        assert producer.flush(PATIENCE) == 0
-        time.sleep(by_timestamp.BACKLOG_SECONDS)
-        for worker in workers:
-            worker.thaw()
-
-    def forwarded():
-        return [worker.metric("forwarded_events_total") for worker in workers]
-
-    wait_for(share_the_work, "three workers to have partitions", pause=0.2)
-    send_a_backlog(0, half)
-    wait_for(lambda: sum(forwarded()) == half, "the first half", pause=0.2)
-    assert forwarded() == [half / 3] * 3
-    send_a_backlog(half, len(events))
-    time.sleep(0.1)
-    next(worker for worker in workers if "-in[0]" in worker.said("assigned")[-1]).kill()
-    expected = pipeline.score(events)
-    if window:  # a file's end closes the last
-        expected = [result for result in expected if result["time"] < expected[-1]["time"]]
-        expected = [result for result in expected if result["time"] < expected[-1]["time"]]
-    results = pipeline.results(len(expected))
-    assert by_key([r for r in results if r["time"] <= expected[-1]["time"]]) == by_key(expected)
 
 
 def test_a_backlog_larger_than_can_be_held_keeps_its_order(deploy, client, monkeypatch):
