@@ -60,14 +60,19 @@ def test_windows_peers_an_incident_and_a_backlog_carry_over(broker, tmp_path, re
         for worker in old:
             worker.stop()
 
-        # Events are scored after the transaction that forwards them, so a stop leaves a backlog.
+        # An open transaction keeps the worker from reading what it forwards.
+        blocker = topics.producer(transactional_id=f"blocker-{name}")
+        blocker.init_transactions()
+        blocker.begin_transaction()
+        for number in range(3):
+            blocker.produce(f"{name}-repartition", b"never committed", partition=number)
+        blocker.flush()
         send(FAULT.start + 10, FAULT.stop - 10)
         last = pipeline.start()
-        wait_for(lambda: last.metric("windowed_events_total"), "progress", pause=0.01)
+        wait_for(lambda: not topics.lag(name, pipeline.input), "the input to be forwarded", pause=1)
         last.stop()
-        backlog = topics.lag(name, f"{name}-repartition")
-        print(f"{backlog} offsets wait in the repartition topic")
-        assert backlog > 100
+        blocker.abort_transaction()
+        assert topics.lag(name, f"{name}-repartition") > 10_000
         assert changes()[-1]["end"] is None
 
         pipeline.configure(kafka={"client": client})
