@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from streamgen.cli.commands.on_call import PipelineOrStore
-from streamgen.cli.commands.paging import AsJson
+from streamgen.cli.commands.options import AsJson, PipelineOrStore
 
 
 def backtest(

@@ -5,10 +5,15 @@ from typing import Annotated
 
 import typer
 
-Port = Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")]
+Port = Annotated[
+    int, typer.Option(min=0, max=65_535, help="The dashboard's port. 0 takes any free one.")
+]
 
 Host = Annotated[
-    str, typer.Option(help="Any but loopback needs a token in STREAMGEN_DASHBOARD_TOKEN.")
+    str,
+    typer.Option(
+        help="The dashboard's address. Any but loopback needs a token in STREAMGEN_DASHBOARD_TOKEN."
+    ),
 ]
 NoBrowser = Annotated[bool, typer.Option("--no-browser", help="Only print the address.")]
 AllowCommands = Annotated[

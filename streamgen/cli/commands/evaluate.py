@@ -1,15 +1,19 @@
 """`streamgen evaluate`: its options."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from streamgen.cli.commands import options
+from streamgen.cli.commands.flags import ReadFlags, SettingFlags, with_flag_groups
 
 
+@with_flag_groups
 def evaluate(
     file: options.EventFile,
+    *,
     label: Annotated[
         str,
         typer.Option(
@@ -28,48 +32,23 @@ def evaluate(
     feedback: Annotated[
         bool, typer.Option("--feedback", help="Give each incident its label's verdict as it ends.")
     ] = False,
-    key: options.Key = None,
-    time: options.Time = None,
-    format: options.Format = None,
-    unwrap: options.Unwrap = None,
-    peers: options.Peers = None,
-    context: options.Context = None,
-    holidays: options.Holidays = None,
-    ignore: options.Ignore = None,
-    timezone: options.Timezone = None,
     pipeline: options.Pipeline = None,
-    false_alarm_rate: options.FalseAlarmRate = None,
-    false_alarm_interval: options.FalseAlarmInterval = None,
+    flags: SettingFlags,
     report: Annotated[
         Path | None,
         typer.Option(metavar="HTML", help="Also write a page of charts, with the labels shaded."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    time_format: options.TimeFormat = None,
+    reading: ReadFlags,
 ) -> None:
     """Judge the scores against a file's labels. Each event is scored before it is learned."""
     from streamgen.cli.runs.evaluate_file import Labels, evaluate_file
-    from streamgen.files import ReadOptions, refuse_overwriting
+    from streamgen.files import refuse_overwriting
 
     refuse_overwriting({"the input": file, "the pipeline file": pipeline}, {"--report": report})
-    config = options.configure(
-        pipeline,
-        key=key,
-        time=time,
-        format=format,
-        unwrap=unwrap,
-        peers=peers,
-        context=context,
-        holidays=holidays,
-        ignore=[*(ignore or ()), label],
-        timezone=timezone,
-        false_alarm_rate=false_alarm_rate,
-        false_alarm_interval=false_alarm_interval,
-    )
-    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
+    ignored = flags.ignore or []
+    config = replace(flags, ignore=[*ignored, label]).configure(pipeline)
     labels = Labels(label, normal or [], grace, feedback)
-    raise typer.Exit(evaluate_file(file, config, reading, ignore or [], labels, report, as_json))
+    raise typer.Exit(
+        evaluate_file(file, config, reading.options(), ignored, labels, report, as_json)
+    )

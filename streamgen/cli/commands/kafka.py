@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from streamgen.cli.commands import options
+from streamgen.cli.commands.flags import ReadFlags, with_flag_groups
+from streamgen.cli.commands.options import EventFile, PipelineFile
 from streamgen.cli.terminal import stop_on_signals
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 Verbose = Annotated[
     bool, typer.Option("--verbose", help="Log the Kafka client's own messages too.")
 ]
-PipelineFile = Annotated[Path, typer.Argument(metavar="PIPELINE", help="The pipeline's YAML file.")]
 
 
 def run(pipeline: PipelineFile, verbose: Verbose = False) -> None:
@@ -42,7 +42,7 @@ def service(pipeline: Path, verbose: bool) -> Iterator[tuple["PipelineConfig", t
 
 
 def check(pipeline: PipelineFile) -> None:
-    """Check a pipeline against its broker, topics, latest events and state. Changes nothing."""
+    """Check a Kafka pipeline against its broker, topics, latest events and state. Changes nothing."""
     from streamgen.cli.pipeline_file import secretive_pipeline
     from streamgen.kafka.admin.checkup import check_pipeline
 
@@ -51,9 +51,11 @@ def check(pipeline: PipelineFile) -> None:
             print(finding, flush=True)
 
 
+@with_flag_groups
 def replay(
     pipeline: PipelineFile,
-    file: options.EventFile,
+    file: EventFile,
+    *,
     rate: Annotated[
         float | None, typer.Option(min=1e-6, help="Events a second. By default, no limit.")
     ] = None,
@@ -62,15 +64,9 @@ def replay(
         typer.Option(metavar="FIELD", help="The field to key records by, if not events.key."),
     ] = None,
     partitions: Annotated[int, typer.Option(min=1, help="For a topic that must be created.")] = 1,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    time_format: options.TimeFormat = None,
+    reading: ReadFlags,
 ) -> None:
     """Send a file's events to a pipeline's input topic."""
     from streamgen.cli.runs.replay_file import replay_file
-    from streamgen.files import ReadOptions
 
-    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
-    raise typer.Exit(replay_file(pipeline, file, reading, key, rate, partitions))
+    raise typer.Exit(replay_file(pipeline, file, reading.options(), key, rate, partitions))

@@ -1,13 +1,11 @@
 """The commands that are given to a running pipeline, and `commands`: their options."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-PipelineOrStore = Annotated[
-    Path, typer.Argument(metavar="PIPELINE", help="Its YAML file, or the folder of `watch`.")
-]
+from streamgen.cli.commands.options import AsJson, PipelineOrStore
+
 Subject = Annotated[str, typer.Argument(help="The id of an incident, or of a problem.")]
 Note = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the list of commands.")]
 
@@ -59,7 +57,7 @@ def feedback(
     verdict: Annotated[Literal["noise", "useful"], typer.Argument(help="Was it worth a page?")],
     note: Note = "",
 ) -> None:
-    """Teach the pipeline what matters. After three verdicts of noise, the like stops paging."""
+    """Say whether an incident mattered. After three verdicts of noise, similar ones stop paging."""
     from streamgen.cli.runs import commanding
 
     raise typer.Exit(commanding.feedback(pipeline, incident, verdict, note))
@@ -77,10 +75,7 @@ def undo(
     raise typer.Exit(commanding.undo(pipeline, command))
 
 
-def commands(
-    pipeline: PipelineOrStore,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
-) -> None:
+def commands(pipeline: PipelineOrStore, as_json: AsJson = False) -> None:
     """List the commands that a pipeline was given, and which of them are in force."""
     from streamgen.cli.runs import commanding
 

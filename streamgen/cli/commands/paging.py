@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from streamgen.cli.commands.kafka import PipelineFile, Verbose, service
+from streamgen.cli.commands.kafka import Verbose, service
+from streamgen.cli.commands.options import AsJson, PipelineFile
 
 Source = Annotated[
     Path,
@@ -23,11 +24,10 @@ Since = Annotated[
 ]
 OnlyOpen = Annotated[bool, typer.Option("--open", help="Leave out all that ended.")]
 OnlyCritical = Annotated[bool, typer.Option("--critical", help="Leave out warnings.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON lines.")]
 
 
 def notify(pipeline: PipelineFile, verbose: Verbose = False) -> None:
-    """Tell Alertmanager or a webhook of a pipeline's incidents. Further copies stand by."""
+    """Send a Kafka pipeline's incidents to Alertmanager or a webhook. Further copies stand by."""
     with service(pipeline, verbose) as (config, stopping):
         from streamgen.notify.run import run_notifier
 

@@ -6,23 +6,16 @@ from typing import Annotated
 import typer
 
 from streamgen.cli.commands import options
+from streamgen.cli.commands.flags import ReadFlags, SettingFlags, Window, with_flag_groups
 
 
+@with_flag_groups
 def score(
     file: options.EventFile,
-    key: options.Key = None,
-    time: options.Time = None,
-    format: options.Format = None,
-    unwrap: options.Unwrap = None,
-    peers: options.Peers = None,
-    context: options.Context = None,
-    holidays: options.Holidays = None,
-    window: options.Window = None,
-    ignore: options.Ignore = None,
-    timezone: options.Timezone = None,
+    *,
     pipeline: options.Pipeline = None,
-    false_alarm_rate: options.FalseAlarmRate = None,
-    false_alarm_interval: options.FalseAlarmInterval = None,
+    flags: SettingFlags,
+    window: Window = None,
     state: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="Start from the models in this file, and save them."),
@@ -40,36 +33,16 @@ def score(
         Path | None,
         typer.Option(metavar="HTML", help="Also write a self-contained page of charts."),
     ] = None,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    time_format: options.TimeFormat = None,
+    reading: ReadFlags,
 ) -> None:
     """Score each event of a file or a pipe, and write one result for each, or for each window."""
     from streamgen.cli.runs.score_file import Outputs, score_file
-    from streamgen.files import ReadOptions, refuse_overwriting
+    from streamgen.files import refuse_overwriting
 
     refuse_overwriting(
         {"the input": file, "the pipeline file": pipeline},
         {"the results": output, "--state": state, "--report": report, "--incidents": incidents},
     )
-    config = options.configure(
-        pipeline,
-        file=file,
-        key=key,
-        time=time,
-        format=format,
-        unwrap=unwrap,
-        peers=peers,
-        context=context,
-        holidays=holidays,
-        window=window,
-        ignore=ignore,
-        timezone=timezone,
-        false_alarm_rate=false_alarm_rate,
-        false_alarm_interval=false_alarm_interval,
-    )
-    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
+    config = flags.configure(pipeline, window=window, file=file)
     outputs = Outputs(output, alerts_only, state, report, incidents)
-    raise typer.Exit(score_file(file, config, reading, ignore or [], outputs))
+    raise typer.Exit(score_file(file, config, reading.options(), flags.ignore or [], outputs))

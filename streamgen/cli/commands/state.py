@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from streamgen.cli.commands.kafka import PipelineFile
-from streamgen.cli.commands.on_call import PipelineOrStore
+from streamgen.cli.commands.options import PipelineFile, PipelineOrStore
 
 app = typer.Typer(help="Inspect, export, reset or seed a pipeline's models.", no_args_is_help=True)
 
@@ -19,7 +18,7 @@ _KEY_HELP = "The entity. '' stands for events that have none."
 def inspect(
     pipeline: PipelineFile, key: Annotated[str | None, typer.Argument(help=_KEY_HELP)] = None
 ) -> None:
-    """Describe one key's model, or else each partition, as JSON lines."""
+    """Describe one key's model in a Kafka pipeline, or else each partition, as JSON lines."""
     from streamgen.cli.pipeline_file import secretive_pipeline
     from streamgen.kafka.admin.inspection import inspecting_state
 
@@ -67,7 +66,7 @@ def seed(
         typer.Option(help="How producers place keys, if the input's records do not show it."),
     ] = None,
 ) -> None:
-    """Give a pipeline that has never run the models of a state file."""
+    """Give a Kafka pipeline that has never run the models of a state file."""
     from streamgen.cli.pipeline_file import secretive_pipeline
     from streamgen.cli.state_file import read_state
     from streamgen.kafka.admin import seeding

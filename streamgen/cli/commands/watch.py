@@ -7,12 +7,10 @@ import typer
 
 from streamgen.cli.commands import options
 from streamgen.cli.commands.dashboard import PORT, AllowCommands, Host, NoBrowser, Port
+from streamgen.cli.commands.flags import ReadFlags, SettingFlags, Window, option, with_flag_groups
 
 
-def _option(panel: str, metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
-
-
+@with_flag_groups
 def watch(
     source: Annotated[
         Path | None,
@@ -21,68 +19,45 @@ def watch(
             help="A pipeline with queries, a file that grows, or - for standard input.",
         ),
     ] = None,
-    prometheus: Annotated[str | None, _option("Prometheus", "URL", "Its address.")] = None,
+    *,
+    prometheus: Annotated[
+        str | None, option("Prometheus", "URL", "Its address, such as http://127.0.0.1:9090.")
+    ] = None,
     query: Annotated[
-        list[str] | None, _option("Prometheus", "[NAME=]PROMQL", "What to watch. Repeatable.")
+        list[str] | None, option("Prometheus", "[NAME=]PROMQL", "What to watch. Repeatable.")
     ] = None,
-    step: Annotated[str | None, _option("Prometheus", "DURATION", "1m by default.")] = None,
+    step: Annotated[
+        str | None, option("Prometheus", "DURATION", "The time between events. 1m by default.")
+    ] = None,
     history: Annotated[
-        str | None, _option("Prometheus", "DURATION", "How much to learn first. 14d by default.")
+        str | None, option("Prometheus", "DURATION", "How much to learn first. 14d by default.")
     ] = None,
-    alertmanager: Annotated[list[str] | None, _option("Paging", "URL", "Page through it.")] = None,
-    webhook: Annotated[str | None, _option("Paging", "URL", "Post each change to it.")] = None,
+    alertmanager: Annotated[list[str] | None, option("Paging", "URL", "Page through it.")] = None,
+    webhook: Annotated[str | None, option("Paging", "URL", "Post each change to it.")] = None,
     store: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where models and incidents are kept.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Where models and incidents are kept. By default it is named after the "
+            "pipeline file, or else after the file or the queries.",
+        ),
     ] = None,
     port: Port = PORT,
     host: Host = "127.0.0.1",
     no_browser: NoBrowser = False,
     allow_commands: AllowCommands = False,
     pipeline: options.Pipeline = None,
-    key: options.Key = None,
-    time: options.Time = None,
-    format: options.Format = None,
-    unwrap: options.Unwrap = None,
-    peers: options.Peers = None,
-    context: options.Context = None,
-    holidays: options.Holidays = None,
-    window: options.Window = None,
-    ignore: options.Ignore = None,
-    timezone: options.Timezone = None,
-    false_alarm_rate: options.FalseAlarmRate = None,
-    false_alarm_interval: options.FalseAlarmInterval = None,
-    encoding: options.Encoding = None,
-    delimiter: options.Delimiter = None,
-    decimal: options.Decimal = None,
-    date_order: options.DateOrder = None,
-    time_format: options.TimeFormat = None,
+    flags: SettingFlags,
+    window: Window = None,
+    reading: ReadFlags,
 ) -> None:
     """Score Prometheus queries or a growing file, serve the dashboard and page, in one process."""
     from streamgen.cli.runs import watching
-    from streamgen.files import ReadOptions
 
     pipeline, file = watching.sort_arguments(source, pipeline)
     asked = {"url": prometheus, "queries": query or None, "step": step, "history": history}
-    config = options.configure(
-        pipeline,
-        file=file,
-        key=key,
-        time=time,
-        format=format,
-        unwrap=unwrap,
-        peers=peers,
-        context=context,
-        holidays=holidays,
-        window=window,
-        ignore=ignore,
-        timezone=timezone,
-        false_alarm_rate=false_alarm_rate,
-        false_alarm_interval=false_alarm_interval,
-        further={
-            "prometheus": asked,
-            "notify": {"alertmanager": alertmanager or None, "webhook": webhook},
-        },
-    )
-    reading = ReadOptions(encoding, delimiter, decimal, date_order, time_format)
+    told = {"alertmanager": alertmanager or None, "webhook": webhook}
+    further: dict[str, dict[str, Any]] = {"prometheus": asked, "notify": told}
+    config = flags.configure(pipeline, window=window, further=further, file=file)
     serving = watching.Serving(host, port, not no_browser, allow_commands)
-    watching.watch(config, pipeline, file, reading, store, serving)
+    watching.watch(config, pipeline, file, reading.options(), store, serving)

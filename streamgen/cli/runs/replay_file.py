@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from streamgen.cli.commands.options import configure
+from streamgen.cli.commands.flags import SettingFlags
 from streamgen.cli.pipeline_file import secretive_pipeline
 from streamgen.core.errors import BadInput
 from streamgen.files import EventFile, ReadOptions
@@ -23,7 +23,7 @@ def replay_file(
     partitions: int,
 ) -> int:
     """Send a file's events, report each bad line, and return the exit status."""
-    keyed, bad_lines = configure(pipeline, key=key), 0
+    keyed, bad_lines = SettingFlags(key=key).configure(pipeline), 0
 
     def events(file: EventFile) -> Iterator[tuple[str | None, bytes]]:
         nonlocal bad_lines

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from streamgen.cli.commands.options import configure
+from streamgen.cli.commands.flags import SettingFlags
 from streamgen.core.errors import BadInput
 from streamgen.files import EventFile
 from tests.pipeline.driver import decoder_of
@@ -25,7 +25,7 @@ def read(tmp_path):
         data, path = text.encode(), tmp_path / name
         path.write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
         os.utime(path, (written, written))
-        config = configure(None, file=path)
+        config = SettingFlags().configure(None, file=path)
         with closing(EventFile(path, config)) as file:
             events = map(decoder_of(config), (record for _, record in file.reader.records()))
             return [(event.time, event.texts, event.fields) for event in events]
