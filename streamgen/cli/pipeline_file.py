@@ -27,7 +27,7 @@ def read_pipeline(path: Path, flags_follow: bool = False) -> PipelineConfig:
 
 
 @contextlib.contextmanager
-def secretive(config: PipelineConfig) -> Iterator[PipelineConfig]:
+def redacting_errors(config: PipelineConfig) -> Iterator[PipelineConfig]:
     """Yield the settings, and blank their secrets in any error raised meanwhile."""
     try:
         yield config
@@ -35,8 +35,9 @@ def secretive(config: PipelineConfig) -> Iterator[PipelineConfig]:
         raise StreamgenError(config.redact(str(error))) from None
 
 
-def secretive_pipeline(path: Path) -> contextlib.AbstractContextManager[PipelineConfig]:
-    return secretive(read_pipeline(path))
+def open_pipeline(path: Path) -> contextlib.AbstractContextManager[PipelineConfig]:
+    """Read the settings, for a block whose errors must not show their secrets."""
+    return redacting_errors(read_pipeline(path))
 
 
 def is_pipeline(path: Path) -> bool:
@@ -62,5 +63,5 @@ def open_log(path: Path) -> Iterator["Log"]:
         from streamgen.watch.store.log import StoreLog
 
         log = StoreLog(Database(store_of(path, config) if config else path), config)
-    with secretive(log.config):
+    with redacting_errors(log.config):
         yield log

@@ -11,6 +11,9 @@ from pydantic_core import to_json
 
 from streamgen.core.errors import missing_extra
 
+#: What serving the page needs. A report needs only the first.
+SERVER_PACKAGES = ("plotly", "starlette", "uvicorn")
+
 _STATIC = Path(__file__).parent / "static"
 _STYLES = ("base", "overview", "timeline", "problem", "entity", "templates", "labels", "narrow")
 _SCRIPTS = (

@@ -33,20 +33,20 @@ def service(pipeline: Path, verbose: bool) -> Iterator[tuple["PipelineConfig", t
     """Yield a pipeline's settings, and an event that a signal sets. Logging is on."""
     stopping = stop_on_signals()
 
-    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.pipeline_file import open_pipeline
     from streamgen.kafka.monitoring.logs import start_logging
 
-    with secretive_pipeline(pipeline) as config:
+    with open_pipeline(pipeline) as config:
         start_logging(config, verbose)
         yield config, stopping
 
 
 def check(pipeline: PipelineFile) -> None:
     """Check a Kafka pipeline against its broker, topics, latest events and state. Changes nothing."""
-    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.pipeline_file import open_pipeline
     from streamgen.kafka.admin.checkup import check_pipeline
 
-    with secretive_pipeline(pipeline) as config:
+    with open_pipeline(pipeline) as config:
         for finding in check_pipeline(config):
             print(finding, flush=True)
 

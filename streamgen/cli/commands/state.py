@@ -19,10 +19,10 @@ def inspect(
     pipeline: PipelineFile, key: Annotated[str | None, typer.Argument(help=_KEY_HELP)] = None
 ) -> None:
     """Describe one key's model in a Kafka pipeline, or else each partition, as JSON lines."""
-    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.pipeline_file import open_pipeline
     from streamgen.kafka.admin.inspection import inspecting_state
 
-    with secretive_pipeline(pipeline) as config, inspecting_state(config) as store:
+    with open_pipeline(pipeline) as config, inspecting_state(config) as store:
         for facts in store.summary() if key is None else store.inspect(key or None):
             print(json.dumps(facts))
 
@@ -52,9 +52,12 @@ def reset(pipeline: PipelineOrStore, key: Annotated[str, typer.Argument(help=_KE
 @app.command()
 def repair(pipeline: PipelineFile) -> None:
     """End the transactions that a broker's crash left hanging. Stop the workers first."""
-    from streamgen.cli.runs import commanding
+    from streamgen.cli.pipeline_file import open_pipeline
+    from streamgen.kafka.admin.repair import repair_transactions
 
-    commanding.repair(pipeline)
+    with open_pipeline(pipeline) as config:
+        count = repair_transactions(config)
+    print(f"repeated the outcome of the last transaction of {count} worker(s)", file=sys.stderr)
 
 
 @app.command()
@@ -67,12 +70,12 @@ def seed(
     ] = None,
 ) -> None:
     """Give a Kafka pipeline that has never run the models of a state file."""
-    from streamgen.cli.pipeline_file import secretive_pipeline
+    from streamgen.cli.pipeline_file import open_pipeline
     from streamgen.cli.state_file import read_state
     from streamgen.kafka.admin import seeding
     from streamgen.pipeline.state_file import StateFile
 
     source = read_state(state, StateFile.from_bytes)
-    with secretive_pipeline(pipeline) as config:
+    with open_pipeline(pipeline) as config:
         seeding.seed(config, source, partitioner)
     print(f"seeded {config.name} with {len(source.models):,} models", file=sys.stderr)

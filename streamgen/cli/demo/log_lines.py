@@ -26,10 +26,8 @@ def log_lines(step: int, time: float) -> list[dict[str, Any]]:
     """Return the lines of one step."""
     if step < _FIRST_STEP:
         return []
-    rng, (turn, since) = (
-        random.Random(f"log {step}"),
-        divmod(step - FIRST_FAULT, _STEPS_BETWEEN_FAULTS),
-    )
+    rng = random.Random(f"log {step}")
+    turn, since = divmod(step - FIRST_FAULT, _STEPS_BETWEEN_FAULTS)
     lines = rng.choices(list(_USUAL), list(_USUAL.values()), k=_LINES_A_STEP)
     if 0 <= turn < len(_FAULTS) and since < 3:
         lines += [_FAULTS[turn]] * 3 * _LINES_A_STEP

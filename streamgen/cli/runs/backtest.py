@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streamgen.cli.listing import print_problems
-from streamgen.cli.pipeline_file import read_pipeline, secretive, store_of
+from streamgen.cli.pipeline_file import read_pipeline, redacting_errors, store_of
 from streamgen.cli.runs.list_incidents import read_since
 from streamgen.cli.runs.pasts import Past, past_of
 from streamgen.cli.terminal import progress_bar
@@ -32,7 +32,7 @@ def backtest(
 ) -> None:
     """Print the problems that a pipeline would have raised, or that only one of two would."""
     config = StoreLog(Database(path)).config if path.is_dir() else read_pipeline(path, True)
-    with secretive(config):
+    with redacting_errors(config):
         other = against and _completed(read_pipeline(against, flags_follow=True), config)
         span, date = read_since(since, find_zone(config.events.timezone))
         store = path if path.is_dir() else store_of(path, config)

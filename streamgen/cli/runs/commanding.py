@@ -6,14 +6,13 @@ import time
 from pathlib import Path
 from typing import Literal
 
-from streamgen.cli.pipeline_file import open_log, secretive_pipeline
+from streamgen.cli.pipeline_file import open_log
 from streamgen.core.durations import parse_duration
 from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone, format_time, parse_time
 from streamgen.files.summary import printable
 from streamgen.kafka.admin.commanding import KafkaLog
 from streamgen.kafka.admin.inspection import inspecting_state
-from streamgen.kafka.admin.repair import repair_transactions
 from streamgen.pipeline.desk import Desk
 from streamgen.pipeline.incidents.commands import Order
 from streamgen.pipeline.incidents.feedback import lessons
@@ -61,12 +60,6 @@ def reset(source: Path, key: str | None) -> int:
             state.reset(key)
     print(f"deleted the model of {key!r}", file=sys.stderr)
     return 0
-
-
-def repair(pipeline: Path) -> None:
-    with secretive_pipeline(pipeline) as config:
-        count = repair_transactions(config)
-    print(f"repeated the outcome of the last transaction of {count} worker(s)", file=sys.stderr)
 
 
 def print_orders(source: Path, as_json: bool) -> None:

@@ -140,13 +140,12 @@ class FileRun:
     def _watched(self, parts: Iterator[Part]) -> Iterator[Part]:
         """A live pipe cannot be sorted, and may never reach its summary."""
         is_live = not self.file.source.fully_visible
-        steps, is_told = (
-            Steps() if is_live and not self.operator.config.window else None,
-            not is_live,
-        )
+        steps = Steps() if is_live and not self.operator.config.window else None
+        is_told = not is_live
         for part in parts:
-            for key, time in zip(part.batch.keys, part.batch.times, strict=True) if steps else ():
-                steps.add(key, time)  # type: ignore[union-attr]
+            if steps:
+                for key, time in zip(part.batch.keys, part.batch.times, strict=True):
+                    steps.add(key, time)
             if steps and steps.total >= _STEPS_TO_JUDGE_A_PIPE and steps.are_disordered:
                 steps = None
                 self._say(

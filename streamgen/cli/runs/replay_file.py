@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from streamgen.cli.commands.flags import SettingFlags
-from streamgen.cli.pipeline_file import secretive_pipeline
+from streamgen.cli.pipeline_file import open_pipeline
 from streamgen.core.errors import BadInput
 from streamgen.files import EventFile, ReadOptions
 from streamgen.files.summary import printable
@@ -39,7 +39,7 @@ def replay_file(
                 print(printable(f"{file.source.name}: line {line}: {error}"), file=sys.stderr)
                 bad_lines += 1
 
-    with secretive_pipeline(pipeline) as config:
+    with open_pipeline(pipeline) as config:
         settings = kafka_settings(config)
         # Opened first, so that a wrong file leaves no new topic behind.
         with closing(EventFile(path, keyed, reading)) as file:

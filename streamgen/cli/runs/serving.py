@@ -9,16 +9,14 @@ from pathlib import Path
 
 from streamgen.cli.pipeline_file import is_pipeline, read_pipeline
 from streamgen.core.errors import ConfigError
-from streamgen.dashboard.page import require_extra
+from streamgen.dashboard.page import SERVER_PACKAGES, require_extra
 from streamgen.dashboard.sources.file import FileSource
 from streamgen.dashboard.sources.source import Source
-
-_SERVER_PACKAGES = ("plotly", "starlette", "uvicorn")
 
 
 def serve(source: Source, host: str, port: int) -> None:
     """Serve until interrupted. If the source fails, stop: a page that looks alive would mislead."""
-    require_extra(*_SERVER_PACKAGES)
+    require_extra(*SERVER_PACKAGES)
     from streamgen.dashboard.server import TOKEN_VARIABLE, Server
 
     server = Server(source, host, port, os.environ.get(TOKEN_VARIABLE))

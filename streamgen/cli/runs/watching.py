@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from streamgen.cli.pipeline_file import is_pipeline, secretive, store_of
+from streamgen.cli.pipeline_file import is_pipeline, redacting_errors, store_of
 from streamgen.cli.terminal import progress_bar, stop_on_signals
 from streamgen.core.errors import ConfigError
-from streamgen.dashboard.page import require_extra
+from streamgen.dashboard.page import SERVER_PACKAGES, require_extra
 from streamgen.files import ReadOptions
 from streamgen.kafka.monitoring.logs import start_logging
 from streamgen.pipeline.config.settings import PipelineConfig
@@ -51,7 +51,7 @@ def watch(
             "watch takes either a file, or queries: give --prometheus URL and --query, or set "
             "prometheus.url and prometheus.queries"
         )
-    with secretive(config):
+    with redacting_errors(config):
         source: Source = FileSource(file, config, reading) if file else PrometheusSource(config)
         folder = folder or (
             store_of(pipeline, config) if pipeline else _default_store(config, file)
@@ -72,15 +72,14 @@ def _default_store(config: PipelineConfig, file: Path | None) -> Path:
     # Not resolved, as a link may lead to another file after each rotation.
     asked = os.path.abspath(file) if file else (config.prometheus.url, config.prometheus.queries)
     mark = hashlib.blake2b(ascii(asked).encode(), digest_size=3).hexdigest()
-    return Path(
-        f"{'stdin' if str(file) == '-' else file.stem if file else 'prometheus'}-{mark}.store"
-    )
+    name = "prometheus" if file is None else "stdin" if str(file) == "-" else file.stem
+    return Path(f"{name}-{mark}.store")
 
 
 def _run(
     config: PipelineConfig, source: Source, folder: Path, serving: Serving, note: str = ""
 ) -> None:
-    require_extra("plotly", "starlette", "uvicorn")
+    require_extra(*SERVER_PACKAGES)
     from streamgen.dashboard.server import TOKEN_VARIABLE, Server
     from streamgen.watch.run import Watch, own_store
     from streamgen.watch.store.database import is_store
