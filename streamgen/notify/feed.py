@@ -3,8 +3,9 @@
 import logging
 import time
 
-from streamgen.kafka.admin.incident_log import in_order, topic_ends
+from streamgen.kafka.admin.incident_log import in_order
 from streamgen.kafka.clients.interface import PATIENCE, Client, LoneReader, Partition
+from streamgen.kafka.topics.reading import topic_ends
 from streamgen.pipeline.incidents.ledger import Incident
 
 log = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import orjson
 
 from streamgen.core.errors import ConfigError, SnapshotError
-from streamgen.kafka.admin.incident_log import read_until
 from streamgen.kafka.clients.interface import Assignment, Client, Message, Partition, Writer
 from streamgen.kafka.topics.creation import TopicMaker
 from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.reading import read_until
 from streamgen.notify.receiver import Pending
 from streamgen.pipeline.config.settings import PipelineConfig
 

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from streamgen.kafka.admin.incident_log import read_changes, topic_ends
+from streamgen.kafka.admin.incident_log import read_changes
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Assignment, Client, Interrupted, Member, Partition
 from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.reading import topic_ends
 from streamgen.notify.feed import Feed
 from streamgen.notify.grouping import Grouping
 from streamgen.notify.journal import Journal, create_journal

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.admin.incident_log import read_changes, read_until, topic_ends
+from streamgen.kafka.admin.incident_log import read_changes
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Partition, Record
 from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.reading import read_until, topic_ends
 from streamgen.kafka.topics.survey import survey
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.incidents.commands import (

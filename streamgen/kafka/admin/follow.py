@@ -97,7 +97,7 @@ def _read(
         batch = Batch(workers=workers, skips_results=skips_results)
         for partition, records in reader.poll(0.25, 5_000).items():
             positions[partition] = records[-1][0] + 1
-            _sort(batch, held, names, partition, records)
+            _take_records(batch, held, names, partition, records)
         if batch.results:
             heard = time.monotonic()
         behind = {at: end for at, end in behind.items() if reader.position(at) < end}
@@ -110,7 +110,7 @@ def _read(
         yield batch
 
 
-def _sort(
+def _take_records(
     batch: Batch, held: _Changes, names: TopicNames, partition: Partition, records: list[Record]
 ) -> None:
     if partition.topic == names.output:

@@ -53,10 +53,8 @@ class StateInspector:
     def inspect(self, key: str | None) -> Iterator[dict[str, Any]]:
         """Yield the facts of a key's model. Only the missing key can be in several partitions."""
         for shard in self._shards_with(key):
-            entry, own = (
-                shard.operator.table.entries[key],
-                shard.operator.state.watch.reporters.get(key or ""),
-            )
+            entry = shard.operator.table.entries[key]
+            own = shard.operator.state.watch.reporters.get(key or "")
             facts: dict[str, Any] = {
                 "key": key,
                 "partition": shard.partition.number,

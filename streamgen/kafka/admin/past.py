@@ -11,11 +11,11 @@ from operator import itemgetter
 from typing import Any
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.admin.incident_log import topic_ends
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Partition, Reader, Record
 from streamgen.kafka.records.intake import Intake
 from streamgen.kafka.topics.names import kafka_settings, topic_names
+from streamgen.kafka.topics.reading import topic_ends
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Batch, Event
 from streamgen.pipeline.events.conditions import PassedOver

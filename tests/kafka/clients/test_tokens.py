@@ -16,7 +16,7 @@ import pytest
 from streamgen.cli.pipeline_file import read_pipeline
 from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients import connect
-from streamgen.kafka.clients.guards import security
+from streamgen.kafka.clients.connection import security
 from streamgen.kafka.clients.interface import Interrupted, Refused
 from streamgen.kafka.clients.tokens import Token, Tokens, tokens_for
 from streamgen.pipeline.config.settings import build_config

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.clients.guards import security
+from streamgen.kafka.clients.connection import security
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.faults import setting_names
 from streamgen.pipeline.config.settings import PipelineConfig, parse_config

@@ -26,16 +26,8 @@ from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients.confluent.errors import failure, patiently, translated
 from streamgen.kafka.clients.confluent.reader import Member, Reader
 from streamgen.kafka.clients.confluent.writer import Writer
-from streamgen.kafka.clients.guards import (
-    security,
-    unreachable,
-)
-from streamgen.kafka.clients.interface import (
-    BATCH_BYTES,
-    MAX_RECORD_BYTES,
-    PATIENCE,
-    Partition,
-)
+from streamgen.kafka.clients.connection import security, unreachable
+from streamgen.kafka.clients.interface import BATCH_BYTES, MAX_RECORD_BYTES, PATIENCE, Partition
 from streamgen.kafka.clients.tokens import tokens_for
 from streamgen.pipeline.config.kafka import KafkaSettings
 
@@ -117,9 +109,10 @@ class ConfluentClient:
     ) -> None:
         new = NewTopic(topic, partitions, copies or -1, config={**config})
         try:
-            self._admin.create_topics([new], request_timeout=PATIENCE, validate_only=validate_only)[
-                topic
-            ].result()
+            created = self._admin.create_topics(
+                [new], request_timeout=PATIENCE, validate_only=validate_only
+            )
+            created[topic].result()
         except KafkaException as error:
             if error.args[0].name() != "TOPIC_ALREADY_EXISTS":
                 raise failure(error.args[0]) from None

@@ -5,21 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from confluent_kafka import (
-    KafkaError,
-    KafkaException,
-)
+from confluent_kafka import KafkaError, KafkaException
 
-from streamgen.kafka.clients.guards import (
-    CODEC_REFUSED,
-    OTHER_MEMBERS,
-)
-from streamgen.kafka.clients.interface import (
-    PATIENCE,
-    Interrupted,
-    Refused,
-    SettingRefused,
-)
+from streamgen.kafka.clients.guards import CODEC_REFUSED, OTHER_MEMBERS
+from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Refused, SettingRefused
 
 _T = TypeVar("_T")
 # A new topic reaches the brokers one by one, and its partitions then elect their leaders.

@@ -4,25 +4,14 @@ import struct
 import time
 from typing import Any
 
-from confluent_kafka import (
-    KafkaError,
-    KafkaException,
-    TopicPartition,
-)
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from streamgen.kafka.clients.confluent.errors import failure, translated
-from streamgen.kafka.clients.guards import (
-    close_quietly,
-)
-from streamgen.kafka.clients.interface import (
-    Assignment,
-    Partition,
-    Record,
-    Refused,
-)
+from streamgen.kafka.clients.guards import close_quietly
+from streamgen.kafka.clients.interface import Assignment, Partition, Record, Refused
 
 # The group's metadata is opaque bytes that start with a tag and the generation.
-_PROOF_TAG, _PROOF = b"CGMDv2:", struct.Struct("=7si")
+_METADATA_TAG, _METADATA_HEAD = b"CGMDv2:", struct.Struct("=7si")
 
 
 class Reader:
@@ -109,8 +98,8 @@ class Member(Reader):
         self._revoked(consumer, assigned)
         consumer.assign([])  # nothing is fetched until it is started
         proof = consumer.consumer_group_metadata()
-        tag, generation = _PROOF.unpack_from(proof)
-        if tag != _PROOF_TAG:
+        tag, generation = _METADATA_HEAD.unpack_from(proof)
+        if tag != _METADATA_TAG:
             raise Refused("this release of confluent-kafka is not supported: use kafka-python")
         partitions = frozenset(Partition(at.topic, at.partition) for at in assigned)
         self.assignment = Assignment(partitions, generation, proof)

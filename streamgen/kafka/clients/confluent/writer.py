@@ -3,22 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from confluent_kafka import (
-    KafkaError,
-    TopicPartition,
-)
+from confluent_kafka import KafkaError, TopicPartition
 
 from streamgen.kafka.clients.confluent.errors import failure, translated
-from streamgen.kafka.clients.guards import (
-    close_quietly,
-    within,
-)
-from streamgen.kafka.clients.interface import (
-    Assignment,
-    Interrupted,
-    Outbox,
-    Partition,
-)
+from streamgen.kafka.clients.guards import close_quietly, within
+from streamgen.kafka.clients.interface import Assignment, Interrupted, Outbox, Partition
 
 
 class Writer:

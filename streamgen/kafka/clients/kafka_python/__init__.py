@@ -1,1 +1,1 @@
-"""The default client: kafka-python."""
+"""The client that is always installed: kafka-python."""

@@ -8,13 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from kafka import (
-    KafkaAdminClient,
-    KafkaConsumer,
-    KafkaProducer,
-    TopicPartition,
-    errors,
-)
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource, OffsetSpec, OffsetTimestamp
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
@@ -23,12 +17,8 @@ from kafka.net.sasl.oauth import AbstractTokenProvider
 from pydantic import TypeAdapter, ValidationError
 
 from streamgen.core.errors import ConfigError
-from streamgen.kafka.clients.guards import (
-    close_quietly,
-    security,
-    unreachable,
-    within,
-)
+from streamgen.kafka.clients.connection import security, unreachable
+from streamgen.kafka.clients.guards import close_quietly, within
 from streamgen.kafka.clients.interface import (
     BATCH_BYTES,
     MAX_RECORD_BYTES,

@@ -3,19 +3,10 @@
 import contextlib
 from collections.abc import Iterator
 
-from kafka import (
-    errors,
-)
+from kafka import errors
 
-from streamgen.kafka.clients.guards import (
-    CODEC_REFUSED,
-    OTHER_MEMBERS,
-)
-from streamgen.kafka.clients.interface import (
-    Interrupted,
-    Refused,
-    SettingRefused,
-)
+from streamgen.kafka.clients.guards import CODEC_REFUSED, OTHER_MEMBERS
+from streamgen.kafka.clients.interface import Interrupted, Refused, SettingRefused
 
 _LASTING = (
     errors.AuthorizationError,

@@ -3,22 +3,11 @@
 from operator import itemgetter
 from typing import Any
 
-from kafka import (
-    ConsumerRebalanceListener,
-    TopicPartition,
-    errors,
-)
+from kafka import ConsumerRebalanceListener, TopicPartition, errors
 from kafka.consumer.fetcher import ConsumerRecord
 
-from streamgen.kafka.clients.guards import (
-    close_quietly,
-)
-from streamgen.kafka.clients.interface import (
-    Assignment,
-    Interrupted,
-    Partition,
-    Record,
-)
+from streamgen.kafka.clients.guards import close_quietly
+from streamgen.kafka.clients.interface import Assignment, Interrupted, Partition, Record
 from streamgen.kafka.clients.kafka_python.errors import translated
 from streamgen.kafka.clients.kafka_python.insides import let_joins_finish
 

@@ -3,20 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kafka import (
-    OffsetAndMetadata,
-    TopicPartition,
-)
+from kafka import OffsetAndMetadata, TopicPartition
 
-from streamgen.kafka.clients.guards import (
-    close_quietly,
-    within,
-)
-from streamgen.kafka.clients.interface import (
-    Assignment,
-    Outbox,
-    Partition,
-)
+from streamgen.kafka.clients.guards import close_quietly, within
+from streamgen.kafka.clients.interface import Assignment, Outbox, Partition
 from streamgen.kafka.clients.kafka_python.errors import translated
 from streamgen.kafka.clients.kafka_python.insides import stop_sending
 
