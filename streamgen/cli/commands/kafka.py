@@ -42,7 +42,7 @@ def service(pipeline: Path, verbose: bool) -> Iterator[tuple["PipelineConfig", t
 
 
 def check(pipeline: PipelineFile) -> None:
-    """Check a Kafka pipeline against its broker, topics, latest events and state. Changes nothing."""
+    """Check a Kafka pipeline against its broker, topics, events and state. Changes nothing."""
     from streamgen.cli.pipeline_file import open_pipeline
     from streamgen.kafka.admin.checkup import check_pipeline
 
