@@ -14,6 +14,7 @@ from streamgen.core.errors import ConfigError
 from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import PATIENCE, Interrupted, Partition, Reader, Record
 from streamgen.kafka.records.intake import Intake
+from streamgen.kafka.records.outgoing import Tombstone
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.kafka.topics.reading import topic_ends
 from streamgen.pipeline.config.settings import PipelineConfig
@@ -82,7 +83,7 @@ class TopicPast:
             batch, rows = intake.read(records, self._names.origin_of(at))
             sources, self._read = list(intake.places(rows).sources), self._read + len(records)
             for row, fault in batch.marks.items():
-                if not isinstance(fault, PassedOver):
+                if not isinstance(fault, PassedOver | Tombstone):
                     self._first_fault = (
                         self._first_fault or f"{at} at {rows[row].place[1]}: {fault}"
                     )

@@ -66,7 +66,7 @@ def test_a_backtest_gives_a_files_problems_and_writes_nothing(
     broker, tmp_path, client, monkeypatch
 ):
     pipeline = Deployment(broker.address, tmp_path, 3, kafka={"client": client}, events=EVENTS)
-    pipeline.send([*(events := hosts()), b"{"], "host")
+    pipeline.send([*(events := hosts()), b"{", None], "host")  # a tombstone is no fault
     monkeypatch.setattr(past, "_MOST_HELD", 30)  # so that partitions are paused
     config = build_config(pipeline.settings)
     past.TopicPast(config, 0).feed(Operator(config), (outputs := []).append)
