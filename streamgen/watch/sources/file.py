@@ -1,8 +1,5 @@
 """A file that grows and is rotated, or standard input."""
 
-import glob
-import gzip
-import hashlib
 import logging
 import math
 import os
@@ -14,19 +11,27 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.files import EventFile, ReadOptions
-from streamgen.files.read.growing import GrowingSource, Rotated, SequelSource, skip_hole
+from streamgen.files.read.growing import GrowingSource, Rotated, SequelSource
 from streamgen.files.read.json_records import spans_lines
 from streamgen.files.read.ordering import Steps
 from streamgen.files.read.parts import Part, read_parts
-from streamgen.files.read.source import DAMAGE, DeadEnd, Source
+from streamgen.files.read.source import DeadEnd, Source
 from streamgen.files.read.table.delimited import DelimitedReader
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.decoding import EventDecoder
+from streamgen.watch.sources.rotation import (
+    GZIP,
+    HEAD_BYTES,
+    first_bytes,
+    has_head,
+    head_of,
+    missed_files,
+)
 from streamgen.watch.sources.source import Deliver, Delivery, Health, Position
 from streamgen.watch.steps import Events
 
@@ -36,10 +41,7 @@ _LOOK_SECONDS = 0.2
 _QUIET_SECONDS = 1.0
 #: A pipe with a backlog brings at least so many rows a second.
 _BACKLOG_ROWS = 5_000
-_HEAD_BYTES, _FAULTS_LOGGED = 4_096, 20
-_GZIP = b"\x1f\x8b"
-#: The length of a file's first bytes, and their hash.
-_Head: TypeAlias = tuple[int, str]
+_FAULTS_LOGGED = 20
 _START: Position = {
     "head": None,
     "rows": 0,
@@ -88,10 +90,10 @@ class FileSource:
                 self._read_missed()
             except FileNotFoundError:  # one was zipped or renamed meanwhile
                 continue
-            status, start = self._status(), _first_bytes(self._path, unzip=False)
+            status, start = self._status(), first_bytes(self._path, unzip=False)
             # Parquet, gzip and a JSON document have an end, so they are read again if they change.
             text = start.decode("utf-8-sig", "ignore")
-            grows = not (start.startswith((b"PAR1", _GZIP)) or spans_lines(text))
+            grows = not (start.startswith((b"PAR1", GZIP)) or spans_lines(text))
             try:
                 with suppress(Rotated):
                     if start:
@@ -114,32 +116,30 @@ class FileSource:
         def take(part: Part) -> None:
             nonlocal heard_at, waited, rows
             with lock:
-                waited, rows = (
-                    waited + max(time.monotonic() - heard_at, 0.0),
-                    rows + len(part.batch),
-                )
+                waited += max(time.monotonic() - heard_at, 0.0)
+                rows += len(part.batch)
                 if waited >= _QUIET_SECONDS:
                     if rows < _BACKLOG_ROWS * waited:
-                        self._rest()
+                        self._note_caught_up()
                     waited, rows = 0.0, 0
                 self._take(part, is_behind=not self._position["live"])
                 heard_at = time.monotonic()
 
-        def mind_pauses() -> None:
+        def end_history_on_a_pause() -> None:
             while not (self._position["live"] or self._stopping.wait(_LOOK_SECONDS)):
                 with lock:
                     if time.monotonic() > heard_at + _QUIET_SECONDS:
-                        self._rest()
+                        self._note_caught_up()
 
-        threading.Thread(target=mind_pauses, daemon=True).start()
+        threading.Thread(target=end_history_on_a_pause, daemon=True).start()
         self._each_part(self._open(self._path, Source), take)
         self.health.gaps["end"] = f"{self.title.capitalize()} has ended."
         log.warning("%s has ended; the dashboard and any pages go on", self.title)
         with lock:
-            self._rest()
+            self._note_caught_up()
 
     def _read_missed(self) -> None:
-        for path in self._missed():
+        for path in missed_files(self._path, self._position["head"]):
             try:
                 self._read_file(path, grows=False)
             except (BadInput, ConfigError) as error:
@@ -148,16 +148,16 @@ class FileSource:
                 log.warning("%s", self.health.gaps["rotated"])
 
     def _read_file(self, path: Path, grows: bool, is_replaced: bool = False) -> None:
-        if _has_head(path, self._position["head"]):
+        if has_head(path, self._position["head"]):
             skipped = self._position["rows"]
         else:
             skipped = self._rows_scored(path) if is_replaced else 0
-        head = _head_of(path)
+        head = head_of(path)
 
         def take(part: Part) -> None:
             nonlocal head
-            if head[0] < _HEAD_BYTES and _has_head(path, head):  # a longer one is surer
-                head = _head_of(path)
+            if head[0] < HEAD_BYTES and has_head(path, head):  # a longer one is surer
+                head = head_of(path)
             # Where a zipped file is cut short, there may yet be a row.
             is_cut = isinstance(part.batch.marks.get(len(part.batch) - 1), DeadEnd)
             if part.places[-1] < skipped:
@@ -215,20 +215,20 @@ class FileSource:
                     log.warning("%s, %s", self.title, told)
         batch.marks = dict.fromkeys(batch.marks)
         if not (is_live or self._config.window or "order" in self.health.gaps):
-            self._mind_order(part)
+            self._check_order(part)
         events = Events(batch, part.sources(), time.time())
         self._deliver(
             Delivery([events] if len(batch) else [], self._position, not is_live, is_behind)
         )
 
-    def _mind_order(self, part: Part) -> None:
+    def _check_order(self, part: Part) -> None:
         for key, at in zip(part.batch.keys[:200], part.batch.times, strict=False):
             self._order.add(key, at)
         if self._order.total >= 20 and self._order.are_disordered:
             self.health.gaps["order"] = "The times run backwards: sort the file, or use `score`."
             log.warning("%s", self.health.gaps["order"])
 
-    def _rest(self) -> None:
+    def _note_caught_up(self) -> None:
         """Say that all there is has been read, which ends the first history."""
         self._position = self._position | {"live": True}
         self._deliver(Delivery([], self._position, is_history=False, is_behind=False))
@@ -236,7 +236,7 @@ class FileSource:
     def _pause(self) -> bool:
         gone = f"the file {self.title} has been deleted or moved"
         self.health.problem = gone if self._status() is None else self._unreadable
-        self._rest()
+        self._note_caught_up()
         return self._stopping.wait(_LOOK_SECONDS)
 
     def _status(self) -> tuple[int, ...] | None:
@@ -245,21 +245,6 @@ class FileSource:
         except OSError:
             return None
         return status.st_ino, status.st_size, status.st_mtime_ns
-
-    def _missed(self) -> list[Path]:
-        """Return the file that was being read, if it has been rotated, and any rotated after it."""
-        head, path = self._position["head"], self._path
-        if head is None or _has_head(path, head):
-            return []
-        alike = path.parent.glob(f"{glob.escape(path.stem)}[._-]*")
-        others = {own for own in alike if own.is_file()} - {path}
-        others -= {own.with_name(f"{own.name}.gz") for own in others}  # it is still being zipped
-        by_age = sorted(others, key=lambda own: own.stat().st_mtime_ns)
-        for at, own in enumerate(by_age):
-            if _has_head(own, head):
-                is_kin = _kin_of(own.name)
-                return [own, *(later for later in by_age[at + 1 :] if is_kin(later.name))]
-        return []
 
 
 def _stamps(part: Part) -> list[tuple[Any, float] | None]:
@@ -274,29 +259,3 @@ def _header_of(file: EventFile) -> bytes:
         return b""
     with file.source.binary(preview=True) as stream:
         return b"".join(islice(stream, file.reader.header_line))[: file.source.limit]
-
-
-def _kin_of(name: str) -> Callable[[str], bool]:
-    """Rotated files differ only in their digits, and in being zipped."""
-
-    def bare(own: str) -> str:
-        return "".join(mark for mark in own.removesuffix(".gz") if not mark.isdigit())
-
-    return lambda other: bare(other) == bare(name)
-
-
-def _first_bytes(path: Path, unzip: bool = True) -> bytes:
-    with suppress(OSError, *DAMAGE), path.open("rb") as file:
-        is_zipped = unzip and file.peek(2).startswith(_GZIP)
-        skip_hole(stream := gzip.GzipFile(fileobj=file) if is_zipped else file)
-        return stream.read(_HEAD_BYTES)
-    return b""
-
-
-def _head_of(path: Path, size: int = _HEAD_BYTES) -> _Head:
-    start = _first_bytes(path)[:size]
-    return len(start), hashlib.blake2b(start, digest_size=16).hexdigest()
-
-
-def _has_head(path: Path, head: _Head | None) -> bool:
-    return head is not None and _head_of(path, head[0]) == head

@@ -9,8 +9,9 @@ from streamgen.core.errors import SnapshotError
 from streamgen.core.storage.packing import pack, unpack
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.state_file import StateFile, StoredModel
-from streamgen.watch.steps import Step, dump_steps, load_steps, take_step
+from streamgen.watch.steps import Step, take_step
 from streamgen.watch.store.database import Database
+from streamgen.watch.store.step_format import dump_steps, load_steps
 
 
 def save_checkpoint(database: Database, operator: Operator) -> None:

@@ -88,7 +88,8 @@ class StoreLog:
         self.database.rows(
             "DELETE FROM changes WHERE incident IN (SELECT incident FROM changes WHERE NOT is_open"
             f" AND written < ? AND number <= ? AND number IN ({_LATEST}))",
-            *(before, up_to),
+            before,
+            up_to,
         )
 
     def commands_after(self, number: int) -> list[tuple[int, Command | Confirmation]]:

@@ -90,10 +90,8 @@ class Samples:
             first = end
 
     def _add(self, name: str, keys: Any, points: list[list[Any]]) -> None:
-        flat, (own, columns) = (
-            list(chain.from_iterable(points)),
-            np.unique(keys, return_inverse=True),
-        )
+        flat = list(chain.from_iterable(points))
+        own, columns = np.unique(keys, return_inverse=True)
         times = np.fromiter(map(itemgetter(0), flat), np.float64, len(flat))
         numbers = np.fromiter(map(float, map(itemgetter(1), flat)), np.float64, len(flat))
         steps = np.rint((times - self._start) / self._step).astype(np.int64)

@@ -126,7 +126,7 @@ class PrometheusSource:
         for name, warning in () if has_waited else found.warnings.items():
             raise Unavailable(f"the query {name} has a partial answer: {warning}")
         if again:
-            self._mind_late_samples(found.samples.summary(0))
+            self._adjust_delay(found.samples.summary(0))
         if is_live:
             last = start + (found.steps - 1 - again) * self._step
             self._summary = (
@@ -135,7 +135,7 @@ class PrometheusSource:
         self._note(found, is_live or start + found.steps * self._step > self.latest())
         return found, again
 
-    def _mind_late_samples(self, summary: tuple[int, float]) -> None:
+    def _adjust_delay(self, summary: tuple[int, float]) -> None:
         count, total = self._summary[1] if self._summary else summary
         self._calm += 1
         if count != summary[0] or not math.isclose(total, summary[1], rel_tol=1e-10):
