@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from streamgen.core.durations import HOUR, MINUTE
-from streamgen.core.times import format_time
+from streamgen.core.durations import HOUR
 from streamgen.pipeline.incidents.commands import Command, Confirmation
-from streamgen.pipeline.incidents.incident import incident_id
 from streamgen.pipeline.incidents.ledger import Incident
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output
 from streamgen.watch.paging import begin_paging, paged_up_to
+from streamgen.watch.sources import outage
 from streamgen.watch.sources.source import Delivery, Source
 from streamgen.watch.steps import Events, Idle, Step, take_step
 from streamgen.watch.store.checkpoints import restore, save_checkpoint, save_steps, start_afresh
@@ -26,11 +25,10 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.2
 # Models are saved once a restart would have to learn so many events for each, and so many in all.
 _EVENTS_A_MODEL, _LEAST_EVENTS = 50, 20_000
+#: Taking a stored step again costs as much as so many events, besides its own.
+_COST_OF_A_STEP = 10
 #: While a backlog is read, commits take about this share of the time, and come at most so often.
 _SHARE_OF_TIME, _LEAST_SECONDS = 0.05, 1.0
-#: A source that cannot be read for this long is an incident, as nothing else can be one.
-_BLIND_SECONDS = 5.0 * MINUTE
-_SOURCE = "source"
 
 
 class Watcher:
@@ -56,10 +54,9 @@ class Watcher:
         self._steps: list[Step] | None = None if has_replayed else []
         self._unsaved, self._has_news = 0, True
         self._commit_due = self._tidy_due = 0.0
-        self._heard_at = self._sighted_at = time.monotonic()
-        recorded = {incident["id"]: incident for incident in self._log.open_incidents()}
-        self._blindness = next((own for own in recorded.values() if own["kind"] == _SOURCE), None)
-        self._reconcile({n: own for n, own in recorded.items() if own is not self._blindness})
+        self._heard_at, recorded = time.monotonic(), self._log.open_incidents()
+        self._outage = outage.SourceOutage(recorded)
+        self._reconcile({own["id"]: own for own in recorded if own["kind"] != outage.KIND})
 
     def run(self, stopping: threading.Event) -> None:
         """Work until told to stop, or until the source fails for good."""
@@ -75,8 +72,8 @@ class Watcher:
                     failure = delivery
                 else:
                     self._take(delivery)
-            self._mind_idleness()
-            self._mind_blindness()
+            self._tick_if_idle()
+            self._check_source()
             if self._has_news and self._is_commit_due():
                 self._commit()
             self.has_caught_up |= not (self.is_behind or self._has_news)
@@ -101,9 +98,8 @@ class Watcher:
         return is_waiting and not 0.0 <= time.time() - self.committed_at < _LOOK_SECONDS / 2.0
 
     def _take(self, delivery: Delivery) -> None:
-        if (
-            self._position is None and not delivery.steps
-        ):  # where the history begins must outlive a crash
+        # Where the history begins must outlive a crash.
+        if self._position is None and not delivery.steps:
             self._position = delivery.position
             self._commit()
         if self._is_history and not delivery.is_history:
@@ -125,12 +121,9 @@ class Watcher:
             else:
                 self._keep(take_step(step, self.operator))
         size = len(step.batch) if isinstance(step, Events) else 0
-        # A stored step has a cost of its own, however few events it has.
-        self.events, self._unsaved, self._has_news = (
-            self.events + size,
-            self._unsaved + size + 10,
-            True,
-        )
+        self.events += size
+        self._unsaved += size + _COST_OF_A_STEP
+        self._has_news = True
         if self._unsaved > max(_EVENTS_A_MODEL * len(self.operator.table), _LEAST_EVENTS):
             self._steps = None
         if self._steps is not None:
@@ -151,7 +144,7 @@ class Watcher:
             if isinstance(record, Command):
                 self._step(record)
 
-    def _mind_idleness(self) -> None:
+    def _tick_if_idle(self) -> None:
         """A live file that stops moves on by the wall clock, so that its keys are missed."""
         clock, now = self.operator.clock(0), time.monotonic()
         if self.is_behind or not (self.source.is_timed_by_arrival and clock and clock.is_live):
@@ -160,22 +153,9 @@ class Watcher:
             self._step(Idle(idle, str(self.operator.state.position)))
             self._heard_at = now
 
-    def _mind_blindness(self) -> None:
-        problem, now = self.source.health.problem, format_time(int(time.time()))
-        if problem is None:
-            self._sighted_at = time.monotonic()
-            if self._blindness and not self.is_behind:
-                self._changes.append(
-                    self._blindness | {"status": "resolved", "end": now, "time": now}
-                )
-                self._blindness, self._has_news = None, True
-        elif not self._blindness and time.monotonic() > self._sighted_at + _BLIND_SECONDS:
-            name = incident_id(_SOURCE, now)
-            self._blindness = {"id": name, "group": name, "key": None, "status": "opened"}
-            self._blindness |= {"severity": "critical", "alerts": 1, "kind": _SOURCE, "start": now}
-            self._blindness |= {"end": None, "time": now, "peak": now, "score": 1.0}
-            self._blindness |= {"message": f"nothing is being judged: {problem}", "explanation": []}
-            self._changes.append(self._blindness)
+    def _check_source(self) -> None:
+        if change := self._outage.change(self.source.health.problem, self.is_behind):
+            self._changes.append(change)
             self._has_news = True
 
     def _reconcile(self, recorded: dict[str, Incident]) -> None:

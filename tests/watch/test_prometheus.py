@@ -10,8 +10,8 @@ from streamgen.core.errors import ConfigError
 from streamgen.core.http import Server
 from streamgen.core.times import parse_time
 from streamgen.pipeline.config.settings import build_config, parse_config
-from streamgen.watch import watcher as watcher_module
 from streamgen.watch.metrics import Metrics
+from streamgen.watch.sources import outage
 from streamgen.watch.sources.prometheus import queries, source
 from streamgen.watch.sources.prometheus.source import PrometheusSource
 from tests.pipeline.streams import START, Run
@@ -110,7 +110,7 @@ def test_only_an_open_incident_of_the_first_history_pages_and_any_of_a_gap(
 def test_an_outage_is_told_pages_if_it_lasts_and_leaves_no_gap(
     closed, watching, store, monkeypatch
 ):
-    monkeypatch.setattr(watcher_module, "_BLIND_SECONDS", 0.3)
+    monkeypatch.setattr(outage, "_SECONDS_TO_OPEN", 0.3)
     server = closed(StandIn({"ms": jobs(level)}, NOW + DELAY))
     with watching(config := settings(server), own := PrometheusSource(config)) as watcher:
         server.fault = lambda _: (503, {"error": "the storage is starting"})
