@@ -154,7 +154,8 @@ class Watcher:
             self._heard_at = now
 
     def _check_source(self) -> None:
-        if change := self._outage.change(self.source.health.problem, self.is_behind):
+        problem = self.source.health.problem
+        if change := self._outage.change(problem and self._config.redact(problem), self.is_behind):
             self._changes.append(change)
             self._has_news = True
 

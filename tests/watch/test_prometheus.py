@@ -122,6 +122,17 @@ def test_an_outage_is_told_pages_if_it_lasts_and_leaves_no_gap(
     assert (own.health.problem, len(store.results())) == (None, 3 * 1_201)
 
 
+def test_the_incident_of_an_outage_quotes_no_secret(closed, watching, store, monkeypatch):
+    monkeypatch.setattr(outage, "_SECONDS_TO_OPEN", 0.0)
+    server = closed(StandIn({"ms": jobs(level)}, NOW + DELAY))
+    config = settings(server, prometheus={"token": "hunter2", "history": 10})
+    with watching(config, PrometheusSource(config)) as watcher:
+        server.fault = lambda _: (503, {"error": "cannot check hunter2"})
+        server.time += 10
+        (change,) = watcher.until(store.changes)
+    assert change["message"] == "nothing is being judged: the query ms: cannot check ***"
+
+
 def test_a_partial_answer_is_asked_for_again_and_only_in_the_end_believed(
     closed, watching, store, monkeypatch
 ):
