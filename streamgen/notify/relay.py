@@ -11,13 +11,13 @@ from streamgen.kafka.clients import connect
 from streamgen.kafka.clients.interface import Assignment, Client, Interrupted, Member, Partition
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.kafka.topics.reading import topic_ends
+from streamgen.notify.dispatcher import Dispatcher
 from streamgen.notify.feed import Feed
 from streamgen.notify.grouping import Grouping
 from streamgen.notify.journal import Journal, create_journal
 from streamgen.notify.metrics import Status
 from streamgen.notify.receiver import Pending, Receiver
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.incidents.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -96,38 +96,36 @@ class Relay:
             journal = Journal(self._journal, writer, assignment)
             journal.restore(client)
             receiver = self._kind(self._config, journal.pending)
-            grouping, offsets = self._recall(client, journal, receiver)
+            dispatcher, offsets = self._recall(client, journal, receiver)
             feed = Feed(client, reader, self._incidents, offsets)
             journal.save(feed.offsets)
             self._came_before_the_topic = False
             log.info("ready to tell the %s", self.title)
             while member.assignment is assignment and not self._stopping.is_set():
-                for change in grouping.take(feed.poll()):
-                    receiver.take(change)
-                journal.save(feed.offsets)  # before sending, or a crash could orphan an alert
-                if not feed.is_catching_up:  # or an alert that has expired and ended would refire
+                changes = feed.poll()
+                if not (is_behind := feed.is_catching_up):
                     self._last = receiver, time.monotonic()
-                    receiver.deliver()
-                    journal.save(feed.offsets)
+                dispatcher.turn(changes, lambda: journal.save(feed.offsets), is_behind)
                 self.status.note("leading", receiver.is_failing)
                 member.poll(0, 1)
 
     def _recall(
         self, client: Client, journal: Journal, receiver: Receiver
-    ) -> tuple[Grouping, dict[int, int]]:
+    ) -> tuple[Dispatcher, dict[int, int]]:
         """Read the changes up to where news begins. A first start takes up the open incidents."""
         is_new = journal.offsets is None and self._came_before_the_topic
         ends = {} if is_new else topic_ends(client, self._incidents)
         if (saved := journal.offsets) is not None:
             ends = {at: min(end, saved.get(at.number, 0)) for at, end in ends.items()}
-        written = read_changes(client, self._name, ends)
-        history = [change for change, _ in written]
+        history = [change for change, _ in read_changes(client, self._name, ends)]
         grouping = Grouping(self._config, journal.groups, history)
         if not journal.has_groups:
             grouping.keep_recorded_groups(history)
-        for incident in grouping.label(Ledger(written).open()) if saved is None else ():
-            receiver.take(incident)
-        return grouping, {at.number: end for at, end in ends.items()} if saved is None else saved
+        dispatcher = Dispatcher(grouping, receiver)
+        if saved is not None:
+            return dispatcher, saved
+        dispatcher.begin(history)
+        return dispatcher, {at.number: end for at, end in ends.items()}
 
     def _deliver_without_kafka(self) -> None:
         """Keep open alerts from expiring, once this is more than a rebalance."""
