@@ -1,1 +1,1 @@
-"""Results on a web page: live, or as a self-contained report. It reads nothing but results."""
+"""Results and incidents on a web page: live, or as a self-contained report."""

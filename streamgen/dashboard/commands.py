@@ -11,7 +11,7 @@ from streamgen.pipeline.desk import Desk, Log
 from streamgen.pipeline.incidents.commands import Order
 
 
-class Wish(BaseModel):
+class CommandRequest(BaseModel):
     """`target` is an incident, a problem or a command. A mute with none is for `key`."""
 
     action: Literal["mute", "unmute", "accept", "noise", "useful", "undo"]
@@ -21,29 +21,29 @@ class Wish(BaseModel):
     note: str = ""
 
 
-def give(log: Log, wish: Wish) -> dict[str, Any]:
+def give(log: Log, asked: CommandRequest) -> dict[str, Any]:
     """Return the last command's id and state, and whether it is a verdict that teaches nothing."""
     try:
-        order = _ask(Desk(log), wish)[-1]
+        order = _ask(Desk(log), asked)[-1]
     except StreamgenError as error:
         raise StreamgenError(log.config.redact(str(error))) from None
     return {"id": order.command.id, "state": order.state, "is_idle": _teaches_nothing(order)}
 
 
-def _ask(desk: Desk, wish: Wish) -> list[Order]:
-    match wish.action:
+def _ask(desk: Desk, asked: CommandRequest) -> list[Order]:
+    match asked.action:
         case "mute":
             # Escaped, or a key such as "*" would mute all the others.
-            pattern = glob.escape(wish.target or wish.key or "")
-            return desk.mute([pattern], wish.seconds, note=wish.note)
+            pattern = glob.escape(asked.target or asked.key or "")
+            return desk.mute([pattern], asked.seconds, note=asked.note)
         case "unmute":
-            return desk.unmute(wish.target)
+            return desk.unmute(asked.target)
         case "accept":
-            return desk.accept(wish.target, wish.note)
+            return desk.accept(asked.target, asked.note)
         case "undo":
-            return desk.undo(wish.target)
+            return desk.undo(asked.target)
         case verdict:
-            return desk.feedback(wish.target, verdict, wish.note)
+            return desk.feedback(asked.target, verdict, asked.note)
 
 
 def _teaches_nothing(order: Order) -> bool:

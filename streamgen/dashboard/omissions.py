@@ -27,11 +27,8 @@ def tell_omissions(
     if summary.dead_end:
         gaps.append(summary.dead_end)
     if skipped := summary.bad_lines:
-        rows = (
-            skipped
-            + summary.passed_over
-            + (summary.decoded if operator.config.window else summary.events)
-        )
+        read = summary.decoded if operator.config.window else summary.events
+        rows = skipped + summary.passed_over + read
         gaps.append(f"{skipped:,} of {rows:,} rows could not be read, and were skipped.")
     is_partial = (
         summary.late

@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from streamgen.core.errors import StreamgenError
 from streamgen.dashboard.access import is_from_own_page, read_body
-from streamgen.dashboard.commands import Wish, give
+from streamgen.dashboard.commands import CommandRequest, give
 from streamgen.dashboard.page import as_json, chart_library, render_page
 from streamgen.dashboard.sources.close_up import load_close_up
 from streamgen.dashboard.sources.forecast import forecast
@@ -71,8 +71,8 @@ def make_app(source: Source) -> Starlette:
             return _json({"error": "start the dashboard with --allow-commands"}, 403)
         if not is_from_own_page(request):
             return _json({"error": "a command is JSON, and not from another site's page"}, 403)
-        wish = Wish.model_validate_json(await read_body(request))
-        return _json(await run_in_threadpool(give, source.log, wish))
+        asked = CommandRequest.model_validate_json(await read_body(request))
+        return _json(await run_in_threadpool(give, source.log, asked))
 
     routes = {
         "/": page,

@@ -42,7 +42,7 @@ class TopicSource(Source):
             for batch in batches:
                 board.add_change_lines(batch.changes)
                 board.add_lines(batch.results, batch.timestamp)
-                board.add_beats(batch.seconds)
+                board.add_write_times(batch.seconds)
                 board.add_commands(batch.commands)
                 condition.has_earlier |= batch.skips_results
                 condition.problem = batch.problem and self._config.redact(batch.problem)

@@ -113,7 +113,7 @@ class Board:
                 self._pace.written.add(at)
         return min(places, default=math.inf), max(places, default=-math.inf)
 
-    def add_beats(self, seconds: Iterable[float]) -> None:
+    def add_write_times(self, seconds: Iterable[float]) -> None:
         """Take further times at which results were written, which tell the stream's pace."""
         with self._lock:
             for second in seconds:

@@ -9,7 +9,7 @@ _TURNS = 2.0
 _CLOCKS_APART = 60.0
 
 
-class Beat:
+class Arrivals:
     """The latest seconds in which something came, in whatever order they are told."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Pace:
     """When results were written, and when their events happened."""
 
     def __init__(self) -> None:
-        self.written, self.happened = Beat(), Beat()
+        self.written, self.happened = Arrivals(), Arrivals()
 
     def longest_wait(self) -> float:
         """Return the seconds without a result that are still in keeping with the stream."""
