@@ -129,6 +129,18 @@ class ModelSettings(Settings):
     limits: dict[str, Limit] = Field(default_factory=dict)
     secret: SecretStr | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fields_as_text(cls, given: Any) -> Any:
+        """YAML reads a field's name such as 1 as a number, which would match no field."""
+        if not isinstance(given, dict) or given.get("type", "detector") != "detector":
+            return given
+        return given | {
+            setting: {str(field): value for field, value in given[setting].items()}
+            for setting in ("direction", "min_size")
+            if isinstance(given.get(setting), dict)
+        }
+
 
 class KeySettings(Settings):
     """How many keys have a model, and whether they are watched for silence."""

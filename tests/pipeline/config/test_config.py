@@ -10,6 +10,7 @@ from streamgen.kafka.clients.guards import security
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.faults import setting_names
 from streamgen.pipeline.config.settings import PipelineConfig, parse_config
+from streamgen.pipeline.rulebook import Rulebook
 
 SMALLEST = """\
 name: pumps
@@ -154,3 +155,9 @@ def test_the_faster_client_is_the_default(monkeypatch, more, is_installed, clien
     if not is_installed:
         monkeypatch.setattr("streamgen.pipeline.config.kafka.find_spec", lambda _: None)
     assert parse_config(SMALLEST + more).kafka.client == client
+
+
+def test_a_field_that_is_named_by_a_number_gets_its_rule():
+    config = parse_config("model: {direction: {1: up}, min_size: {1: 5}}")
+    rule = Rulebook(config).of("pump")("1")
+    assert (rule.direction, rule.min_size.amount) == ("up", 5.0)
