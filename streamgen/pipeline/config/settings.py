@@ -281,5 +281,5 @@ def _secrets_in(section: Settings | dict[str, Any]) -> Iterator[str]:
             yield value.get_secret_value()
         elif isinstance(value, Settings | dict):
             yield from _secrets_in(value)
-        elif isinstance(section, dict) and is_secret(name):
+        elif value is not None and is_secret(str(name)):
             yield str(value)

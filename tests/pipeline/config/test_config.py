@@ -161,3 +161,9 @@ def test_a_field_that_is_named_by_a_number_gets_its_rule():
     config = parse_config("model: {direction: {1: up}, min_size: {1: 5}}")
     rule = Rulebook(config).of("pump")("1")
     assert (rule.direction, rule.min_size.amount) == ("up", 5.0)
+
+
+def test_a_model_s_own_secret_is_blanked_whatever_its_other_arguments_are(monkeypatch):
+    monkeypatch.setenv("STREAMGEN_MODEL__DB_PASSWORD", "hunter2")
+    config = parse_config("model: {type: 'mine:make', weights: {404: 2}}")
+    assert config.redact("None took hunter2") == "None took ***"
