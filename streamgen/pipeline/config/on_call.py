@@ -5,11 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
-from streamgen.core.durations import parse_duration
 from streamgen.core.errors import ConfigError
 from streamgen.core.sizes import read_size
 from streamgen.core.times import parse_time
-from streamgen.pipeline.config.section import Duration, Names, Settings
+from streamgen.pipeline.config.section import Duration, DurationOrZero, Names, Settings
 
 _CRON_FIELDS = 5
 
@@ -86,11 +85,6 @@ def _checked_size(given: Any) -> Any:
     return given
 
 
-def _duration_or_zero(given: Any) -> float:
-    """With 0, a later rule lifts an earlier one's wait."""
-    return 0.0 if given in (0, "0", "0s", "0m") else parse_duration(given)
-
-
 class RuleSettings(Settings):
     """What matters in some fields of some keys."""
 
@@ -98,7 +92,8 @@ class RuleSettings(Settings):
     fields: Names = ("*",)
     direction: Literal["up", "down", "both"] | None = None
     min_size: Annotated[float | str, BeforeValidator(_checked_size)] | None = None
-    lasts: Annotated[float, BeforeValidator(_duration_or_zero)] | None = Field(None, alias="for")
+    #: With 0, a later rule lifts an earlier one's wait.
+    lasts: DurationOrZero | None = Field(None, alias="for")
     severity: Literal["warning", "critical"] | None = None
 
     @model_validator(mode="after")

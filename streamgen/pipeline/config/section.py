@@ -1,5 +1,6 @@
 """What every section of the pipeline file has in common."""
 
+import re
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, model_validator
@@ -25,7 +26,12 @@ def listed(given: Any) -> Any:
     return (given,) if isinstance(given, str) else () if given is None else given
 
 
+def _duration_or_zero(given: Any) -> float:
+    return 0.0 if re.fullmatch(r"0(\.0*)?[smhd]?", str(given)) else parse_duration(given)
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration)]
+DurationOrZero = Annotated[float, BeforeValidator(_duration_or_zero)]
 Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
 _NAMES: TypeAdapter[tuple[str, ...]] = TypeAdapter(Names, config=Settings.model_config)
 

@@ -3,10 +3,9 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from streamgen.core.durations import parse_duration
-from streamgen.pipeline.config.section import Duration, Names, Settings
+from streamgen.pipeline.config.section import Duration, DurationOrZero, Names, Settings
 
 _MEASURE = re.compile(r"mean|sum|min|max|distinct|shares|p(100|\d\d?(\.\d+)?)")
 #: What follows a field's name in that of one of its measures.
@@ -14,15 +13,11 @@ MEASURED = re.compile(rf"=.*|\.({_MEASURE.pattern})$", re.DOTALL)
 _LEAST_GRACE, _MOST_GRACE = 2.0, 60.0
 
 
-def _duration_or_zero(given: Any) -> float:
-    return 0.0 if re.fullmatch(r"0(\.0*)?[smhd]?", str(given)) else parse_duration(given)
-
-
 class WindowSettings(Settings):
     """How each key's events are gathered before they are judged."""
 
     every: Annotated[Duration, Field(ge=0.1, le=366 * 86_400)]
-    grace: Annotated[float, BeforeValidator(_duration_or_zero)] | None = None
+    grace: DurationOrZero | None = None
     measures: dict[str, Names] = Field(default_factory=dict)
 
     @property

@@ -167,3 +167,10 @@ def test_a_model_s_own_secret_is_blanked_whatever_its_other_arguments_are(monkey
     monkeypatch.setenv("STREAMGEN_MODEL__DB_PASSWORD", "hunter2")
     config = parse_config("model: {type: 'mine:make', weights: {404: 2}}")
     assert config.redact("None took hunter2") == "None took ***"
+
+
+@pytest.mark.parametrize("zero", ["0", "0.0", "0s", "0h"])
+def test_a_wait_and_a_grace_may_be_zero(zero):
+    window, rules = f"window: {{every: 1m, grace: {zero}}}", f"rules: [{{for: {zero}}}]"
+    config = parse_config(f"events: {{time: t}}\n{window}\n{rules}")
+    assert config.window.grace == config.rules[0].lasts == 0.0
