@@ -27,7 +27,7 @@ class ParquetReader:
         self.fraction_read = 0.0
         self._place: Any = source.path
         try:
-            if source.is_pipe or source.path.suffix.lower() == ".gz":
+            if source.is_pipe or source.is_zipped():
                 self._place = _spooled(source)
             row_bytes = _row_bytes(pq.read_metadata(self._place))
         except MemoryError:  # Arrow's is an ArrowException too

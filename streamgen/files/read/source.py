@@ -129,6 +129,10 @@ class Source:
         ):
             yield text
 
+    def is_zipped(self) -> bool:
+        with self.binary(preview=True) as stream:
+            return isinstance(stream, gzip.GzipFile)
+
     def first_bytes(self) -> bytes:
         with suppress(*DAMAGE), self.binary(preview=True) as stream:
             return stream.read(8)

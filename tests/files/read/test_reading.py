@@ -412,6 +412,13 @@ def test_a_huge_line_is_refused_without_being_held(read, before, filler, after, 
     assert peak < 12 * MAX_EVENT_BYTES
 
 
+def test_parquet_may_be_gzipped_under_any_name(read):
+    assert read(gzip.compress(pd.DataFrame({"a": [1]}).to_parquet())) == (
+        [(None, None, {"a": 1})],
+        {},
+    )
+
+
 def test_a_huge_parquet_cell_is_refused(read):
     cells = ["x"] * 9 + ["x" * 2 * MAX_EVENT_BYTES]
     found, faults = read(pd.DataFrame({"s": cells}).to_parquet())
