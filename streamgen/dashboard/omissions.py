@@ -2,7 +2,8 @@
 
 from streamgen.dashboard.report import Report
 from streamgen.files import EventFile
-from streamgen.files.summary import Summary, ignored_fields, printable
+from streamgen.files.fields import ignored_fields
+from streamgen.files.summary import Summary, printable
 from streamgen.pipeline.operator import Operator
 
 _FIELDS_NAMED = 12

@@ -14,7 +14,7 @@ from streamgen.core.errors import StreamgenError
 from streamgen.dashboard.omissions import tell_omissions
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions, replacing
-from streamgen.files.summary import field_kinds
+from streamgen.files.fields import field_kinds
 from streamgen.files.write.locks import locked
 from streamgen.files.write.results import Write, open_json_lines, open_results
 from streamgen.pipeline.config.settings import PipelineConfig

@@ -8,7 +8,8 @@ from itertools import islice, pairwise
 from streamgen.core.durations import DAY, HOUR, MINUTE
 from streamgen.pipeline.config.settings import PipelineConfig
 
-EVENTS_LOOKED_AT = 1_000
+#: Of one partition of a topic, and in all.
+EVENTS_LOOKED_AT, MOST_EVENTS_LOOKED_AT = 1_000, 8_000
 _LEAST_GAPS = 50
 #: Reports come on a beat. Gaps between random arrivals differ from their mean by 0.74 of it.
 _IRREGULAR = 0.5
@@ -23,7 +24,7 @@ def suggest_window(
     if config.window or config.events.time is None or config.events.label is not None:
         return None
     times: defaultdict[str | None, list[float]] = defaultdict(list)
-    for key, time in islice(events, 8 * EVENTS_LOOKED_AT):
+    for key, time in islice(events, MOST_EVENTS_LOOKED_AT):
         if time is not None:
             times[key].append(time)
     busiest = max([[], *times.values()], key=len)
