@@ -73,7 +73,7 @@ class Desk:
         return self._give(commands, "")
 
     def accept(self, name: str, note: str = "") -> list[Order]:
-        """An incident need not be open any more."""
+        """Call an incident, or all of a problem's, normal. It need not be open any more."""
         problem = self._problem(name)
         names = [member.id for member in problem.members] if problem else [name]
         commands = [

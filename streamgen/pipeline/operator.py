@@ -199,7 +199,8 @@ class Operator:
         output, review, limits = self.state.output, self._review, self._review.limits
         muted, checked = self._planned.muted_rows(batch, places), limits.rows_to_check(batch)
         handling = Handling((), muted, checked if limits.look_ahead else ())
-        runs, silences = self.state.tracker.runs.items, self.state.tracker.silences.items
+        tracker = self.state.tracker
+        incidents, silences = tracker.incidents.items, tracker.silences.items
         is_watched, hear = self._is_watched, self.state.watch.hear
         observed = observer(batch) if review.fleet else None
         own = output.results.batch = BatchResults(batch, sources, self.config.results.ranges)
@@ -234,7 +235,7 @@ class Operator:
             rows += span
             is_reporter = is_watched and (is_in_run or entry is not None)
             for row in span:
-                is_of_note = (key := keys[row]) in runs or key in silences or row in checked
+                is_of_note = (key := keys[row]) in incidents or key in silences or row in checked
                 if not is_in_run:
                     results.append(result_of(row, entry, found, is_of_note))
                 elif is_plain and not is_of_note:  # no stage adds to it, so it stays in columns
@@ -242,7 +243,7 @@ class Operator:
                 else:
                     judged = own.judged(row, charted)
                     results.append(result_of(row, entries[key], judged, is_of_note))
-                if (is_watched or runs or silences) and (time := times[row]) is not None:
+                if (is_watched or incidents or silences) and (time := times[row]) is not None:
                     origin, position = origins[row], positions[row]
                     if hear(key, time, origin, position, is_reporter):
                         self._look_for_silences(origin, position)

@@ -11,7 +11,7 @@ from streamgen.pipeline.result_batches import Results
 
 @dataclass
 class Output:
-    """Rows are those of the batch that is being run."""
+    """All that one step has produced. Rows are those of the batch that is being run."""
 
     results: Results = field(default_factory=Results)
     #: The row of each result, unless it is a window's.
@@ -28,4 +28,5 @@ class Output:
     #: The rows whose keys got a model, and the events of each key that there was no room for.
     admitted: list[int] = field(default_factory=list)
     unjudged: Counter[str | None] = field(default_factory=Counter)
+    #: The number of events that went into windows.
     windowed: int = 0

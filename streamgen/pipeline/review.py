@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Review:
-    """All that it keeps is side state, so a replay has no need of it."""
+    """The stage after scoring. All that it keeps is side state, so a replay skips it."""
 
     def __init__(self, config: PipelineConfig, state: State) -> None:
         self._state, self._tracker, self._has_windows = state, state.tracker, bool(config.window)
@@ -47,7 +47,7 @@ class Review:
     def among_peers(self, event: Observation, judged: Judged, is_muted: bool) -> Judged:
         """Let the key's peers add their evidence, and learn the event."""
         assert self.fleet is not None
-        own = self._tracker.runs.items.get(event.key)
+        own = self._tracker.incidents.items.get(event.key)
         return self.fleet.review(
             judged, event, not is_muted, bool(own and own.is_open and own.alerts)
         )
@@ -60,7 +60,7 @@ class Review:
         if evidence.departs and not evidence.is_silent:
             evidence = tracker.excuse(key, evidence)
         if self.limits.bounds and not context.is_muted:
-            told = own.breaches if (own := tracker.runs.items.get(key)) else {}
+            told = own.breaches if (own := tracker.incidents.items.get(key)) else {}
             evidence = self.limits.review(evidence, event, innermost(model), told)
         is_record = self.fleet and event.time is None and evidence.departs
         clock = self.fleet.clock_of(event.peers or "") if self.fleet and is_record else 0.0
@@ -91,7 +91,7 @@ class Review:
         elif closed.silent or (may_be_leaving and _is_a_drop(evidence)):
             evidence = evidence._replace(is_excused=True)
         measures = {n: own for n, own in reading.measures.items() if n not in reading.partial}
-        if event.key in self._tracker.runs.items:  # a missing field is back in any measure
+        if event.key in self._tracker.incidents.items:  # a missing field is back in any measure
             measures = {MEASURED.sub("", name): own for name, own in measures.items()} | measures
         measured = series.event(event.key, event.time, measures)
         (evidence, further), verdict = self.decide(measured, series, (evidence, further), context)

@@ -39,7 +39,7 @@ def pipeline_kind(config: PipelineConfig) -> ModelKind:
     """Return the kind that `model.type` names, with what peers, totals and logs add to it."""
     kind = model_kind(config)
     if config.events.peers:
-        from streamgen.pipeline.peers.young import YoungKind
+        from streamgen.pipeline.peers.young import YoungKind  # late, as few pipelines have peers
 
         kind = YoungKind(kind, config.model.false_alarm_rate or FALSE_ALARM_RATE)
     if config.model.type == "detector" and config.events.format == "json":

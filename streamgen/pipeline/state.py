@@ -10,7 +10,7 @@ from streamgen.pipeline.windows.progress import Progress
 
 
 class State:
-    """It `is_whole` unless it is one partition of several.
+    """One operator's state. It `is_whole` unless it is one partition of several.
 
     With `is_tracked` it remembers what a checkpoint must store.
     """

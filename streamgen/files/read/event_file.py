@@ -210,9 +210,8 @@ class EventFile:
         return reader
 
     def _parquet(self) -> Objects:
-        from streamgen.files.read.parquet import (
-            ParquetReader,  # pyarrow is an extra, and slow to load
-        )
+        # Late, as pyarrow is an extra and slow to load.
+        from streamgen.files.read.parquet import ParquetReader
 
         parquet = ParquetReader(self.source)
         self.fraction_read = lambda: parquet.fraction_read

@@ -94,9 +94,8 @@ class _Follower(io.RawIOBase):
                 raise Rotated
             self._file.seek(start + count)
             if count or is_last_look:
-                self._tail = (self._tail + bytes(buffer[max(count - _MARK_BYTES, 0) : count]))[
-                    -_MARK_BYTES:
-                ]
+                latest = bytes(buffer[max(count - _MARK_BYTES, 0) : count])
+                self._tail = (self._tail + latest)[-_MARK_BYTES:]
                 return count
             # Its writer may add to it for a moment after it has been renamed.
             is_last_look = self.is_replaced()

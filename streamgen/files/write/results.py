@@ -98,10 +98,8 @@ class _Rows(Protocol):
 @contextmanager
 def _table(stream: BinaryIO, kind: str) -> Iterator[Write]:
     """The first judged result sets the columns, as a pipeline may add its own."""
-    if kind == "parquet":
-        from streamgen.files.write.parquet import (
-            ParquetRows,  # pyarrow is an extra, and slow to load
-        )
+    if kind == "parquet":  # pyarrow is an extra, and slow to load
+        from streamgen.files.write.parquet import ParquetRows
     rows: _Rows | None = None
     waiting: list[dict[str, Any]] = []
 

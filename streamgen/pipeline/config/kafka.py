@@ -119,7 +119,7 @@ class SaslSettings(Settings):
 
 
 class RegistrySettings(Settings):
-    """The schema registry, for input in Avro."""
+    """The schema registry, for input in Avro, Protobuf or JSON Schema."""
 
     url: Annotated[str, Field(pattern=r"^https?://[^@]+$")]
     username: str | None = None

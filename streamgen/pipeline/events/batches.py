@@ -133,7 +133,7 @@ class Batch:
         )
 
     @functools.cached_property
-    def places(self) -> list[Any]:
+    def _block_places(self) -> list[Any]:
         """For each event, its block's number and its place there."""
         places: list[Any] = [None] * len(self)
         for number, (rows, _) in enumerate(self.blocks):
@@ -144,7 +144,9 @@ class Batch:
     def event(self, row: int) -> Event:
         if row in self.filled:
             return self.filled[row]
-        number, place = (0, row) if len(self.blocks[0].rows) == len(self) else self.places[row]
+        number, place = (
+            (0, row) if len(self.blocks[0].rows) == len(self) else self._block_places[row]
+        )
         fields = {name: column[place] for name, column in self.blocks[number].columns.items()}
         extras = {name: own[row] for name, own in self.extras.items()}
         return Event(self.keys[row], self.times[row], fields, self.offsets[row], **extras)

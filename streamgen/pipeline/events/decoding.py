@@ -1,12 +1,12 @@
 """From a record's bytes to the events that models see."""
 
 import functools
-import operator
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -160,9 +160,7 @@ class EventDecoder:
         if (seconds := self._times.epochs(column)) is not None:
             return seconds, [0.0] * len(rows)
         moments = [own or (None, 0.0) for own in convert(self._times.moment, column, rows, marks)]
-        return list(map(operator.itemgetter(0), moments)), list(
-            map(operator.itemgetter(1), moments)
-        )
+        return list(map(itemgetter(0), moments)), list(map(itemgetter(1), moments))
 
     def _fields(self, block: Block, marks: Marks) -> dict[str, Column]:
         fields = {name: own for name, own in block.columns.items() if self._is_judged(name)}

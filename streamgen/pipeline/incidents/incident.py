@@ -19,8 +19,8 @@ def incident_id(*facts: object) -> str:
 
 
 @dataclass(slots=True)
-class Incident(Policy):
-    """It has an `id` while it is open."""
+class IncidentState(Policy):
+    """One key's latest incident. It has an `id` only while it is open."""
 
     id: str | None = None
     group: str | None = None

@@ -14,7 +14,7 @@ from streamgen.pipeline.incidents.accepted import Accepted
 from streamgen.pipeline.incidents.commands import Command
 from streamgen.pipeline.incidents.feedback import Feedback
 from streamgen.pipeline.incidents.grouping import Grouping
-from streamgen.pipeline.incidents.incident import Incident, incident_id
+from streamgen.pipeline.incidents.incident import IncidentState, incident_id
 from streamgen.pipeline.keys.silence import Silence
 from streamgen.pipeline.side_state import Section, SideState
 
@@ -39,15 +39,17 @@ class Context(NamedTuple):
 
 
 class Tracker:
-    """Unless it `sees_whole_stream` there are others, which must agree on an outage's group."""
+    """The incidents of one operator's keys.
+
+    Unless it `sees_whole_stream` there are other trackers, which must agree on an outage's group.
+    """
 
     def __init__(self, side: SideState, sees_whole_stream: bool) -> None:
         #: The changes to incidents that have not been taken yet.
         self.changes: list[Change] = []
         #: The keys that have an incident or have just had one, and those that are silent.
-        self.runs, self.silences = (
-            side.section(name, Incident.dump, Incident.restored) for name in ("case", "silence")
-        )
+        self.incidents = side.section("case", IncidentState.dump, IncidentState.restored)
+        self.silences = side.section("silence", IncidentState.dump, IncidentState.restored)
         self._accepted, self._grouping = Accepted(side), Grouping(side)
         self.feedback = Feedback(side)
         self._sees_whole_stream = sees_whole_stream
@@ -74,9 +76,9 @@ class Tracker:
         key, time = event.key, event.time
         if key in self.silences.items:
             self._end_silence(key, time)
-        if (own := self.runs.items.get(key)) is None and not evidence.departs:
+        if (own := self.incidents.items.get(key)) is None and not evidence.departs:
             return False, None, NONE
-        own = own or Incident()
+        own = own or IncidentState()
         verdict = own.review(evidence, time, event.fields, context.is_muted, rules)
         facts = {"source": context.source, "entity": event.entity, "peers": event.peers}
         own.facts = {name: fact for name, fact in facts.items() if fact}
@@ -94,7 +96,7 @@ class Tracker:
         if status is Status.OPENED:
             own.id = incident_id(key, time, context.serial)
             own.group = self._group_of(own, event, context.outage, group_clock)
-        self._write(self.runs, key, own, status, time if status in OPENINGS else own.heard)
+        self._write(self.incidents, key, own, status, time if status in OPENINGS else own.heard)
         if not is_strongest:
             own.peak, own.score, own.message, own.explanation, own.weighing = strongest
         return verdict.alert, own.id, verdict.severity
@@ -111,7 +113,7 @@ class Tracker:
         key, now, last, interval = silence
         if key in self.silences.items:
             return bool(self.silences.items[key].alerts)
-        own = Incident(kind="silence", peak=now, score=1.0, origin=origin)
+        own = IncidentState(kind="silence", peak=now, score=1.0, origin=origin)
         verdict = own.review(_SILENT._replace(pace=interval), now, {}, False, rules)
         status, own.alerts = verdict.status, int(verdict.alert)
         own.start, own.message = last + interval, _silent_for(now - last, interval)
@@ -129,7 +131,7 @@ class Tracker:
     def accept(self, command: Command) -> None:
         """End the command's incident if it is open, and let nothing like it page again."""
         key, reasons = command.key, list[Any](command.reasons)
-        for section in (self.runs, self.silences):
+        for section in (self.incidents, self.silences):
             if (own := section.items.get(key)) and own.is_open and own.id == command.target:
                 reasons += main_reasons({"explanation": own.explanation})
                 self._write(section, key, own, own.accept(), own.heard)
@@ -138,12 +140,12 @@ class Tracker:
     def withdraw(self, command: Command) -> None:
         """Take back an accept. If its fault still lasts, that is news again."""
         self._accepted.remove(key := command.key, command.reasons, str(command.target))
-        if (own := self.runs.items.get(key)) and not own.is_open:
-            self.runs.drop(key)
+        if (own := self.incidents.items.get(key)) and not own.is_open:
+            self.incidents.drop(key)
 
     def close(self, key: str | None, status: Status | None = None) -> None:
         """End a key's incidents. With no `status`, an outage is gone and any other is accepted."""
-        for section in (self.runs, self.silences):
+        for section in (self.incidents, self.silences):
             if own := section.items.get(key):
                 is_outage = own.outage is not None or section is self.silences
                 how = status or (Status.GONE if is_outage else Status.ACCEPTED)
@@ -156,16 +158,18 @@ class Tracker:
 
     def open_records(self) -> list[Change]:
         """Return a record of each open incident, as if it had just opened."""
-        each = (item for section in (self.runs, self.silences) for item in section.items.items())
+        each = (
+            item for section in (self.incidents, self.silences) for item in section.items.items()
+        )
         return [own.record(key, Status.OPENED, own.heard) for key, own in each if own.is_open]
 
     def known_keys(self) -> list[str | None]:
         """Return the keys that it knows anything of."""
-        return [*self.runs.items, *self.silences.items, *self._accepted.by_key.items]
+        return [*self.incidents.items, *self.silences.items, *self._accepted.by_key.items]
 
     def sweep(self, origin: int, seconds: float, now: float) -> None:
         """Note that an input partition's time has moved on, and give up keys long unheard."""
-        for section in (self.runs, self.silences):
+        for section in (self.incidents, self.silences):
             for key, own in [item for item in section.items.items() if item[1].origin == origin]:
                 # The first step began before the key was last heard, so next to none of it counts.
                 own.unheard += min(seconds, _LONGEST_STEP * own.patience if own.unheard else 1.0)
@@ -181,9 +185,9 @@ class Tracker:
 
     def _write(
         self,
-        section: Section[Incident],
+        section: Section[IncidentState],
         key: str | None,
-        own: Incident,
+        own: IncidentState,
         status: Status | None,
         time: float | None,
     ) -> None:
@@ -196,7 +200,7 @@ class Tracker:
         else:
             section.put(key, own)
 
-    def _group_of(self, own: Incident, event: Event, outage: str | None, clock: float) -> str:
+    def _group_of(self, own: IncidentState, event: Event, outage: str | None, clock: float) -> str:
         name, time = str(own.id), clock if event.time is None else event.time
         if outage is not None:
             return self._in_outage(name, outage, time)
@@ -211,7 +215,7 @@ class Tracker:
         return incident_id("outage", outage)
 
 
-def _is_strongest(own: Incident, evidence: Evidence, verdict: Verdict) -> bool:
+def _is_strongest(own: IncidentState, evidence: Evidence, verdict: Verdict) -> bool:
     """A higher severity comes first, then a silence or a limit, and then the higher score."""
     if verdict.status is Status.OPENED or verdict.severity > own.highest:
         return True
@@ -230,7 +234,7 @@ def _weighing(evidence: Evidence) -> dict[str, Any]:
     return {"odds": round(odds, 2), "features": {name: round(x, 2) for name, x in features if x}}
 
 
-def _count_silence(own: Incident, until: float | None) -> None:
+def _count_silence(own: IncidentState, until: float | None) -> None:
     if until is not None and own.start is not None:
         own.peak, own.message = until, _silent_for(until - own.start + own.pace, own.pace)
 

@@ -22,10 +22,8 @@ class Succession:
         """Say whether as many series of its kind have lately begun as have ended."""
         moment, step = (silence.time, silence.last_seen), silence.interval
         if self._counted is None or self._counted[0] != moment:
-            since, gained = (
-                silence.last_seen - max(_OVERLAP, _OVERLAP_STEPS * step),
-                Counter[tuple[str, ...]](),
-            )
+            since = silence.last_seen - max(_OVERLAP, _OVERLAP_STEPS * step)
+            gained = Counter[tuple[str, ...]]()
             oldest = min(own.rhythm.time - own.rhythm.age for own in reporters.values())
             for key, own in reporters.items():
                 last = own.rhythm.time

@@ -24,6 +24,8 @@ _TAG = b"LOGS"
 
 
 class Logbook:
+    """`inner` is the model, and `results` counts the results that have had messages."""
+
     __slots__ = ("inner", "mixes", "results")
 
     def __init__(self, inner: Any) -> None:

@@ -75,10 +75,9 @@ class Mix:
             counts[template.id] = counts.get(template.id, 0) + count
         by_id, total = self.templates.by_id, sum(counts.values())
         counts = {name: count for name, count in counts.items() if name in by_id}
-        self.lines, self._deployed = (
-            self.lines + total,
-            start if born >= _DEPLOY else self._deployed,
-        )
+        self.lines += total
+        if born >= _DEPLOY:
+            self._deployed = start
         since = self._new.start if self._new.is_on(self.age) else self.age
         new = {name: count for name, count in counts.items() if by_id[name].since >= since}
         found = [self._judge_new(new, span)] if new and not is_muted else []
@@ -138,10 +137,8 @@ class Mix:
                 template.burst += count
                 bursts.append((template.burst / usual, count, template))
             elif template.burst and not is_high:  # the same again will be less surprising
-                template.peak, template.burst = (
-                    math.sqrt(usual * min(template.burst, 30 * usual)),
-                    0,
-                )
+                template.peak = math.sqrt(usual * min(template.burst, 30 * usual))
+                template.burst = 0
             else:
                 template.peak, template.burst = max(template.peak * fading, count), 0
             if count:

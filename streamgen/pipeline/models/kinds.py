@@ -55,6 +55,7 @@ class DetectorKind:
         self._ranges, self._has_windows = config.results.ranges, config.window is not None
         events, window = config.events, config.window
         measures = window and (window.measures or config.model.limits)
+        # A checksum of the settings that choose fields tells a restored model that they changed.
         chosen = [events.use, events.ignore, events.fields, events.where]
         chosen += [window.measures, sorted(config.model.limits)] if window and measures else []
         chosen += [sorted(config.prometheus.queries)] if config.prometheus.queries else []
@@ -71,9 +72,8 @@ class DetectorKind:
 
     def step(self, model: Detector, event: Event, learn: bool = True) -> Judged:
         rules = self._rules(event.key)
-        return model.assess(event.fields, event.time, event.offset, learn, rules), self._shown(
-            model
-        )
+        evidence = model.assess(event.fields, event.time, event.offset, learn, rules)
+        return evidence, self._shown(model)
 
     def dump(self, model: Detector) -> bytes:
         return model.to_bytes()

@@ -36,7 +36,7 @@ _TALLY_BYTES = MAX_SNAPSHOT_BYTES // 2
 
 
 @dataclass(slots=True)
-class Watched:
+class LibraryModel:
     """One key's model, and what judges its surprises."""
 
     model: Any
@@ -81,10 +81,10 @@ class LibraryKind:
         if (self._classifies or self._regresses) and config.events.label is None:
             raise ConfigError(f"{self._name} learns from labels: set events.label to their field")
 
-    def create(self) -> Watched:
-        return Watched(self._class(**self._settings), Calibrator(self._rate))
+    def create(self) -> LibraryModel:
+        return LibraryModel(self._class(**self._settings), Calibrator(self._rate))
 
-    def step(self, model: Watched, event: Event, learn: bool = True) -> Judged:
+    def step(self, model: LibraryModel, event: Event, learn: bool = True) -> Judged:
         learner, calibrator = model.model, model.calibrator
         x, y = read(learner, event), read_class(event) if self._classifies else None
         self._check_fields(model, x, y)
@@ -113,17 +113,17 @@ class LibraryKind:
         evidence = calibrator.assess(surprise, log_likelihood, learn)
         return self._blamed(evidence, reasons, event.key) if reasons else evidence, further
 
-    def dump(self, model: Watched) -> bytes:
+    def dump(self, model: LibraryModel) -> bytes:
         parts = model.model.to_bytes(), model.calibrator.to_bytes()
         return pack([*parts, model.events, model.followed])
 
-    def load(self, data: bytes) -> Watched:
+    def load(self, data: bytes) -> LibraryModel:
         match unpack(data):
             case [bytes(model), bytes(calibrator), int(events), list(followed)]:
-                watched = Watched(load_model(model), load_model(calibrator), events, followed)
-                if type(watched.model) is self._class and type(watched.calibrator) is Calibrator:
-                    watched.calibrator.false_alarm_rate = self._rate
-                    return watched
+                loaded = LibraryModel(load_model(model), load_model(calibrator), events, followed)
+                if type(loaded.model) is self._class and type(loaded.calibrator) is Calibrator:
+                    loaded.calibrator.false_alarm_rate = self._rate
+                    return loaded
         raise SnapshotError(f"this is not the snapshot of a pipeline's {self._name}")
 
     def shape(self) -> dict[str, Any]:
@@ -138,7 +138,7 @@ class LibraryKind:
         records = tuple(reason.record() for reason in reasons)
         return evidence._replace(reasons=records, signs=signs, is_excused=is_excused)
 
-    def _check_fields(self, model: Watched, x: dict[Any, Any], y: str | None) -> None:
+    def _check_fields(self, model: LibraryModel, x: dict[Any, Any], y: str | None) -> None:
         if self._is_single and len(names := list(dict.fromkeys([*model.followed, *x]))) > 1:
             raise BadInput(
                 f"{self._class.__name__} models one field, but there are {names[0]!r} and "

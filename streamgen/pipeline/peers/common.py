@@ -90,10 +90,8 @@ class Common:
             self.members, self.waited = members, 0
         size = min(abs(step - moved), WINSOR * self.jitter or math.inf)
         self.jitter += (size - self.jitter) / min(self.moments + 1.0, _MEMORY)
-        self.load, self.moments = (
-            min(max(self.load - moved, -_MOST_LOAD), _MOST_LOAD),
-            self.moments + 1,
-        )
+        self.load = min(max(self.load - moved, -_MOST_LOAD), _MOST_LOAD)
+        self.moments += 1
 
     def surprise_of(self, median: float, time: float, effect: float) -> float:
         """Return the nats of surprise of a moment's median, to which the cycles add `effect`."""

@@ -83,7 +83,7 @@ class Fleet:
                 evidence = self._judge.level(evidence, group, member, event, has_paged, *known)
             if comparison and evidence is own:
                 evidence = self._judge.at_the_moment(own, comparison, key, group, has_paged)
-            if member.rank != member.rank:
+            if member.rank != member.rank:  # NaN, until it is first needed
                 member.rank = zlib.crc32(ascii(key).encode()) * GOLDEN % 1.0
             moments.add(event, numbers, member.rank, group)
             member.calm = 0 if evidence.anomalous else min(member.calm + 1, 1_000)

@@ -223,9 +223,8 @@ class Group:
                 self.totals.append(name)
             elif views := self._fit_field(table, self.priors.get(name, {})):
                 priors[name] = views
-                self.counts += (
-                    [] if table[m.FRACTIONS].any() or table[m.PLAIN].min() < 0 else [name]
-                )
+                if not (table[m.FRACTIONS].any() or table[m.PLAIN].min() < 0):
+                    self.counts.append(name)
         self.priors = priors
         if not priors:
             self.due = min(self.due, self.events + max(len(self.recent), _SOONEST))

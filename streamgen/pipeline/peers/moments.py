@@ -95,7 +95,7 @@ class MomentStore:
 
     def __init__(self, side: SideState, timezone: str) -> None:
         self.cycles = side.section("cycles", FieldCycles.dump, FieldCycles.restored)
-        self.moments = side.section("ballot", Moment.dump, Moment.restored)
+        self.moments = side.section("ballot", Moment.dump, Moment.restored)  # its stored name
         self.timezone = timezone
 
     def by_group(self) -> dict[str, "Moments"]:

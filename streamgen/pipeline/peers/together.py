@@ -95,7 +95,7 @@ class Comparison:
             return False
         if (now := moment.now) is None:
             # One that missed the last moment may miss the next, and so gets no second grace.
-            may_wait = z == z or self._member.calm
+            may_wait = not math.isnan(z) or self._member.calm
             return bool(may_wait) and self._is_plausible(name, moment, own, value, most)
         # The median of the first few is less sure than the whole moment's, which has the last word.
         is_alike = abs(o.standardised(own, value, *now)) < 2.0 * _ALIKE

@@ -103,9 +103,8 @@ class Problems:
         if (mate := self._groups.get(member.group, member)) is not member:
             yield mate
             return
-        if member.group.startswith(
-            PREFIX
-        ):  # it comes with its problem, worked out from a whole log
+        # Such a record comes with its problem, which was worked out from a whole log.
+        if member.group.startswith(PREFIX):
             return
         graph, start = self._dependencies, member.start
         needs = sorted(graph.needs(member.key))
