@@ -9,7 +9,7 @@ from pathlib import Path
 from streamgen.core.errors import BadInput, ConfigError, StreamgenError
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_WRAPPER_BYTES
 from streamgen.files.read.json_records import read_json_document, read_json_lines, spans_lines
-from streamgen.files.read.logs import TIME_NAMES, is_named_log, log_format, read_log
+from streamgen.files.read.logs import TIME_NAMES, has_columns, is_named_log, log_format, read_log
 from streamgen.files.read.metrics import MetricFile, refuse_other_format
 from streamgen.files.read.names import roles, unknown_field
 from streamgen.files.read.objects import Objects, each_record, unwrapped
@@ -48,9 +48,8 @@ def log_time(path: Path, has_windows: bool) -> str | None:
 
 
 def _is_table(lines: list[str]) -> bool:
-    """Say whether a header and the first rows have the same number of some delimiter."""
-    counts = ({line.count(mark) for line in lines[:10]} for mark in ",;\t")
-    return any(len(own) == 1 and 0 not in own for own in counts) or " " not in "".join(lines[:10])
+    """Say whether the first lines have several columns, or a single word each."""
+    return has_columns(lines, ",;\t") or " " not in "".join(lines[:10])
 
 
 class EventFile:

@@ -67,7 +67,12 @@ def _has_header(texts: list[str]) -> bool:
     """Say whether the first line names the columns of the next ones."""
     if len(texts) < 2 or not _HEADER.fullmatch(texts[0].rstrip()):
         return False
-    counts = ({text.count(mark) for text in texts[:10]} for mark in ",\t|")
+    return has_columns(texts, ",\t|")
+
+
+def has_columns(texts: list[str], delimiters: str) -> bool:
+    """Say whether the first lines all have the same number of one of `delimiters`."""
+    counts = ({text.count(mark) for text in texts[:10]} for mark in delimiters)
     return any(len(own) == 1 and 0 not in own for own in counts)
 
 

@@ -209,7 +209,7 @@ def _check_length(key: str | None) -> None:
 
 def _is_measure(field: str) -> bool:
     """The other fields of a metric only name its series."""
-    return "." in field and not field.startswith("labels.")
+    return "." in field and not field.startswith(LABEL)
 
 
 def _as_kind(name: str, kind: str, value: object) -> float | str | None:

@@ -55,8 +55,6 @@ def with_other_labels(
     key: str | None, fields: Mapping[str, Any], events: EventSettings
 ) -> str | None:
     """Add to a metric's key each label that no setting gives another job."""
-    if not events.key or "series" in events.key_fields:
-        return key
     taken = (*events.ignore, *events.use)
     others = [
         (name.removeprefix(LABEL), value)

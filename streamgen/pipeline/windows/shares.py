@@ -76,8 +76,8 @@ class Shares:
         if len(self.seen) > MOST_VALUES:
             self.seen = dict(self._commonest()[: MOST_VALUES // 2])
 
-    def admit(self, known_by: int, room: int) -> int:
-        """Begin to judge up to `room` of the values that came by the age `known_by`. Count them."""
+    def admit(self, known_by: int, room: int) -> None:
+        """Begin to judge up to `room` of the values that came by the age `known_by`."""
         admitted, least = 0, _LEAST_EVENTS
         if len(self.seen) > 2 * _MOST_JUDGED:
             least = max(least, round(_LEAST_SHARE * self.events))
@@ -87,7 +87,6 @@ class Shares:
             if value not in self.usual and windows >= _LEAST_WINDOWS and first <= known_by:
                 self._judge_alone(value, hits)
                 admitted += 1
-        return admitted
 
     def _judge_alone(self, value: str, hits: int) -> None:
         before = _angle(self._chance(OTHER)) if self.usual else None

@@ -127,10 +127,8 @@ class Windows:
                 heapq.heappush(agenda, (due, name))
         progress.outages = [outage for outage in progress.outages if outage[1] > until[0]]
 
-    def close_all(self, last: int | None) -> Iterator[Closed]:
+    def close_all(self, last: int) -> Iterator[Closed]:
         """Yield every window, at the end of a stream whose newest is `last` and may be partial."""
-        if last is None:
-            return
         for closed in self.close():
             yield _as_partial(closed) if closed.number >= last else closed
         # What is left comes from clocks that were ahead, which bring no empty windows about.
