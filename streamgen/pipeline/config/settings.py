@@ -129,6 +129,18 @@ class ModelSettings(Settings):
     limits: dict[str, Limit] = Field(default_factory=dict)
     secret: SecretStr | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fields_as_text(cls, given: Any) -> Any:
+        """YAML reads a field's name such as 1 as a number, which would match no field."""
+        if not isinstance(given, dict) or given.get("type", "detector") != "detector":
+            return given
+        return given | {
+            setting: {str(field): value for field, value in given[setting].items()}
+            for setting in ("direction", "min_size")
+            if isinstance(given.get(setting), dict)
+        }
+
 
 class KeySettings(Settings):
     """How many keys have a model, and whether they are watched for silence."""
@@ -269,5 +281,5 @@ def _secrets_in(section: Settings | dict[str, Any]) -> Iterator[str]:
             yield value.get_secret_value()
         elif isinstance(value, Settings | dict):
             yield from _secrets_in(value)
-        elif isinstance(section, dict) and is_secret(name):
+        elif value is not None and is_secret(str(name)):
             yield str(value)

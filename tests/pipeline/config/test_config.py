@@ -10,6 +10,7 @@ from streamgen.kafka.clients.connection import security
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.faults import setting_names
 from streamgen.pipeline.config.settings import PipelineConfig, parse_config
+from streamgen.pipeline.rulebook import Rulebook
 
 SMALLEST = """\
 name: pumps
@@ -154,3 +155,22 @@ def test_the_faster_client_is_the_default(monkeypatch, more, is_installed, clien
     if not is_installed:
         monkeypatch.setattr("streamgen.pipeline.config.kafka.find_spec", lambda _: None)
     assert parse_config(SMALLEST + more).kafka.client == client
+
+
+def test_a_field_that_is_named_by_a_number_gets_its_rule():
+    config = parse_config("model: {direction: {1: up}, min_size: {1: 5}}")
+    rule = Rulebook(config).of("pump")("1")
+    assert (rule.direction, rule.min_size.amount) == ("up", 5.0)
+
+
+def test_a_model_s_own_secret_is_blanked_whatever_its_other_arguments_are(monkeypatch):
+    monkeypatch.setenv("STREAMGEN_MODEL__DB_PASSWORD", "hunter2")
+    config = parse_config("model: {type: 'mine:make', weights: {404: 2}}")
+    assert config.redact("None took hunter2") == "None took ***"
+
+
+@pytest.mark.parametrize("zero", ["0", "0.0", "0s", "0h"])
+def test_a_wait_and_a_grace_may_be_zero(zero):
+    window, rules = f"window: {{every: 1m, grace: {zero}}}", f"rules: [{{for: {zero}}}]"
+    config = parse_config(f"events: {{time: t}}\n{window}\n{rules}")
+    assert config.window.grace == config.rules[0].lasts == 0.0
