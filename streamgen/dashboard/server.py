@@ -36,6 +36,7 @@ class Server:
             raise ConfigError(
                 f"cannot listen on port {port}: {error}; try another --port"
             ) from None
+        host = socket.gethostname() if host in ("0.0.0.0", "::") else host  # pages link to it
         shown_host = f"[{host}]" if ":" in host else host
         self.url = f"http://{shown_host}:{self._socket.getsockname()[1]}/"
         config = uvicorn.Config(

@@ -27,7 +27,7 @@ class WatchSource(Source):
         self.metrics, condition = metrics.render, self.board.condition
         step = watcher.source.health.step or 0.0
         if config.window:
-            step = config.window.every + config.window.patience
+            step = config.window.every + config.window.grace_seconds
         condition.stale_after, condition.loading = max(condition.stale_after, 3.0 * step), True
 
     def run(self, stopping: threading.Event) -> None:

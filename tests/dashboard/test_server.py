@@ -15,9 +15,9 @@ from streamgen.core.errors import BadInput, ConfigError
 from streamgen.dashboard.page import require_extra
 from streamgen.dashboard.server import Server
 from streamgen.dashboard.sources.file import FileSource
+from streamgen.dashboard.sources.following import follow_lines
 from streamgen.dashboard.sources.source import Source
 from streamgen.dashboard.state.board import Board
-from streamgen.files.read.following import follow_lines
 from tests.broker.waiting import wait_for
 from tests.dashboard.memory_log import MemoryLog
 from tests.dashboard.support import get, lines, result, serving, showing
@@ -153,3 +153,11 @@ def test_following_a_topic_loads_none_of_the_models_libraries():
     modules = "streamgen.cli.runs.serving, streamgen.dashboard.sources.topic"
     code = f"import sys, {modules}; print(*{{'numba', 'river', 'scipy'}} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_on_every_interface_its_address_is_the_machines_name(results, monkeypatch):
+    bound = socket.create_server
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: bound(("127.0.0.1", 0)))
+    server = Server(FileSource(results, None), "0.0.0.0", 0, "a token of some length")
+    server._socket.close()
+    assert server.url.startswith(f"http://{socket.gethostname()}:")

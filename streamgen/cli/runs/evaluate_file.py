@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamgen.cli.runs.file_run import FileRun
+from streamgen.cli.runs.file_run import FileRun, required_fields
 from streamgen.cli.terminal import StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.values import read_value
@@ -73,7 +73,7 @@ def evaluate_file(
     results = config.results.model_copy(update={"include": (labels.field,)})
     config = config.model_copy(update={"results": results})
     evaluation, operator = Evaluation(labels.grace), Operator(config, watches_silence=False)
-    required = [("--label", labels.field), *(("--ignore", name) for name in ignored)]
+    required = [("--label", labels.field), *required_fields(config, ignored)]
     with (
         closing(EventFile(path, config, reading, required=required)) as file,
         open_report(report, file.source.title, operator) if report else nullcontext() as page,

@@ -16,6 +16,7 @@ from streamgen.files.read.parts import Part, read_parts
 from streamgen.files.read.spooling import Sorter, Spool
 from streamgen.files.summary import Summary, printable
 from streamgen.files.write.results import Write
+from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Batch, Table
 from streamgen.pipeline.events.conditions import PassedOver
 from streamgen.pipeline.events.named_fields import ENOUGH_EVENTS
@@ -129,7 +130,7 @@ class FileRun:
         config, steps, stragglers = self.operator.config, Steps(), None
         if config.window or config.events.peers or self.operator.watches_silence:
             # Keys then share the stream's time, or a prior.
-            stragglers = Stragglers(config.window.patience if config.window else MINUTE)
+            stragglers = Stragglers(config.window.grace_seconds if config.window else MINUTE)
         for part in parts:
             for key, time in zip(part.batch.keys, part.batch.times, strict=True):
                 if not config.window:
@@ -192,3 +193,9 @@ def _in_time_order(parts: Iterable[Part]) -> Iterator[Part]:
         while some := list(islice(ordered, _SORTED_BATCH)):
             own_events, places, lines, items = zip(*some, strict=True)
             yield Part(Batch.of_events(own_events), places, lines, items if has_items else None)
+
+
+def required_fields(config: PipelineConfig, ignored: list[str]) -> list[tuple[str, str]]:
+    """Return the fields that a file must have besides its key and time, each after its flag."""
+    peers = [("--peers", name)] if isinstance(name := config.events.peers, str) else []
+    return [*(("--ignore", name) for name in ignored), *peers]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from streamgen.cli.runs.file_run import FileRun, Observer
+from streamgen.cli.runs.file_run import FileRun, Observer, required_fields
 from streamgen.cli.state_file import read_state
 from streamgen.cli.terminal import Abort, Stop, StopGuard, progress_bar
 from streamgen.core.errors import StreamgenError
@@ -50,9 +50,7 @@ def score_file(
                 read_state(outputs.state, restore)
             # A model that cannot be stored fails before the work.
             operator.store.dump(operator.store.create())
-        required = [("--ignore", name) for name in ignored]
-        if isinstance(peers := config.events.peers, str):
-            required.append(("--peers", peers))
+        required = required_fields(config, ignored)
         reading = replace(reading, units=units)
         file = EventFile(path, config, reading, field_kinds(operator), required)
         run = FileRun(

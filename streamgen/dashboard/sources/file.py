@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streamgen.core.errors import BadInput, ConfigError
+from streamgen.dashboard.sources.following import Lines, follow_lines
 from streamgen.dashboard.sources.source import Found, Source
 from streamgen.dashboard.state.board import WHOLE_FILE, Board
-from streamgen.files.read.following import Lines, follow_lines
 
 _IDLE_SECONDS = 0.1
 _MOST_FOUND = 200_000

@@ -32,7 +32,7 @@ class TopicSource(Source):
         if allows_commands:
             self.log = KafkaLog(config)
         if config.window:
-            wait = _WINDOWS_TO_GO_STALE * config.window.every + config.window.patience
+            wait = _WINDOWS_TO_GO_STALE * config.window.every + config.window.grace_seconds
             condition.stale_after = max(condition.stale_after, wait)
         condition.loading = True
 

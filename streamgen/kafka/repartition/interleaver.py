@@ -40,8 +40,8 @@ class Source:
         self.empty_at = -math.inf
         #: The oldest and the newest end offset that are still to be reached, with their times.
         self._ends: list[tuple[int, float]] = []
-        self._clock, self._reach = clock, window.every + window.patience
-        self.votes, self._now = Watermark(window.every, window.patience), math.inf
+        self._clock, self._reach = clock, window.every + window.grace_seconds
+        self.votes, self._now = Watermark(window.every, window.grace_seconds), math.inf
         #: Each waiting sample that no later one precedes in time, so the first is the earliest.
         self._earliest: deque[Sample] = deque()
         #: Samples before this time were left out of those, as late.
@@ -115,7 +115,7 @@ class Interleaver:
         self, window: WindowSettings, clock: StreamClock, origins: Iterable[int], share: int
     ) -> None:
         self.sources = {origin: Source(window, clock) for origin in origins}
-        self._clock, self._share, self._reach = clock, share, window.every + window.patience
+        self._clock, self._share, self._reach = clock, share, window.every + window.grace_seconds
         self._looked_at = -math.inf
         #: When the latest of the released samples was heard of.
         self._released_at = -math.inf

@@ -35,7 +35,7 @@ class Sampler:
     def __init__(self, config: PipelineConfig) -> None:
         assert config.window is not None
         self._grid = Grid(config.window.every, config.events.timezone)
-        self._grace = config.window.patience
+        self._grace = config.window.grace_seconds
         self._windows: tuple[int, int] | None = None
         #: How many more events are kept, whatever they are.
         self._owed = 0

@@ -57,6 +57,8 @@ class TopicNames:
 
 def kafka_settings(config: PipelineConfig) -> KafkaSettings:
     """Return the section that every Kafka command needs."""
+    if config.kafka is None and config.prometheus:
+        raise ConfigError("this command is for Kafka; for Prometheus, run `streamgen watch`")
     if config.kafka is None:
         raise ConfigError("the pipeline needs a kafka section: bootstrap_servers, input and output")
     return config.kafka

@@ -21,7 +21,7 @@ class WindowSettings(Settings):
     measures: dict[str, Names] = Field(default_factory=dict)
 
     @property
-    def patience(self) -> float:
+    def grace_seconds(self) -> float:
         """The grace in force."""
         if self.grace is None:
             return min(max(self.every / 2, _LEAST_GRACE), _MOST_GRACE)

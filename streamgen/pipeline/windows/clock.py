@@ -41,7 +41,7 @@ class StreamClock:
     def __init__(self, config: PipelineConfig) -> None:
         assert config.window is not None
         self._grid = Grid(config.window.every, config.events.timezone)
-        self._grace = config.window.patience
+        self._grace = config.window.grace_seconds
         self.watermark = Watermark(config.window.every, self._grace)
         self.closed: int | None = None
         #: Events before this time are late.

@@ -25,7 +25,7 @@ function staleness(view) {
   if (view.workers === 0 && view.age > SECONDS_TO_MISS_WORKERS)
     return ["No workers", "No worker is running", last];
   if (view.age > view.stale_after)
-    return ["Stalled", "No recent results", `${last} Check the workers and their input.`];
+    return ["Stalled", "No recent results", `${last} Check what scores the events, and its input.`];
   return null;
 }
 
