@@ -10,8 +10,8 @@ from streamgen.anomaly import verdicts
 from streamgen.anomaly.engine import adapt
 from streamgen.anomaly.engine.evidence import Episode
 from streamgen.anomaly.engine.features import earlier_bursts
-from streamgen.anomaly.engine.learn import WARM_UP
 from streamgen.anomaly.engine.predictors.fields import RECORD_MEMORY
+from streamgen.anomaly.engine.state import WARM_UP
 from streamgen.anomaly.engine.trends import SHORT_EVENTS
 from streamgen.anomaly.findings import Evidence, Sign
 from streamgen.anomaly.importance import importance_of_surprise

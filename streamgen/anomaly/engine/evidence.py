@@ -52,6 +52,8 @@ _LEARNED_EACH_EVENT, _WITH_PAST = REPEATS, LEVEL
 PAST_OF = (*range(DISTANCE), 0, 1, 2, DISTANCE, DISTANCE + 1)
 #: An average of noise, and the root of a count, are nearly Gaussian. That is worth so many values.
 _KNOWN_SHAPE = 100.0
+#: A statistic's past is remembered for this many times as long as a scale.
+PAST_MEMORY = 4.0
 PENALTIES = tuple(-math.log(test.share) for test in TABLE)
 _IS_TWO_SIDED = tuple(test.is_two_sided for test in TABLE)
 

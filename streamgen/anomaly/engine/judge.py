@@ -4,6 +4,7 @@ import math
 
 from streamgen.anomaly.engine import context, departures, evidence, presence, trends
 from streamgen.anomaly.engine import state as s
+from streamgen.anomaly.engine.adapt import OUTLIER
 from streamgen.anomaly.engine.evidence import Findings, Subject, measure, note
 from streamgen.anomaly.engine.predictors.categories import (
     LEVELS,
@@ -379,3 +380,9 @@ def _calibrate(state: s.State, is_series: bool) -> None:
         notes.surprise = min(notes.surprise, max(strongest, 0.0))
     if not fields:
         notes.raw_surprise = math.nan
+
+
+@subkernel
+def is_own_outlier(key: s.Key, notes: s.Notes, findings: Findings) -> bool:
+    """Say whether a field's own tests make it an outlier, given the number of fields."""
+    return calibrated(key.tail, max(findings.surprise - notes.log_fields, 0.0)) > OUTLIER

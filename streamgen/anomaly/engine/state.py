@@ -35,6 +35,8 @@ TIME, OFFSET, FIRST_FIELD = range(3)
 APART, TOGETHER, SAMPLED, VIEWS = range(4)
 #: The holidays' flags reach to the end of 2100.
 HOLIDAY_DAYS = 47_847
+#: A key's warm-up ends after so many events at the latest.
+WARM_UP = 150
 
 
 class Head(Struct):

@@ -5,7 +5,7 @@ import math
 from streamgen.anomaly.engine.context import split_row
 from streamgen.anomaly.engine.describe import Finding, event_range, list_findings
 from streamgen.anomaly.engine.judge import judge, paced_threshold
-from streamgen.anomaly.engine.learn import learn
+from streamgen.anomaly.engine.learn.event import learn
 from streamgen.anomaly.engine.state import FIRST_FIELD, open_block
 from streamgen.anomaly.engine.weigh import weigh
 from streamgen.anomaly.result import WARNING_FROM

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamgen.anomaly.driver.columns import Columns
 from streamgen.anomaly.driver.layout import LEARNED
 from streamgen.anomaly.engine import evidence
-from streamgen.anomaly.engine.learn import WARM_UP
+from streamgen.anomaly.engine.state import WARM_UP
 from streamgen.anomaly.migration import layout_v1 as v1
 from streamgen.anomaly.migration.numbers import copy, migrate_number, past_from_peaks, set_past
 from streamgen.anomaly.policy import SECONDS_A_RECORD

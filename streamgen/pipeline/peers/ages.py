@@ -4,7 +4,7 @@ import math
 import statistics
 from typing import Any, Self
 
-from streamgen.anomaly.engine.learn import WARM_UP
+from streamgen.anomaly.engine.state import WARM_UP
 from streamgen.pipeline.peers import member as m
 from streamgen.pipeline.peers.effects import Effects
 from streamgen.pipeline.peers.member import Member

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamgen.anomaly.engine.learn import WARM_UP
+from streamgen.anomaly.engine.state import WARM_UP
 from streamgen.core.durations import HOUR
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.keys.rhythm import Rhythm

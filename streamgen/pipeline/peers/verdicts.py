@@ -6,7 +6,7 @@ from typing import Any
 
 from streamgen.anomaly.engine.departures import gravity
 from streamgen.anomaly.engine.features import MOST_SURPRISE
-from streamgen.anomaly.engine.learn import WARM_UP
+from streamgen.anomaly.engine.state import WARM_UP
 from streamgen.anomaly.explanation import apportion
 from streamgen.anomaly.findings import Evidence, Sign
 from streamgen.anomaly.importance import importance_of_surprise

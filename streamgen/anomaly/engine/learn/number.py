@@ -1,15 +1,13 @@
-"""Learning the event that was just judged."""
+"""Learning one numeric field: its first values, its regime, its cycles and its trends."""
 
 import math
 
 import numpy as np
 
-from streamgen.anomaly.engine import adapt, context, departures, evidence, presence, trends
+from streamgen.anomaly.engine import adapt, departures, evidence, presence, trends
 from streamgen.anomaly.engine import state as s
-from streamgen.anomaly.engine.adapt import OUTLIER
 from streamgen.anomaly.engine.departures import Plain
-from streamgen.anomaly.engine.evidence import Findings, Subject
-from streamgen.anomaly.engine.features import LEAST_SURPRISE
+from streamgen.anomaly.engine.evidence import PAST_MEMORY, Findings, Subject
 from streamgen.anomaly.engine.judge import is_at_rest
 from streamgen.anomaly.engine.predictors import categories, fields
 from streamgen.anomaly.engine.predictors.fit import (
@@ -26,123 +24,22 @@ from streamgen.anomaly.engine.predictors.predict import (
     USUAL_Z,
     Predictor,
     least_scale,
-    persistence,
     state_floor,
 )
-from streamgen.anomaly.engine.weigh import learn_bursts
-from streamgen.core.kernels import Floats, seldom, stage, subkernel
+from streamgen.core.kernels import seldom, stage, subkernel
 from streamgen.robust.kernels import joint, seasons, states
-from streamgen.robust.kernels.clock import Tick, learn_clock
+from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.cycles import Outcome
-from streamgen.robust.kernels.neighbours import EXAMPLES, choose_example
-from streamgen.robust.kernels.student import ABOVE, BELOW, WINSOR, clip, gain, trust
-from streamgen.robust.kernels.tail import calibrated, learn_tail
+from streamgen.robust.kernels.neighbours import EXAMPLES
+from streamgen.robust.kernels.student import ABOVE, BELOW, gain, trust
 
-#: Warm-up ends when every field has had this many independent values, or after so many events.
-_ENOUGH, WARM_UP = 24.0, 150
-# A field joins the joint model when this share of events has it, and leaves below the second.
-_JOINING, _LEAVING = 0.1, 0.02
-#: Records are independent, so each tells calibration more than an event of a series does.
-_RECORD_WORTH = 3.0
 #: The central limit theorem says as much of an aggregate's average as so many values would.
 _AGGREGATE_SHAPE = 60.0
-#: A statistic's past is remembered for this many times as long as a scale.
-_PAST_MEMORY = 4.0
-
-
-@stage
-def learn(state: s.State, row: Floats, is_series: bool) -> None:
-    key, notes, tick = state.key[0], state.notes[0], state.notes[0].tick
-    subject, whole = state.subjects[-1], state.findings[-1]
-    patience, memory = adapt.patience(tick, key.events), scale_memory(tick)
-    if key.is_warm and notes.surprise > notes.usual_nats:
-        learn_bursts(state)
-    key.events += 1.0
-    is_outlier = notes.surprise > OUTLIER
-    weight = adapt.follow(subject.episode, is_outlier)
-    worth = _gravity(state) if notes.surprise > LEAST_SURPRISE * notes.usual_nats else 1.0
-    if not math.isnan(notes.raw_surprise):
-        worth_in_tail = worth * (1.0 if is_series else _RECORD_WORTH)
-        learn_tail(key.tail, notes.raw_surprise, weight * worth_in_tail)
-    # A test of the whole event makes outliers of the fields that have most part in it.
-    blamed = math.inf
-    if is_outlier and calibrated(key.tail, max(whole.surprise, 0.0)) > OUTLIER:
-        blamed = 0.0
-        for j in range(len(state.numbers)):
-            blamed = max(blamed, 0.5 * state.findings[j].part)
-    _learn_gaps(state, row, patience)
-    if len(state.inputs):
-        context.learn_context(state)
-    _learn_categories(state, row, is_series, weight)
-    _learn_event(state, weight * weight, not (is_series or is_outlier))
-    is_ready = len(state.categories) == 0 or key.events > 4 * SEEDS
-    is_alone, step = len(row) == s.FIRST_FIELD + 1, gain(key.events - 1.0, 10.0 / _LEAVING)
-    for j in range(len(state.numbers)):
-        number, own, findings = state.numbers[j], state.number_notes[j], state.findings[j]
-        value, field = row[s.FIRST_FIELD + j], number.field
-        field.presence += step * (math.isfinite(value) - field.presence)
-        if not math.isfinite(value):
-            continue
-        state.plains[j].has_negatives |= own.signal.size < -own.signal.shift
-        if tick.is_believed and fields.learn_kind(field, own.signal, value, tick.time, is_alone):
-            _forget_number(state, j, is_series)
-        elif math.isnan(own.signal.size):
-            pass
-        elif number.predictor.seeded < SEEDS:
-            _learn_seed(state, j, is_series)
-        else:
-            is_odd = is_outlier and (findings.part >= blamed or _is_outlier(key, notes, findings))
-            _learn_number(state, j, is_odd, patience, is_series)
-        if not (key.is_warm or field.is_ignored):
-            regime = number.predictor.regimes[0]
-            is_ready &= regime.count > _ENOUGH * (1.0 + persistence(regime)) and field.spread > 0.0
-    worth *= weight * weight
-    evidence.learn_pasts(subject, whole, worth, _PAST_MEMORY * memory, caution(tick))
-    if adapt.has_outlasted(subject.episode, patience):
-        _restart_joint(key, subject)
-    _update_joint(state)
-    learn_clock(key.clock, tick)
-    if math.isnan(key.home_offset) and not math.isnan(tick.time):
-        key.home_offset = row[s.OFFSET]
-    key.is_warm |= key.events >= WARM_UP or (
-        is_ready and key.tail.total > SEEDS and notes.raw_surprise >= 0.0
-    )
-
-
-@seldom
-def _gravity(state: s.State) -> float:
-    """Return that of the strongest field. One's trifles must not blunt the tests of the others."""
-    strongest, gravity = -math.inf, 1.0
-    for j in range(len(state.numbers) * (len(state.numbers) > 1)):
-        if state.findings[j].surprise > strongest:
-            strongest, gravity = state.findings[j].surprise, state.findings[j].gravity
-    return gravity
 
 
 @subkernel
-def _learn_gaps(state: s.State, row: Floats, patience: float) -> None:
-    notes, whole = state.notes[0], state.presences[-1]
-    if not notes.gap_step:
-        return
-    keep = 1.0 - 1.0 / scale_memory(notes.tick)
-    keep_longest = 1.0 - 1.0 / habit_memory(notes.tick)
-    whole.events = keep * whole.events + 1.0
-    for place in range(len(state.presences) - 1):
-        own = state.presences[place]
-        presence.fade(own, keep, keep_longest)
-        if math.isfinite(row[s.FIRST_FIELD + place]):
-            presence.learn_present(own, whole.events)
-        else:
-            presence.learn_absent(own, notes.gap_step, patience, notes.tick)
-
-
-@subkernel
-def _is_outlier(key: s.Key, notes: s.Notes, findings: Findings) -> bool:
-    return calibrated(key.tail, max(findings.surprise - notes.log_fields, 0.0)) > OUTLIER
-
-
-@subkernel
-def _learn_seed(state: s.State, j: int, is_series: bool) -> None:
+def learn_seed(state: s.State, j: int) -> None:
+    """Learn one of a field's first values, from which its predictor starts."""
     number, value = state.numbers[j], state.number_notes[j].signal.size
     predictor, field, regime = number.predictor, number.field, number.predictor.regimes[0]
     field.changes += field.count and value != field.last_signal
@@ -172,7 +69,7 @@ def _seed_unit(number: s.Number, count: int) -> None:
 
 
 @subkernel
-def _forget_number(state: s.State, j: int, is_series: bool) -> None:
+def forget_number(state: s.State, j: int, is_series: bool) -> None:
     """Start a field again, as its signal now means something else."""
     number = state.numbers[j]
     number.predictor.seeded, number.predictor.remembered = 0, 0.0
@@ -188,7 +85,7 @@ def _forget_number(state: s.State, j: int, is_series: bool) -> None:
 
 
 @stage
-def _learn_number(
+def learn_number(
     state: s.State, j: int, is_outlier: bool, patience: float, is_series: bool
 ) -> None:
     number, own, tick = state.numbers[j], state.number_notes[j], state.notes[0].tick
@@ -216,9 +113,7 @@ def _learn_number(
         presence.learn_rests(number.rests, is_at_rest(number, own), habit_memory(tick), tick)
         if tick.is_new_pace:
             _follow_pace(number, subject, plain, tick)
-    evidence.learn_pasts(
-        subject, findings, weight, _PAST_MEMORY * scale_memory(tick), caution(tick)
-    )
+    evidence.learn_pasts(subject, findings, weight, PAST_MEMORY * scale_memory(tick), caution(tick))
     if (
         state.key[0].is_aggregated
         and regime.count < 2 * SEEDS
@@ -239,7 +134,7 @@ def _learn_number(
                 narrowing = (
                     math.log(max(scale, state_floor(predictor)) / unit) - number.narrowing[a]
                 )
-                number.narrowing[a] += weight * gain(number.field.count, WARM_UP) * narrowing
+                number.narrowing[a] += weight * gain(number.field.count, s.WARM_UP) * narrowing
             categories.learn_context(context, value, unit, weight)
     fields.learn_unit(number.field, value, weight, habit_memory(tick) * is_series)
     if abs(out.baseline.z) < USUAL_Z and out.state == states.MAIN:
@@ -374,98 +269,3 @@ def _learn_trends(
         number.sequence.rarity = own.average_rarity
         share = states.share(number.predictor.states, k)
         trends.learn_sequence(subject, number.sequence, float(k), k, share, memory)
-
-
-@subkernel
-def _learn_categories(state: s.State, row: Floats, is_series: bool, event_weight: float) -> None:
-    key, notes, first = state.key[0], state.notes[0], len(state.numbers)
-    patience, memory = adapt.patience(notes.tick, key.events), scale_memory(notes.tick)
-    for c in range(len(state.categories)):
-        category, choice = state.categories[c], state.choices[c]
-        code = row[s.FIRST_FIELD + first + c]
-        subject, findings = state.subjects[first + c], state.findings[first + c]
-        if not choice.is_present:
-            continue
-        is_outlier = notes.surprise > OUTLIER and _is_outlier(key, notes, findings)
-        weight = adapt.follow(subject.episode, is_outlier) ** 2
-        if categories.learn_category(category, choice, code, weight):
-            _forget_value(state, c, choice.slot)
-        if findings.made >> evidence.FREQUENCY & 1:
-            category.sequence.rarity = choice.average_rarity
-            least = findings.measures[evidence.FREQUENCY].least
-            evidence.expect_no_bursts(subject.pasts[evidence.FREQUENCY], least)
-            trends.learn_sequence(
-                subject, category.sequence, code, choice.slot, choice.chance, memory
-            )
-        evidence.learn_pasts(subject, findings, weight, _PAST_MEMORY * memory, 1.0)
-        if adapt.has_outlasted(subject.episode, patience):
-            categories.fade_category(category, min(patience / category.total, 1.0))
-            category.sequence.stay = -math.inf
-            evidence.forget(subject, evidence.FREQUENCY)
-    categories.learn_pairs(state.choices, state.pairs, event_weight)
-
-
-@subkernel
-def _forget_value(state: s.State, a: int, slot: int) -> None:
-    if a < len(state.contexts) and slot < categories.LEVELS:
-        for j in range(state.joint.shape[1]):
-            state.contexts[a][slot][j].count = 0.0
-        for b in range(len(state.pairs)):
-            for k in range(categories.LEVELS):
-                state.pairs[a, b, slot, k] = state.pairs[b, a, k, slot] = 0.0
-
-
-@subkernel
-def _learn_event(state: s.State, weight: float, is_sampled: bool) -> None:
-    """Learn the joint model, the sample, and each view's usual distance."""
-    key, notes, event = state.key[0], state.notes[0], state.joint_event
-    if not notes.fit.size:
-        return
-    if is_sampled:
-        example = choose_example(key.offered)
-        key.offered += 1.0
-        for j in range(len(state.examples) if example >= 0 else 0):
-            if not math.isnan(event[joint.VALUE, j]):
-                state.examples[j].values[example] = event[joint.VALUE, j]
-    memory = scale_memory(notes.tick)
-    joint.learn_joint(
-        key.joint, state.joint, event, notes.fit, weight, max(memory, fields.RECORD_MEMORY)
-    )
-    step, root = weight * gain(key.views_seen, memory), math.sqrt(notes.fit.size)
-    key.joint_share += step * (notes.joint_share - key.joint_share)
-    key.views_seen += 1.0
-    for view in range(s.VIEWS):
-        if not math.isnan(notes.views[view]):
-            limit = WINSOR * (key.view_spreads[view] + 0.05) if key.views_seen > 8.0 else 2.0 * root
-            deviation = clip((notes.views[view] - key.view_centres[view]) * root, -limit, limit)
-            key.view_centres[view] += step * deviation / root
-            key.view_spreads[view] += step * (abs(deviation) - key.view_spreads[view])
-
-
-@seldom
-def _restart_joint(key: s.Key, subject: Subject) -> None:
-    """Forget how large the event's distances were, as they are about to change."""
-    key.joint.count, key.joint_share = min(key.joint.count, 100.0 + 4.0 * key.joint.members), 0.5
-    key.views_seen = key.offered = 0.0
-    for test in (evidence.DISTANCE, evidence.ISOLATION, evidence.DRIFT):
-        evidence.forget(subject, test)
-
-
-@subkernel
-def _update_joint(state: s.State) -> None:
-    """Let fields join and leave the joint model, and renew its inverse if that is stale."""
-    key, model, has_changed = state.key[0], state.joint, False
-    for j in range(model.shape[1]):
-        number, was_member = state.numbers[j], model[joint.UNIT, j] != 0.0
-        field = number.field
-        is_usable = number.predictor.seeded >= SEEDS and not field.is_ignored
-        is_member = is_usable and field.presence > (_LEAVING if was_member else _JOINING)
-        if is_member != was_member:
-            has_changed = True
-            joint.set_member(key.joint, model, j, field.centre, fields.unit_of(field) * is_member)
-            if is_member:
-                _restart_joint(key, state.subjects[-1])
-    if has_changed or joint.is_stale(key.joint):
-        for j in range(model.shape[1]):
-            joint.rescale(model, j, fields.unit_of(state.numbers[j].field))
-        joint.refresh(key.joint, model, state.joint_event)

@@ -1,0 +1,1 @@
+"""Learning the event that was just judged. `event` calls the other modules in turn."""
