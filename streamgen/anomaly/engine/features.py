@@ -1,6 +1,6 @@
 """The short, unit-free vector from which an event's importance is worked out.
 
-Each feature is 0 for an ordinary event, and grows as a logarithm. docs/detector.md defines them.
+Each feature is 0 for an ordinary event, and grows as a logarithm. docs/method.md defines them.
 """
 
 import math
