@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from streamgen.core.kernels import Floats, shared
+from streamgen.robust.kernels.student import MAD_TO_SIGMA
 from streamgen.stats.density import Forecast
 
 _LEAST_MEMBERS = 5
@@ -21,7 +22,6 @@ _LEAST_FREEDOM, _MOST_FREEDOM = 3.0, 100.0
 _FAR = 4.0
 #: However alike peers are, a level is not odd for lying within a fraction of their noise.
 _TOLERANCE = 0.5
-_MAD_TO_SIGMA = 1.4826
 _SMOOTHING = 0.2
 
 
@@ -52,7 +52,7 @@ def fit_prior(
     logs = np.log(np.maximum(squares[counts >= 2.0] / freedoms, least))
     logs += np.log(freedoms / 2.0) - special.digamma(freedoms / 2.0)
     middle = median(logs)
-    reach = _FAR * np.maximum(np.sqrt(noise), _MAD_TO_SIGMA * median(abs(logs - middle)))
+    reach = _FAR * np.maximum(np.sqrt(noise), MAD_TO_SIGMA * median(abs(logs - middle)))
     logs, weights = np.clip(logs, middle - reach, middle + reach), 1.0 / (noise + 0.25)
     mean = _average(logs, weights)
     excess = _average((logs - mean) ** 2 - noise, weights**2)
@@ -66,7 +66,7 @@ def fit_prior(
     within = max(within, least)
 
     gaps, errors = means - median(means), within / counts
-    spread = (_MAD_TO_SIGMA * median(abs(gaps))) ** 2
+    spread = (MAD_TO_SIGMA * median(abs(gaps))) ** 2
     is_near = gaps**2 <= _FAR**2 * np.maximum(spread, errors + _TOLERANCE**2 * within)
     near, size = means[is_near], int(np.count_nonzero(is_near))
     centre = near.sum() / size

@@ -11,11 +11,10 @@ from streamgen.core.kernels import Floats
 from streamgen.robust.kernels.calendar import CALENDAR, MONTH, YEAR, clock_for, time_by
 from streamgen.robust.kernels.cycles import STEP, rings_wanted
 from streamgen.robust.kernels.profiles import VISITS
-from streamgen.robust.kernels.student import WINSOR
+from streamgen.robust.kernels.student import MAD_TO_SIGMA, WINSOR
 
 #: The most slots of a ring: five minutes of a day. A smooth shape has from the fewest up.
 _MOST_SLOTS, FEWEST_SLOTS = 288, 48
-_MAD_TO_SIGMA = 1.4826
 #: Slots never follow even an exact shape more closely than this share of its size.
 _SLOT_ERROR = 2e-3
 # Fewer periods cannot show that a phase drifts. They may differ by this share of their variance.
@@ -101,12 +100,12 @@ def fold(times: Floats, values: Floats, period: float, origin: float) -> Fold | 
         return None
     moving = np.diff(table, axis=0)[:, ~at_rest].ravel()
     steps = moving[~np.isnan(moving)] if at_rest.any() and np.isfinite(moving).any() else steps
-    noise = _MAD_TO_SIGMA * float(np.median(abs(steps - np.median(steps)))) / math.sqrt(2.0)
+    noise = MAD_TO_SIGMA * float(np.median(abs(steps - np.median(steps)))) / math.sqrt(2.0)
     own = [np.where(rings == ring, table, math.nan) for ring in range(rings_wanted(period, 0))]
     shapes, visits = map(np.array, zip(*(_medians(rows, noise) for rows in own), strict=True))
     misses = (table - shapes[rings.astype(int), np.arange(size)]).ravel()
     twice = abs(twice[~np.isnan(twice)])
-    own_noise = min(_MAD_TO_SIGMA * float(np.median(twice)) / 2.0, noise) if len(twice) else noise
+    own_noise = min(MAD_TO_SIGMA * float(np.median(twice)) / 2.0, noise) if len(twice) else noise
     shapes += np.median(misses[~np.isnan(misses)][-size:])
     spreads = np.zeros(size)
     if not at_rest.all():
@@ -125,7 +124,7 @@ def last_day(times: Floats, values: Floats, origin: float) -> Fold | None:
     row, twice = _read_at(grid, times, values), abs(np.diff(values, 2))
     if np.isnan(row).all() or np.isnan(twice).all():
         return None
-    noise = _MAD_TO_SIGMA * float(np.nanmedian(twice)) / math.sqrt(6.0)
+    noise = MAD_TO_SIGMA * float(np.nanmedian(twice)) / math.sqrt(6.0)
     shapes = np.where(is_weekend(grid) == np.arange(2)[:, None], row, math.nan)
     return Fold(shapes, 1.0 - np.isnan(shapes), noise, noise, True, False, np.zeros(size))
 

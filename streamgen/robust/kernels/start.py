@@ -7,11 +7,10 @@ from numpy.typing import NDArray
 
 from streamgen.core.kernels import Floats, kernel, subkernel
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.kernels.student import HUGE, Student, start_side
+from streamgen.robust.kernels.student import HUGE, MAD_TO_SIGMA, Student, start_side
 from streamgen.robust.stored import check_finite
 
 FIRST_VALUES = 16
-_MAD_TO_SCALE = 1.4826  # for a Gaussian
 _MAD_EFFICIENCY = 0.37  # beside a standard deviation
 _ROUNDING = 1e-15
 
@@ -36,7 +35,7 @@ def keep_first(start: NDArray[Any], student: Any, value: float, weight: float) -
     values, weights = values[:size], weights[:size]
     centre, scale = _median(values, weights), 0.0
     if (differs := values != centre).any():
-        scale = _MAD_TO_SCALE * _median(abs(values[differs] - centre), weights[differs])
+        scale = MAD_TO_SIGMA * _median(abs(values[differs] - centre), weights[differs])
     _start(student, centre, scale, _MAD_EFFICIENCY * size)
     return True
 

@@ -16,6 +16,8 @@ ABOVE, BELOW = 0, 1
 HUGE = 1e100
 #: No normal score teaches more than this one does: 1 in 16,000 is as large.
 WINSOR = 4.0
+#: Turns a Gaussian's median absolute deviation into its standard deviation.
+MAD_TO_SIGMA = 1.4826
 #: A young estimate weighs its values by this power of their age, and so forgets a poor start.
 YOUTH = 3.0
 # Shape is 1 / n. A tail up to the prior's is believed on little evidence. A heavier one needs
