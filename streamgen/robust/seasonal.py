@@ -11,8 +11,8 @@ from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import kernel, subkernel
 from streamgen.core.storage.snapshot import Storable
 from streamgen.core.structs import Array, Struct
+from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.migration import migrate_cycles
-from streamgen.robust.discovery.moment import Moment
 from streamgen.robust.discovery.revision import revise
 from streamgen.robust.discovery.store import Bytes, Contents, Period, address_of, checked_store
 from streamgen.robust.kernels import seasons
@@ -109,7 +109,7 @@ class Cycles(Storable):
             gap = float(np.median(self._series["errors"]))
             _move_level(self._student, self._known, address, gap)
         if self._known["needs"][0]:
-            self._store = revise(self._known[0], self._store, Moment.of(notes[0]["tick"]))
+            self._store = revise(self._known[0], self._store, Instant.of(notes[0]["tick"]))
 
     def predict(self, time: object) -> Expected:
         """Return the `centre` and `spread` that are usual at `time`."""

@@ -22,7 +22,7 @@ from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.engine.state import FIRST_FIELD, Head, Range
 from streamgen.anomaly.importance import SHIPPED_WEIGHTS
 from streamgen.core.kernels import Floats
-from streamgen.robust.discovery.moment import Moment
+from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.revision import revise
 from streamgen.robust.discovery.store import Bytes, Contents, Period, address_of, checked_store
 
@@ -169,7 +169,7 @@ class Engine:
     def revise_cycles(self) -> None:
         """Give the fields' cycles what they need, after the event that was learned last."""
         each, stores = self.array("seasonalities"), self._live_stores()
-        now = Moment.of(self.array("notes")[0]["tick"])
+        now = Instant.of(self.array("notes")[0]["tick"])
         for j in np.flatnonzero(each["needs"]).tolist():
             stores[j] = revise(each[j], stores[j], now)
         self._block[self.columns.layout.needs_at] = False

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamgen.robust.discovery.moment import Moment
+from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.schedules import add_job
 from streamgen.robust.discovery.shapes import add_cycle, add_noisy_hours
 from streamgen.robust.discovery.store import Bytes, Contents
@@ -16,7 +16,7 @@ from streamgen.robust.kernels.jobs import has_stopped
 from streamgen.robust.kernels.profiles import Slot
 
 
-def revise(known: Any, store: Bytes | None, now: Moment) -> Bytes | None:
+def revise(known: Any, store: Bytes | None, now: Instant) -> Bytes | None:
     """Return the store that the `Seasonality` record `known` needs, and bring that up to date."""
     needs, known["needs"] = int(known["needs"]), 0
     contents = Contents.of(store)

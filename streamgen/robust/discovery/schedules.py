@@ -8,7 +8,7 @@ import numpy as np
 from streamgen.core.durations import DAY
 from streamgen.core.kernels import Floats
 from streamgen.robust.discovery import folding
-from streamgen.robust.discovery.moment import Moment
+from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.periods import round_periods
 from streamgen.robust.discovery.shapes import SAME, refine
 from streamgen.robust.discovery.store import Contents, Rings
@@ -25,7 +25,7 @@ _SIZE_DOUBT = 0.1
 _STARK = 8.0
 
 
-def add_job(contents: Contents, known: Any, now: Moment) -> None:
+def add_job(contents: Contents, known: Any, now: Instant) -> None:
     runs, period = known["runs"], float(known["found"]["job_period"])
     places = np.arange(1, min(max(int(runs["count"]), 0), RUNS) + 1)
     is_member = (int(known["found"]["members"]) >> places & 1).astype(bool)
@@ -67,7 +67,7 @@ def add_job(contents: Contents, known: Any, now: Moment) -> None:
             _bridge(rings, job, now)
 
 
-def _give_to_cycles(contents: Contents, job: Any, known: Any, now: Moment) -> bool:
+def _give_to_cycles(contents: Contents, job: Any, known: Any, now: Instant) -> bool:
     """Give a punctual job the slots that can follow its shape and its hours, if there are such."""
     period, size = float(job["period"]), folding.finest_size(float(job["period"]), now.pace)
     if DAY % period or period / size > max(job["seconds"], now.pace):
@@ -98,11 +98,11 @@ def _middles(own: Rings) -> Floats:
     return middles
 
 
-def _is_within(job: Any, own: Rings, now: Moment) -> Any:
+def _is_within(job: Any, own: Rings, now: Instant) -> Any:
     return (_middles(own) - job["due"] + 0.5 * now.pace) % job["period"] < job["seconds"]
 
 
-def _schedule(starts: Floats, period: float, now: Moment) -> tuple[float, float, Floats]:
+def _schedule(starts: Floats, period: float, now: Instant) -> tuple[float, float, Floats]:
     """Return a job's period, when its latest run was due, and how far from that each one began."""
     times = np.array([time_by(clock_for(period), start, start) for start in starts.tolist()])
     turns = np.round(np.append(0.0, np.cumsum(np.round(np.diff(times) / period))))
@@ -117,7 +117,7 @@ def _schedule(starts: Floats, period: float, now: Moment) -> tuple[float, float,
     return period, float(offsets.mean()) - shift, offsets - offsets.mean()
 
 
-def _is_during(job: Any, local_times: Floats, width: float, now: Moment) -> Any:
+def _is_during(job: Any, local_times: Floats, width: float, now: Instant) -> Any:
     clock, shift = int(job["clock"]), now.local_time - now.time
     times = np.array([time_by(clock, time - shift, time) for time in local_times.tolist()])
     return _is_near(job, times, width, now.pace)
@@ -130,7 +130,7 @@ def _is_near(job: Any, times: Floats, width: float, pace: float) -> Any:
     return (times - job["due"] + reach) % job["period"] < job["seconds"] - pace + 2.0 * reach
 
 
-def _bridge(own: Rings, job: Any, now: Moment) -> None:
+def _bridge(own: Rings, job: Any, now: Instant) -> None:
     """Take out of a cycle what it has begun to learn of a job, by a line across the job's hours."""
     size = own.slots.shape[1]
     is_job = _is_near(job, _middles(own), own.period / size, now.pace)

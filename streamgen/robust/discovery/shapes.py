@@ -9,7 +9,7 @@ from streamgen.core.durations import DAY, HOUR
 from streamgen.core.kernels import Floats
 from streamgen.robust.discovery import folding
 from streamgen.robust.discovery.folding import FEWEST_SLOTS, Fold, resampled
-from streamgen.robust.discovery.moment import Moment
+from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.periods import exact_period
 from streamgen.robust.discovery.store import Contents, Rings
 from streamgen.robust.kernels import history, seasons
@@ -26,7 +26,7 @@ _LEAST_SIGNAL = 0.7, 0.3
 _PROBATION = 6.0
 
 
-def add_cycle(contents: Contents, known: Any, now: Moment) -> None:
+def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
     found, w = known["found"], int(known["found"]["window"]) & 1
     window = known["history"]["windows"][w]
     codes = known["history"]["buckets"][history.STARTS[w] : history.STARTS[w + 1]]
@@ -95,7 +95,9 @@ def add_cycle(contents: Contents, known: Any, now: Moment) -> None:
     codes[:] = [history.encode(value, window["centre"], window["unit"]) for value in values]
 
 
-def _guess_day(contents: Contents, times: Floats, values: Floats, window: Any, now: Moment) -> None:
+def _guess_day(
+    contents: Contents, times: Floats, values: Floats, window: Any, now: Instant
+) -> None:
     """Give a trial to a first day that swings smoothly, or the second would be judged blindly."""
     is_known = any(own.period == DAY for own in contents.cycles)
     if (
@@ -121,7 +123,7 @@ def _left_to_jobs(runs: Any, period: float, width: float, pace: float) -> Any:
     return runs[(runs["seconds"] < 1.5 * BRIEF * period) & ~is_exact & (len(runs) < RUNS)]
 
 
-def _origin(period: float, window: Any, now: Moment) -> float:
+def _origin(period: float, window: Any, now: Instant) -> float:
     """Slots start where the history's buckets do, and keep to the clock if the period does."""
     offset = math.remainder(window["origin"], min(window["width"], DAY))
     if clock_for(period) == ELAPSED:
@@ -178,7 +180,7 @@ def refine(own: Rings, size: int) -> None:
     own.cycle["open"]["events"] = 0.0
 
 
-def add_noisy_hours(contents: Contents, hours: Any, now: Moment) -> None:
+def add_noisy_hours(contents: Contents, hours: Any, now: Instant) -> None:
     own = next((own for own in contents.cycles if own.period == DAY), None)
     if own is None and len(contents.cycles) < seasons.MOST_CYCLES:
         size = min(folding.finest_size(DAY, now.pace), FEWEST_SLOTS)

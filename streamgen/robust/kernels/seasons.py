@@ -40,7 +40,7 @@ _CYCLE, _JOB, _SLOT = Cycle.dtype, Job.dtype, Slot.dtype
 HEAD_BYTES, _CYCLE_BYTES, _JOB_BYTES = 16, _CYCLE.itemsize, _JOB.itemsize
 
 
-class Finding(Struct):
+class FoundPeriod(Struct):
     """A period in the history, with its window, its score and the width that it was seen at."""
 
     period: float
@@ -54,7 +54,7 @@ class Finding(Struct):
 
 class Seasonality(Struct):
     needs: int
-    found: Finding
+    found: FoundPeriod
     history: History
     hours: Hours
     runs: Runs

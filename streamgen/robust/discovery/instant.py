@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 
-class Moment(NamedTuple):
+class Instant(NamedTuple):
     """The members of `Tick` that a revision needs."""
 
     time: float
@@ -12,7 +12,7 @@ class Moment(NamedTuple):
     day: int
 
     @classmethod
-    def of(cls, tick: Any) -> "Moment":
+    def of(cls, tick: Any) -> "Instant":
         return cls(*(tick[name].item() for name in cls._fields))
 
     @property
