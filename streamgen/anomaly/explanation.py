@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.engine import evidence as e
-from streamgen.anomaly.engine.describe import ORDINARY_Z
+from streamgen.anomaly.engine.describe import ORDINARY_Z, Finding
 from streamgen.anomaly.engine.features import MOST_SURPRISE
 from streamgen.anomaly.findings import Sign
 from streamgen.anomaly.result import Reason
@@ -46,27 +46,13 @@ def apportion(weights: Mapping[int, float], drop_slight: bool) -> dict[int, floa
     return {at: weight / total for at, weight in kept} or {at: 1.0 for at, _ in worst[:1]}
 
 
-class Found(NamedTuple):
-    """The engine's `Finding`."""
+def _is_shown(found: Finding) -> bool:
+    """Say whether a reader can see what is wrong from the figure and its range."""
+    return found.test in _WITHOUT_RANGE or not found.range.low <= found.figure <= found.range.high
 
-    place: int
-    test: int
-    surprise: float
-    part: float
-    nats: float
-    gravity: float
-    jump: float
-    is_outage: bool
-    is_blip: bool
-    figure: float
-    span: float
-    range: tuple[float, float, float]
-    is_untimely: bool
 
-    @property
-    def is_shown(self) -> bool:
-        """A reader can see what is wrong from its figure and its range."""
-        return self.test in _WITHOUT_RANGE or not self.range[1] <= self.figure <= self.range[2]
+def _ends(found: Finding) -> dict[str, float]:
+    return {"expected": found.range.expected, "low": found.range.low, "high": found.range.high}
 
 
 class Review:
@@ -78,8 +64,8 @@ class Review:
     def __init__(self, model: Engine, surprise: float, threshold: float) -> None:
         self._model, self._threshold = model, threshold
         self._numbers = model.columns.layout.numbers
-        self._found: dict[int, list[Found]] = defaultdict(list)
-        for found in map(Found._make, model.findings(threshold, ORDINARY_Z)):
+        self._found: dict[int, list[Finding]] = defaultdict(list)
+        for found in model.findings(threshold, ORDINARY_Z):
             self._found[found.place].append(found)
         whole = self._found.pop(model.columns.layout.subjects - 1, [])
         self._whole = [found for found in whole if found.surprise >= threshold]
@@ -94,7 +80,7 @@ class Review:
         for place, share in self.shares.items():
             found, name = self._telling(place), self._model.columns.name_at(place)
             if found.is_outage:
-                signs.append(Sign(name, found.nats, 1.0, outage=found.range[0]))
+                signs.append(Sign(name, found.nats, 1.0, outage=found.range.expected))
             elif found.nats >= self._threshold or found.jump or not signs:
                 # The whole event's tests speak in the name of the field with most part in them.
                 is_spokesman = self._whole and not signs and found.nats < self._threshold
@@ -110,7 +96,7 @@ class Review:
         if place >= self._numbers or found.test in _WITHOUT_SIZE:
             return None
         *_, unit, shift = self._model.array("number_notes")[place]["signal"].item()
-        return unit * (found.figure - found.range[0]), unit * (found.range[0] + shift)
+        return unit * (found.figure - found.range.expected), unit * (found.range.expected + shift)
 
     def reason(self, place: int) -> Reason:
         found, share, model = self._telling(place), self.shares[place], self._model
@@ -135,11 +121,11 @@ class Review:
             )
         if found.is_untimely:
             aspect = "time of day" if pace < DAY / 2.0 else "date"
-        ends: dict[str, Any] = dict(zip(("expected", "low", "high"), found.range, strict=True))
+        ends = _ends(found)
         is_isolated = any(whole.test == e.ISOLATION for whole in self._whole)
-        if is_isolated and found.surprise < self._threshold and not found.is_shown:
+        if is_isolated and found.surprise < self._threshold and not _is_shown(found):
             ends, aspect = {"expected": self._nearest_example(place)}, "relation"
-        elif not found.is_shown:
+        elif not _is_shown(found):
             ends = self._narrower(found)
         if found.span:
             ends["average"] = found.figure
@@ -153,12 +139,11 @@ class Review:
         name, value = model.columns.numbers[place], model.value_at(place)
         return Reason(name, value, share=share, aspect=aspect, **own)
 
-    def _narrower(self, found: Found) -> dict[str, Any]:
+    def _narrower(self, found: Finding) -> dict[str, Any]:
         """Return a range that the figure lies outside of, or else only what was expected."""
-        rows = map(Found._make, self._model.findings(self._threshold, _USUAL_Z))
+        rows = self._model.findings(self._threshold, _USUAL_Z)
         own = next(own for own in rows if (own.place, own.test) == (found.place, found.test))
-        names = ("expected", "low", "high") if own.is_shown else ("expected",)
-        return dict(zip(names, own.range, strict=False))
+        return _ends(own) if _is_shown(own) else {"expected": own.range.expected}
 
     def _blame(self) -> dict[int, float]:
         """Weigh each field by its surprise, its part in the whole event's and its jump, in nats."""
@@ -181,7 +166,7 @@ class Review:
         weights |= dict.fromkeys(outages, 2.0 * max(self._threshold, 0.0, *weights.values()))
         return apportion(weights, drop_slight=True)
 
-    def _weight(self, rows: list[Found]) -> float:
+    def _weight(self, rows: list[Finding]) -> float:
         first, surprise = rows[0], max(found.surprise for found in rows)
         if (excess := surprise - MOST_SURPRISE * self._threshold) > 0.0:  # or it would hide others
             surprise += math.log1p(excess) - excess
@@ -192,14 +177,14 @@ class Review:
     def _is_partner(self, place: int, fired: set[int]) -> bool:
         return self._telling(place).test in _RELATIONS and fired <= _RELATIONS
 
-    def _telling(self, place: int) -> Found:
+    def _telling(self, place: int) -> Finding:
         """Return the plainest test that fired, or else that shows a jump, or else the strongest."""
         rows = self._found[place]
         fired = [found for found in rows if found.surprise >= self._threshold]
         if rows[0].is_outage or (rows[0].jump and not fired):
             fired = [found for found in rows if found.test in (e.LEVEL, e.CHANGE)]
         if fired:
-            return min(fired, key=lambda own: (not own.is_shown, _PLAINEST_FIRST.index(own.test)))
+            return min(fired, key=lambda own: (not _is_shown(own), _PLAINEST_FIRST.index(own.test)))
         return max(rows, key=lambda found: found.surprise)
 
     def _nearest_example(self, j: int) -> float:
@@ -207,13 +192,13 @@ class Review:
         model = self._model
         examples = model.array("examples")["values"]
         if j >= len(examples) or not (unit := model.array("joint")[UNIT, j]):
-            return self._telling(j).range[0]
+            return self._telling(j).range.expected
         signal = model.array("number_notes")[j]["signal"]
         own = np.minimum(abs(examples[j] - signal["size"]) / unit, FARTHEST_PART**0.5) ** 2
         nearest = examples[j, np.argmin(model.array("neighbours")[0]["distances"] - own)]
         return float(nearest)
 
-    def _category_reason(self, c: int, found: Found, share: float) -> Reason:
+    def _category_reason(self, c: int, found: Finding, share: float) -> Reason:
         model, name = self._model, self._model.columns.categories[c]
         category, choices = model.array("categories")[c], model.array("choices")
         weights: Any = category["weights"]

@@ -1,6 +1,7 @@
 """One detector's engine, driven from Python: events in, arrays kept, snapshots out."""
 
 import math
+from collections import namedtuple
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
@@ -34,6 +35,9 @@ _NO_RANGES = np.zeros((0, 3))
 # A block starts with its `Head`, and then come the addresses of its stores.
 _WORKSPACE, _HOLIDAYS, _COUNT_AT, _FIRST_STORE = range(len(Head.dtype.names or ()) + 1)
 _BYTES_AN_ARRAY = 150
+# Python reads tuples of plain numbers much faster than numpy's records.
+_FindingTuple: Any = namedtuple("_FindingTuple", Finding.dtype.names or ())  # type: ignore[misc]
+_RangeTuple: Any = namedtuple("_RangeTuple", Range.dtype.names or ())  # type: ignore[misc]
 
 
 class Engine:
@@ -211,10 +215,11 @@ class Engine:
             if len(self.labels[c]) > 2 * SLOTS:
                 self.labels[c] = self._counted_labels(c)
 
-    def findings(self, least: float, z: float) -> list[Any]:
+    def findings(self, least: float, z: float) -> list[Finding]:
         """Describe the tests of the event just judged, as `describe.list_findings` does."""
         rows = np.empty(self.columns.layout.subjects * TESTS, Finding.dtype)
-        return list(rows[: step.describe(self._address, rows, least, z)].tolist())
+        filled = rows[: step.describe(self._address, rows, least, z)].tolist()
+        return [_FindingTuple(*row[:-1], _RangeTuple(*row[-1])) for row in filled]
 
     def forecast(self, j: int, times: Floats, z: float) -> Floats:
         """Return field j's expected signal, low and high, for each row of a time and an offset."""

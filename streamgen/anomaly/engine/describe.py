@@ -49,10 +49,10 @@ class Finding(Struct):
     #: The signal or, if `span` is a number of events, its average over those.
     figure: float
     span: float
-    #: Of the figure.
-    range: Range
     #: The value would be ordinary at another time.
     is_untimely: bool
+    #: Of the figure. The driver expects it last.
+    range: Range
 
 
 @subkernel
