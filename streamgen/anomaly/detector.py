@@ -18,7 +18,7 @@ from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.explanation import Review
 from streamgen.anomaly.findings import Evidence
 from streamgen.anomaly.forecasts import forecast_fields
-from streamgen.anomaly.importance import SHIPPED_WEIGHTS, Importance
+from streamgen.anomaly.importance import Importance
 from streamgen.anomaly.migration import (
     migrate_arrays,
     migrate_bursts,
@@ -27,8 +27,9 @@ from streamgen.anomaly.migration import (
 )
 from streamgen.anomaly.policy import Policy, decide, pass_time
 from streamgen.anomaly.result import WARNING_FROM, Forecast, Result
-from streamgen.anomaly.rules import Rule, Rules, rules_by_field
-from streamgen.core.durations import FALSE_ALARM_INTERVAL, parse_duration
+from streamgen.anomaly.rules import Rule, Rules
+from streamgen.anomaly.settings import MutableSettings
+from streamgen.core.durations import FALSE_ALARM_INTERVAL
 from streamgen.core.errors import BadInput, ConfigError, SnapshotError
 from streamgen.core.frames import frame_like, read_columns
 from streamgen.core.storage.snapshot import Storable
@@ -36,10 +37,11 @@ from streamgen.core.values import find_value
 from streamgen.robust.discovery.store import Period
 
 _VERSION = 3
+#: A resting block is about this many times smaller.
 _COMPRESSION = 24
 
 
-class Detector(base.AnomalyDetector, Storable):
+class Detector(MutableSettings, base.AnomalyDetector, Storable):
     """A calibrated, explained anomaly detector for any events, which needs no settings.
 
     Parameters
@@ -95,14 +97,11 @@ class Detector(base.AnomalyDetector, Storable):
         holidays: str | None = None,
         context: Sequence[Hashable] | None = None,
     ) -> None:
-        self.time = time
+        super().__init__(time)
         self.timezone = timezone
         self._clock = WallClock.of(timezone)
-        self._model = Engine(time, verdicts.threshold_rule(None, FALSE_ALARM_INTERVAL))
-        self._rate: float | None = None
         self.false_alarm_interval = false_alarm_interval
         self.false_alarm_rate = false_alarm_rate
-        self._min_size: Mapping[Any, float | str] | None = None
         self.direction = direction
         self.min_size = min_size
         self.importance = importance
@@ -111,84 +110,6 @@ class Detector(base.AnomalyDetector, Storable):
         self._policy: Policy | None = None
         self._events = self._selection = 0
         self._scored: tuple[object, object] | None = None
-
-    @property
-    def false_alarm_rate(self) -> float | None:
-        return self._rate
-
-    @false_alarm_rate.setter
-    def false_alarm_rate(self, rate: float | None) -> None:
-        self._rate = None if rate is None else verdicts.check_rate(rate)
-        self._model.rule = verdicts.threshold_rule(self._rate, parse_duration(self._interval))
-
-    @property
-    def false_alarm_interval(self) -> float | str | timedelta:
-        return self._interval
-
-    @false_alarm_interval.setter
-    def false_alarm_interval(self, interval: float | str | timedelta) -> None:
-        try:
-            seconds = parse_duration(interval)
-        except ConfigError as error:
-            raise ConfigError(f"false_alarm_interval {error}") from None
-        self._interval = seconds if isinstance(interval, timedelta) else interval
-        self._model.rule = verdicts.threshold_rule(self._rate, seconds)
-
-    @property
-    def direction(self) -> Mapping[Any, str] | None:
-        return self._direction
-
-    @direction.setter
-    def direction(self, direction: Mapping[Any, str] | None) -> None:
-        self._rules = rules_by_field(direction, self._min_size) or None
-        self._direction = direction
-
-    @property
-    def min_size(self) -> Mapping[Any, float | str] | None:
-        return self._min_size
-
-    @min_size.setter
-    def min_size(self, min_size: Mapping[Any, float | str] | None) -> None:
-        self._rules = rules_by_field(self._direction, min_size) or None
-        self._min_size = min_size
-
-    @property
-    def importance(self) -> Importance | None:
-        return self._importance
-
-    @importance.setter
-    def importance(self, importance: Importance | None) -> None:
-        if not isinstance(importance, Importance | None):
-            raise ConfigError(f"importance must be an anomaly.Importance, not {importance!r:.60}")
-        self._importance = importance
-        self._model.weights = SHIPPED_WEIGHTS if importance is None else importance.mean
-
-    @property
-    def holidays(self) -> str | None:
-        return self._holidays
-
-    @holidays.setter
-    def holidays(self, holidays: str | None) -> None:
-        if not isinstance(holidays, str | None):
-            raise ConfigError(f"holidays must be a code such as US or DE-BY, not {holidays!r:.60}")
-        if holidays is not None and self.time is None:
-            raise ConfigError("holidays need the events' time: give the detector a time field")
-        self._model.set_holidays(holidays)
-        self._holidays = holidays
-
-    @property
-    def context(self) -> Sequence[Hashable] | None:
-        return self._context
-
-    @context.setter
-    def context(self, context: Sequence[Hashable] | None) -> None:
-        is_list = isinstance(context, list | tuple) and all(
-            isinstance(n, Hashable) for n in context
-        )
-        if not (is_list or context is None):
-            raise ConfigError(f"context must be a list of fields, not {context!r:.60}")
-        self._model.set_context(tuple(context or ()))
-        self._context = context
 
     @property
     def nbytes(self) -> int:
@@ -298,12 +219,14 @@ class Detector(base.AnomalyDetector, Storable):
         column for each field of `Result`. A bad time is refused before any row is learned.
         `details` adds `message`, and for each numeric field `FIELD_expected`, `_low` and `_high`.
         """
-        return frame_like(X, self._run(self._prepare(read_columns(X), len(X), details)))
+        return frame_like(X, self.run_frame(self.prepare_frame(read_columns(X), len(X), details)))
 
-    def _prepare(self, columns: Table, size: int, details: bool) -> FrameRun:
+    def prepare_frame(self, columns: Table, size: int, details: bool) -> FrameRun:
+        """Read and check the times of a frame's columns, for `run_frame`. Nothing is learned."""
         return FrameRun(columns, size, self.time, self._clock, details)
 
-    def _run(self, table: FrameRun) -> dict[str, Any]:
+    def run_frame(self, table: FrameRun) -> dict[str, Any]:
+        """Judge and learn the prepared rows, and return the columns of their results."""
         while self._events < SEEDS and table.done < len(table):
             self._load(*(event := table.next_event()))
             evidence = self._assess(learn=True, may_rest=table.done + 1 == len(table))

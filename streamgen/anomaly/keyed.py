@@ -66,11 +66,11 @@ class KeyedDetector(base.AnomalyDetector, Storable):
         for key, rows in groups.items() or [(None, [])]:
             at = np.array(rows, np.int64)
             own = {name: column[at] for name, column in columns.items()}
-            runs.append((key, at, self.detector._prepare(own, len(at), details)))
+            runs.append((key, at, self.detector.prepare_frame(own, len(at), details)))
         results: dict[str, Any] = {}
         for key, at, run in runs:
             detector = self._of(key)
-            for name, column in detector._run(run).items():
+            for name, column in detector.run_frame(run).items():
                 if name not in results:
                     results[name] = np.full(len(keys), np.nan).astype(column.dtype)
                 results[name][at] = column

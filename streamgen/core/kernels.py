@@ -37,6 +37,7 @@ _WITHOUT_KERNELS = {
     "forecasts",
     "keyed",
     "detector",
+    "settings",
     "tables",
 }
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
