@@ -102,12 +102,23 @@ def frame_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
     blank = [
         name
         for name, own in named.items()
-        if type(own) is list and set(map(type, own)) == {type(None)}
+        if type(own) is list and set(map(type, own)) <= {type(None)}
     ]
     frame = narwhals.from_dict(named, backend=library)
     return (
         frame.with_columns(narwhals.col(blank).cast(narwhals.String)) if blank else frame
     ).to_native()
+
+
+def with_columns(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
+    """Return `X` with `columns` replaced or added. A frame's other columns keep their types."""
+    source = _wrap(X)
+    if not hasattr(source, "implementation"):
+        return frame_like(X, read_columns(X) | dict(columns))
+    if source.implementation.is_pandas_like():
+        return frame_like(X, {name: X[name].array for name in X.columns} | dict(columns))
+    new = _wrap(frame_like(X, columns))
+    return source.with_columns(*map(new.get_column, new.columns)).to_native()
 
 
 def series_like(X: Any, name: str, values: NDArray[Any]) -> Any:

@@ -21,7 +21,7 @@ from streamgen.stats import Counts, Moments
 from streamgen.stats.checks import inputs
 from streamgen.stats.density import Forecast
 from streamgen.stats.kernels.densities import FREEDOM
-from streamgen.stats.model import NOT_A_STEP, NOTHING_LEARNED, Blame, Model, NumericModel
+from streamgen.stats.model import NOTHING_LEARNED, Blame, Model, NumericModel, not_a_step
 from streamgen.stats.sampling import drawn
 
 
@@ -29,7 +29,7 @@ class _NoStep:
     @property
     def _supervised(self) -> NoReturn:
         """A river pipeline asks this of each step."""
-        raise AttributeError(NOT_A_STEP.format(type(self).__name__))
+        raise AttributeError(not_a_step(self))
 
 
 class Univariate(Model, _NoStep, base.Distribution):

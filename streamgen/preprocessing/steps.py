@@ -17,6 +17,9 @@ from streamgen.stats.checks.inputs import checked_mapping
 from streamgen.stats.model import NumericModel
 
 _PLAIN = {float, int, type(None)}
+#: A model keeps a boolean as one of these categories.
+_FLAGS = {"true": True, "false": False}
+_NO_ROWS = np.empty(0)
 
 
 class _Step(base.MiniBatchTransformer, Storable):
@@ -26,15 +29,10 @@ class _Step(base.MiniBatchTransformer, Storable):
         if not isinstance(model, NumericModel) or model.reads not in ("numbers", "mixed"):
             raise ConfigError(
                 "expected a model of whole events, such as mle.MultivariateGaussian(), not "
-                f"{model!r:.60}. For fields that are each alone, give it covariance_type='diag'"
+                f"{model!s:.60}. To model each field alone, give that one covariance_type='diag'"
             )
         self.model: Any = model
         self._scorer = LikelihoodScorer(model)
-        # A classifier must found a class, and so takes a batch a row at a time.
-        self._learn_batch = getattr(model, "update_many", None)
-        self._learn_batch = (
-            model.learn_many if isinstance(model, GaussianMixture) else self._learn_batch
-        )
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -44,11 +42,12 @@ class _Step(base.MiniBatchTransformer, Storable):
         self._scorer.learn_one(self._shown(x))
 
     def learn_many(self, X: Any) -> None:
-        if self._learn_batch is None:
+        model = self.model
+        if isinstance(model, base.Classifier):  # the scorer gives its first row a class
             for x in frames.read_rows(X):
                 self.learn_one(x)
         elif len(table := self._shown_many(X)):
-            self._learn_batch(table)
+            (model.learn_many if isinstance(model, GaussianMixture) else model.update_many)(table)
 
     def _shown(self, x: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if self.model.reads == "mixed" or _PLAIN.issuperset(map(type, checked_mapping(x).values())):
@@ -91,15 +90,14 @@ class Imputer(_Step):
         if present.keys() >= self.model.field_kinds().keys():
             return present
         filled = self.model.impute(self._shown(present))
-        return {name: own for name, own in filled.items() if own == own} | present
+        return {name: _FLAGS.get(own, own) for name, own in filled.items() if own == own} | present
 
     def transform_many(self, X: Any) -> Any:
-        columns = frames.read_columns(X)
-        if self.model.field_kinds():
-            filled = frames.read_columns(self.model.impute_many(self._shown_many(X)))
-            known = {name: filled[name] for name in self.model.field_kinds()}
-            columns |= {name: _patched(columns.get(name), own) for name, own in known.items()}
-        return frames.frame_like(X, columns)
+        columns, known = frames.read_columns(X), self.model.field_kinds()
+        filled = frames.read_columns(self.model.impute_many(self._shown_many(X))) if known else {}
+        return frames.with_columns(
+            X, {name: _patched(columns.get(name), filled.get(name, _NO_ROWS)) for name in known}
+        )
 
 
 class LikelihoodFeatures(_Step):
@@ -135,7 +133,7 @@ class LikelihoodFeatures(_Step):
         if isinstance(self.model, GaussianMixture) and self.model.weights:
             each = frames.read_columns(self.model.predict_proba_many(shown)).values()
             shares = dict(zip(self.model.weights, each, strict=True))
-        return frames.frame_like(X, frames.read_columns(X) | self._named(logs, shares))
+        return frames.with_columns(X, self._named(logs, shares))
 
     def _is_warm(self) -> bool:
         return bool(self.model.n_samples >= len(self.model.field_kinds()) + 3)
@@ -163,8 +161,10 @@ def _numbers(column: Any) -> Any:
 
 def _patched(column: Any, filled: Any) -> Any:
     """Return `column`, with the values of `filled` where it has none."""
+    if filled.dtype == object and (column is None or str not in map(type, column)):
+        filled = frames.as_column([_FLAGS.get(own, own) for own in filled])
     if column is None or column.dtype == float:
         return filled
     return frames.as_column(
-        [b if _is_missing(a) else a for a, b in zip(column, filled, strict=True)]
+        [b if _is_missing(a) else a for a, b in zip(column, filled.tolist(), strict=True)]
     )

@@ -19,10 +19,6 @@ from streamgen.stats.sampling import drawn, from_each
 from streamgen.stats.tables import as_html
 
 NOTHING_LEARNED = "the model has learned nothing yet"
-NOT_A_STEP = (
-    "{0} cannot be a step of a pipeline by itself. Wrap it: streamgen.preprocessing.Imputer({0}()) "
-    "fills missing fields, LikelihoodFeatures adds features, and anomaly.LikelihoodScorer scores"
-)
 
 
 class Blame(NamedTuple):
@@ -37,6 +33,18 @@ class Blame(NamedTuple):
 def teach(model: Any, *arguments: Any, **options: Any) -> None:
     """Let any model learn: river's estimators have `learn_one`, and its distributions `update`."""
     (getattr(model, "learn_one", None) or model.update)(*arguments, **options)
+
+
+def not_a_step(model: Any) -> str:
+    """Say which wrappers would let `model` into a river pipeline."""
+    name = type(model).__name__
+    ways = f"anomaly.LikelihoodScorer({name}()) scores events"
+    if model.reads in ("numbers", "mixed"):
+        ways = (
+            f"preprocessing.Imputer({name}()) fills missing fields, "
+            f"preprocessing.LikelihoodFeatures adds features, and {ways}"
+        )
+    return f"{name} cannot be a step of a pipeline by itself. Wrap it: streamgen.{ways}"
 
 
 class Seeded:
@@ -112,7 +120,7 @@ class Model(Seeded, Storable):
         self._merge(copy.deepcopy(other) if other is self else other)
 
     def __or__(self, other: Any) -> NoReturn:
-        raise TypeError(NOT_A_STEP.format(type(self).__name__))
+        raise TypeError(not_a_step(self))
 
     def _repr_html_(self) -> str:
         return as_html(self)
@@ -159,7 +167,7 @@ class NumericModel(Model):
         for i in np.flatnonzero(np.isnan(rows).any(axis=1)):
             rows[i] = density.impute(rows[i], density.shares(rows[i]))
         imputed = dict(zip(density.fields.names, rows.T, strict=True))
-        return frames.frame_like(X, frames.read_columns(X) | imputed)
+        return frames.with_columns(X, imputed)
 
     def forecast(self, x: Mapping[Any, Any], limit: int | None = None) -> dict[Hashable, Forecast]:
         """Return the distribution of each of `x`'s first `limit` numeric fields, given the others.

@@ -71,3 +71,8 @@ def test_missing_keys_share_a_model_and_a_bad_time_teaches_nothing():
     assert (len(model.score_learn_many(data[:0])), model.detectors) == (0, {})
     model.score_learn_many(data.assign(t=4))
     assert list(model.detectors) == ["a", None]
+
+
+def test_an_empty_batch_joins_the_others():
+    data, model = pl.DataFrame({"v": [1.0, 2.0]}), Detector()
+    assert model.score_learn_many(data[:0]).schema == model.score_learn_many(data).schema

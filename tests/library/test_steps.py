@@ -10,7 +10,7 @@ from river.preprocessing import StandardScaler, StatImputer
 from scipy.stats import multivariate_normal
 
 import streamgen
-from streamgen import mixture, mle, naive_bayes
+from streamgen import anomaly, mixture, mle, naive_bayes
 from streamgen.core.errors import ConfigError
 from streamgen.preprocessing import Imputer, LikelihoodFeatures
 from tests.library.zoo import SMALL, vectors
@@ -104,7 +104,7 @@ def test_on_real_data_with_holes_it_beats_the_mean():
         lambda: mle.MultivariateGaussian() | naive_bayes.GaussianNB(),
         lambda: mixture.GaussianMixture() | naive_bayes.GaussianNB(),
         lambda: StandardScaler() | mle.MultivariateGaussian() | naive_bayes.GaussianNB(),
-        lambda: compose.Pipeline(mle.Gaussian(), naive_bayes.GaussianNB()),
+        lambda: compose.Pipeline(mle.MultivariateGaussian(), naive_bayes.GaussianNB()),
     ],
 )
 def test_a_bare_density_in_a_pipeline_says_what_to_use(build):
@@ -115,3 +115,30 @@ def test_a_bare_density_in_a_pipeline_says_what_to_use(build):
 def test_a_model_of_one_value_is_told_the_way():
     with pytest.raises(ConfigError, match="covariance_type='diag'"):
         Imputer(mle.Gaussian())
+
+
+@pytest.mark.parametrize("kind", [mle.Gaussian, naive_bayes.MultinomialNB])
+def test_the_advice_names_only_a_wrapper_that_takes_the_model(kind):
+    with pytest.raises(TypeError, match=r"Wrap it: streamgen\.anomaly\.LikelihoodScorer"):
+        kind() | naive_bayes.GaussianNB()
+    anomaly.LikelihoodScorer(kind()).learn_one({"a": 1.0})
+
+
+@pytest.mark.parametrize("kind", [Imputer, LikelihoodFeatures])
+def test_columns_that_the_model_does_not_know_pass_unchanged(kind):
+    (step := kind()).learn_many(pd.DataFrame({"a": [1.0, 3.0]}))
+    columns = {"a": [None, 5.0], "id": [2**60 + 1, 2], "flag": [True, False], "zone": ["x", "y"]}
+    data = pd.DataFrame(columns, index=[7, 7]).astype({"zone": "category"})
+    pd.testing.assert_frame_equal(step.transform_many(data).iloc[:, 1:4], data.iloc[:, 1:])
+    data = pl.DataFrame(columns | {"id": [2**60 + 1, None]})
+    assert step.transform_many(data)[:, 1:4].equals(data[:, 1:])
+    assert step.model.impute_many(data["a", "id"]).rows() == [(2.0, 2**60 + 1), (5.0, None)]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_flag_is_filled_with_a_boolean(frame):
+    (imputer := Imputer(naive_bayes.NaiveBayes())).learn_many(frame({"on": [True, True, False]}))
+    assert imputer.transform_one({"on": None})["on"] is True
+    for given, filled in ([False, None], [False, True]), (["false", None], ["false", "true"]):
+        assert imputer.transform_many(frame({"on": given}))["on"].to_list() == filled
+    assert len(imputer.transform_many(pd.DataFrame({"other": []}))) == 0
