@@ -123,6 +123,11 @@ class Detector(MutableSettings, base.AnomalyDetector, Storable):
         return self._model.pace
 
     @property
+    def expects_aggregates(self) -> bool:
+        """Whether `expect_aggregates` was called."""
+        return bool(self._model.array("key")["is_aggregated"][0])
+
+    @property
     def _mutable_attributes(self) -> set[str]:
         return set(self._get_params()) - {"time", "timezone"}
 

@@ -11,12 +11,15 @@ from streamgen.anomaly.result import Result
 from streamgen.core import frames
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.storage.snapshot import Storable, describe, rebuild
+from streamgen.core.values import flatten
+from streamgen.stats.checks.inputs import checked_mapping, read_category
 
 
 class KeyedDetector(base.AnomalyDetector, Storable):
     """Gives each value of the field `key` a clone of `detector`, as `streamgen score --key` does.
 
-    `detectors` has them by key. Events whose key is missing share the one under None.
+    `detectors` has them by key. Events whose key is missing share the one under None. All follow
+    `detector`'s importance model, and expect aggregates if it does.
 
     >>> from streamgen import anomaly
     >>> hosts = anomaly.KeyedDetector("host", anomaly.Detector(time="t"))
@@ -29,6 +32,8 @@ class KeyedDetector(base.AnomalyDetector, Storable):
     def __init__(self, key: Hashable, detector: Detector | None = None) -> None:
         if not isinstance(detector, Detector | None):
             raise ConfigError(f"detector must be an anomaly.Detector, not {detector!r:.60}")
+        if not isinstance(key, Hashable):
+            raise ConfigError(f"key must name one field, not {key!r:.60}: join several into one")
         self.key, self.detector = key, Detector() if detector is None else detector
         self.detectors: dict[Hashable, Detector] = {}
 
@@ -58,8 +63,8 @@ class KeyedDetector(base.AnomalyDetector, Storable):
         # As floats, long integer keys would run together.
         keys = frames.read_list(frames.column_of(X, self.key))
         groups: dict[Hashable, list[int]] = {}
-        for row, key in enumerate(map(_present, keys)):
-            groups.setdefault(key, []).append(row)
+        for row, key in enumerate(keys):
+            groups.setdefault(read_category(key, "a key"), []).append(row)
         del columns[self.key]
         # All are read first, so that a bad time is refused before any row is learned.
         runs = []
@@ -78,22 +83,27 @@ class KeyedDetector(base.AnomalyDetector, Storable):
         return frames.frame_like(X, results)
 
     def _find(self, x: Mapping[Any, Any]) -> tuple[Hashable, Detector, dict[Any, Any]]:
-        fields = dict(x)
-        return (key := _present(fields.pop(self.key, None))), self._of(key), fields
+        """Return an event's key, that key's detector, and the other fields."""
+        fields = dict(x) if self.key in checked_mapping(x) else flatten(x)
+        key = read_category(fields.pop(self.key, None), "a key")
+        return key, self._of(key), fields
 
     def _of(self, key: Hashable) -> Detector:
-        return self.detectors.get(key) or self.detector.clone()
+        """Return the key's detector, or a new one, which is kept only once it has learned."""
+        if key in self.detectors:
+            return self.detectors[key]
+        new: Detector = self.detector.clone()
+        new.importance = self.detector.importance  # a copy would miss later verdicts
+        if self.detector.expects_aggregates:
+            new.expect_aggregates()
+        return new
 
     def _state(self) -> dict[str, Any]:
         return {"detectors": [[key, describe(own)] for key, own in self.detectors.items()]}
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.detectors = {key: rebuild(own) for key, own in state["detectors"]}
-
-
-def _present(key: Any) -> Hashable:
-    """NaN equals nothing, and pandas's NA cannot even be compared."""
-    try:
-        return key if key == key else None
-    except TypeError:
-        return None
+        shared = self.detector.importance
+        for own in self.detectors.values():  # each was stored with a copy
+            if shared and own.importance and own.importance.weights == shared.weights:
+                own.importance = shared

@@ -9,9 +9,9 @@ import pytest
 from typer.testing import CliRunner
 
 import streamgen
-from streamgen.anomaly import Detector, KeyedDetector
+from streamgen.anomaly import Detector, Importance, KeyedDetector
 from streamgen.cli import app
-from streamgen.core.errors import BadInput
+from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.wording import explain
 from tests.seeds import generator
 
@@ -76,3 +76,32 @@ def test_missing_keys_share_a_model_and_a_bad_time_teaches_nothing():
 def test_an_empty_batch_joins_the_others():
     data, model = pl.DataFrame({"v": [1.0, 2.0]}), Detector()
     assert model.score_learn_many(data[:0]).schema == model.score_learn_many(data).schema
+
+
+def test_a_key_may_be_nested_and_empty_text_is_no_key():
+    model = KeyedDetector("tags.host")
+    for host in ("a", "", None):
+        model.learn_one({"tags": {"host": host}, "v": 1.0})
+    assert list(model.detectors) == ["a", None]
+    assert model.detectors["a"].field_kinds() == {"v": "number"}
+
+
+def test_what_cannot_be_a_key_is_refused_by_name():
+    with pytest.raises(ConfigError, match="one field"):
+        KeyedDetector(["host", "port"])
+    with pytest.raises(BadInput, match="a key must be one category"):
+        keyed().score_learn_many(pd.DataFrame({"host": [["a"]], "t": 1}))
+    with pytest.raises(BadInput, match="dict of fields"):
+        keyed().learn_one([1, 2])
+
+
+def test_every_key_follows_later_verdicts_and_expects_aggregates():
+    (template := Detector(time="t", importance=Importance())).expect_aggregates()
+    (model := KeyedDetector("host", template)).score_learn_many(data := hosts(600))
+    spike = {"t": data.t.max() + 60, "ms": 106.0}
+    for own in (streamgen.from_bytes(model.to_bytes()), model):
+        detector, importance = own.detectors[BIG], own.detector.importance
+        importance.learn_one(features := detector.features_one(spike), False)
+        expected = importance.predict_proba_one(features)[True]
+        assert detector.explain_one(spike).importance == pytest.approx(expected)
+        assert detector.expects_aggregates
