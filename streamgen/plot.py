@@ -12,8 +12,9 @@ import numpy as np
 from streamgen.core import frames
 from streamgen.core.errors import BadInput, missing_extra
 from streamgen.core.kernels import Floats
+from streamgen.core.times import parse_moment
 from streamgen.mle.families import RealData, Univariate
-from streamgen.stats.checks.inputs import read_numbers
+from streamgen.stats.checks.inputs import read_number, read_numbers
 from streamgen.stats.model import NOTHING_LEARNED, NumericModel
 
 try:
@@ -42,20 +43,22 @@ def density(
     A curve reaches a little past the data, or over `span`.
     """
     ax, label = _axes(ax), type(model).__name__
+    if isinstance(model, Univariate) and (names := _as_names(fields)):
+        data = _column(frames.read_columns(data), names[0])
     if isinstance(model, RealData):
         _curve(ax, read_numbers(frames.read_column(data), "data"), model.log_pdf_many, label, span)
     elif isinstance(model, Univariate):
-        present = [own for own in frames.read_list(data) if model._read(own) is not None]
+        present = [own for own in map(model._read, frames.read_list(data)) if own is not None]
         counts = dict(Counter(present).most_common(_MOST_BARS))
         seen = list(counts) if model.reads == "category" else sorted(counts)
-        names = list(map(str, seen))
-        ax.bar(names, [counts[own] / len(present) for own in seen], color=_GREY, alpha=0.25)
-        ax.plot(names, [model(own) for own in seen], "o", label=label)
+        labels = [_text(own if model.reads == "category" else int(own)) for own in seen]
+        ax.bar(labels, [counts[own] / len(present) for own in seen], color=_GREY, alpha=0.25)
+        ax.plot(labels, [model(own) for own in seen], "o", label=label)
         ax.set(ylabel="probability")
-    elif len(columns := _chosen(model, data, fields, most=2)) == 1:
+    elif len(columns := _chosen(model, data, fields)) == 1:
         ((name, values),) = columns.items()
         _curve(ax, values, lambda grid: _evaluate(model, {name: grid})[0], label, span)
-        ax.set(xlabel=name)
+        ax.set(xlabel=_text(name))
     else:
         across, up, grid = _plane(ax, columns, _GREY)
         logs = _evaluate(model, grid)[0].reshape(across.shape)
@@ -86,7 +89,8 @@ def posterior(model: Any, data: Any = None, ax: Axes | None = None, **style: Any
     (line,) = ax.plot(grid, belief.pdf(grid), **style)
     ax.fill_between(inside, belief.pdf(inside), color=line.get_color(), alpha=0.15, lw=0)
     if data is not None:
-        values = np.array(frames.read_list(data), float)[:_MOST_POINTS]
+        read = model._read if isinstance(model, Univariate) else read_number
+        values = np.array([read(own) for own in frames.read_list(data)[:_MOST_POINTS]], float)
         ax.plot(values, np.zeros(len(values)), "|", color=_GREY)
     ax.set(ylabel="posterior density")
     ax.legend(frameon=False)
@@ -95,9 +99,10 @@ def posterior(model: Any, data: Any = None, ax: Axes | None = None, **style: Any
 
 def components(model: Any, data: Any, fields: Sequence[Any] = (), ax: Axes | None = None) -> Axes:
     """Draw a mixture's clusters or a classifier's classes, out to two standard deviations."""
-    ax, columns = _axes(ax), _chosen(model, data, fields, most=2)
+    ax, columns = _axes(ax), _chosen(model, data, fields)
     own, shares = model._density(), _evaluate(model, columns)[1]
     at, weights = [own.fields.index[name] for name in columns], own.weights()
+    names = list(getattr(model, "classes", range(len(weights))))
     if len(columns) == 1:
         density(model, data, list(columns), ax)
         ((name, values),) = columns.items()
@@ -105,7 +110,7 @@ def components(model: Any, data: Any, fields: Sequence[Any] = (), ax: Axes | Non
     else:
         _plane(ax, columns, [_colour(k) for k in shares.argmax(axis=1)[:_MOST_POINTS]])
     for k in np.flatnonzero(weights).tolist():
-        label = f"{list(getattr(model, 'classes', range(k + 1)))[k]}: {weights[k]:.0%}"
+        label = f"{_text(names[k])}: {weights[k]:.0%}"
         if len(columns) == 1:
             ax.fill_between(grid, np.exp(logs) * parts[:, k], fc=_colour(k), alpha=0.4, label=label)
             continue
@@ -122,9 +127,11 @@ def regions(
     model: Any, data: Any, y: Any = None, fields: Sequence[Any] = (), ax: Axes | None = None
 ) -> Axes:
     """Draw where a classifier predicts each class, under its data, coloured by `y`."""
-    ax, columns = _axes(ax), _chosen(model, data, fields, most=2)
+    ax, columns = _axes(ax), _chosen(model, data, fields)
     if len(columns) < 2 or not hasattr(model, "classes"):
         raise BadInput("regions need a classifier of two numeric fields or more")
+    if y is not None and len(y) != len(data):
+        raise BadInput(f"there are {len(data):,} rows but {len(y):,} labels")
     colour = {label: _colour(k) for k, label in enumerate(model.classes)}
     points = _GREY if y is None else [colour.get(own, _GREY) for own in frames.read_list(y)]
     across, up, grid = _plane(ax, columns, points[:_MOST_POINTS])
@@ -134,7 +141,7 @@ def regions(
         across, up, best, cmap=palette, vmin=0, vmax=max(len(colour) - 1, 1), alpha=0.18, zorder=0
     )
     ax.legend(
-        handles=[patches.Patch(color=c, label=str(n)) for n, c in colour.items()], frameon=False
+        handles=[patches.Patch(color=c, label=_text(n)) for n, c in colour.items()], frameon=False
     )
     return ax
 
@@ -149,14 +156,14 @@ def band(
     ax, given, found = _axes(ax), frames.read_columns(data), frames.read_columns(results)
     if f"{field}_low" not in found or len(data) != len(results):
         raise BadInput(f"{field!r} needs the results of score_learn_many(data, details=True)")
-    x = np.arange(len(data)) if time is None else np.array(given[time].tolist())
-    values, alerts = read_numbers(given[field], field), found["alert"].astype(bool)
+    x = np.arange(len(data)) if time is None else _times(_column(given, time))
+    values, alerts = read_numbers(_column(given, field), field), found["alert"].astype(bool)
     # A range from the first few events would dwarf the rest.
     low, high = (
         np.where(found["warming_up"], np.nan, found[f"{field}_{end}"]) for end in ("low", "high")
     )
     ax.fill_between(x, low, high, color=_COLOURS[0], alpha=0.2, lw=0, label="expected range")
-    ax.plot(x, values, color=_COLOURS[0], lw=1, label=str(field))
+    ax.plot(x, values, color=_COLOURS[0], lw=1, label=_text(field))
     is_graded = np.array([isinstance(own, str) for own in found["severity"]], bool)
     shading: dict[str, Any] = {"color": _COLOURS[1], "alpha": 0.15, "label": "incident"}
     ax.fill_between(x, 0, 1, is_graded.tolist(), transform=ax.get_xaxis_transform(), **shading)
@@ -180,15 +187,41 @@ def _colour(number: int) -> str:
     return _COLOURS[number % len(_COLOURS)]
 
 
-def _chosen(model: Any, data: Any, fields: Sequence[Any], most: int) -> dict[Any, Floats]:
-    """Return the columns of `fields`, which by default are the model's first."""
+def _text(name: Any) -> str:
+    """matplotlib reads $...$ as a formula, and leaves a label like _this out of a legend."""
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def _as_names(fields: Any) -> list[Any]:
+    return [fields] if isinstance(fields, str | int) else list(fields)
+
+
+def _column(columns: dict[Hashable, Any], name: Hashable) -> Any:
+    if name not in columns:
+        raise BadInput(f"the data has no column {name!r}")
+    return columns[name]
+
+
+def _times(column: Any) -> Any:
+    """Return numbers as they are, and other times as their own clocks show them."""
+    if column.dtype == float:
+        return column
+    local = [
+        None if t is None else round(1e6 * (t + ahead)) for t, ahead in map(parse_moment, column)
+    ]
+    return np.array(local, "datetime64[us]")
+
+
+def _chosen(model: Any, data: Any, fields: Sequence[Any]) -> dict[Any, Floats]:
+    """Return the columns of `fields`, which by default are the model's first two."""
     if not isinstance(model, NumericModel):
-        raise BadInput(f"expected a model of numeric fields, not {model!r:.60}")
+        raise BadInput(f"expected a model of numeric fields, not a {type(model).__name__}")
     if not (known := model._density().fields.names):
         raise BadInput(NOTHING_LEARNED)
     columns = frames.read_columns(data)
-    names = [fields] if isinstance(fields, str) else list(fields) or known[:most]
-    if len(names) > most or not all(name in known and name in columns for name in names):
+    names = _as_names(fields) or known[:2]
+    if len(names) > 2 or not all(name in known and name in columns for name in names):
         raise BadInput(f"name one or two fields that both the model and the data have, not {names}")
     return {name: read_numbers(columns[name], name) for name in names}
 
@@ -210,7 +243,7 @@ def _curve(
     ax: Axes, values: Floats, log_pdf: Any, label: str, span: tuple[float, float] | None
 ) -> None:
     grid, seen = np.linspace(*span, 300) if span else _span(values), values[~np.isnan(values)]
-    if not ax.patches:  # a second model goes over the same data
+    if len(seen) and not ax.patches:  # a second model goes over the same data
         ax.hist(seen, min(int(2 * len(seen) ** 0.4), 80), density=True, color=_GREY, alpha=0.25)
     ax.plot(grid, np.exp(log_pdf(grid)), label=label)
     ax.set(ylabel="density")
@@ -222,6 +255,6 @@ def _plane(
     """Scatter two columns. Return a grid over them, and its points as columns."""
     (first, x), (second, y) = columns.items()
     ax.scatter(x[:_MOST_POINTS], y[:_MOST_POINTS], c=colour, s=7, lw=0, alpha=0.6)
-    ax.set(xlabel=first, ylabel=second)
+    ax.set(xlabel=_text(first), ylabel=_text(second))
     across, up = np.meshgrid(_span(x), _span(y))
     return across, up, {first: across.ravel(), second: up.ravel()}

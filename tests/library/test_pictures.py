@@ -79,3 +79,40 @@ def test_every_model_shows_a_small_table(case):
 def test_names_stay_text_in_a_table():
     (model := mle.MultivariateGaussian()).update({"<b>": 1.5})
     assert "&lt;b&gt;: 1.5" in model._repr_html_()
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_band_shows_times_by_their_own_clock(ax, as_text):
+    local = pd.date_range("2025-01-06 09:00", periods=40, freq="min")
+    times = pd.Series(local.tz_localize("Asia/Tokyo"))
+    data = pd.DataFrame({"t": times.astype(str) if as_text else times, "v": np.arange(40) % 7})
+    data.loc[30, "t"] = None
+    results = anomaly.Detector(time="t").score_learn_many(data, details=True)
+    drawn = plot.band(data, results, "v", "t", ax).lines[0].get_xdata()
+    np.testing.assert_array_equal(drawn, local.where(np.arange(40) != 30))
+    ax.figure.draw_without_rendering()
+    with pytest.raises(BadInput, match="no column 'when'"):
+        plot.band(data, results, "v", "when", ax)
+
+
+def test_names_stay_text_in_a_picture(ax):
+    data = pd.DataFrame(generator().normal(size=(20, 2)), columns=["$a_{$", "b"])
+    (model := naive_bayes.GaussianNB()).learn_many(data, ["_other", "$5^$"] * 10)
+    assert len(plot.components(model, data, ax=ax).get_legend().get_texts()) == 2
+    ax.figure.draw_without_rendering()
+    with pytest.raises(BadInput, match="20 rows but 1 labels"):
+        plot.regions(model, data, ["_other"], ax=ax)
+
+
+def test_data_is_read_as_the_model_reads_it(ax):
+    (model := bayes.GammaPoisson()).update_many(counts := [10, "2", 2.0, pd.NA])
+    plot.density(model, pd.DataFrame({"n": counts, "other": 0}), "n", ax)
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["2", "10"]
+    assert_allclose([bar.get_height() for bar in ax.patches], [2 / 3, 1 / 3])
+    marks = plot.posterior(model, counts, Figure().subplots()).lines[1]
+    assert_allclose(marks.get_xdata(), [10, 2, 2, np.nan])
+
+
+def test_a_curve_over_a_span_needs_no_data(ax):
+    x, y = plot.density(bayes.NormalKnownVariance(), [], ax=ax, span=(-1, 1)).lines[0].get_data()
+    assert_allclose(y, stats.norm.pdf(x, 0, 2**0.5))
