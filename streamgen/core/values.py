@@ -21,6 +21,8 @@ class Category(str):
 
 
 SCALARS = frozenset({float, int, str, bool, type(None), Category})
+#: The categories that `read_value` makes of booleans.
+FLAGS: Mapping[Any, bool] = {"true": True, "false": False}
 _TEXT = frozenset({str, type(None)})
 
 

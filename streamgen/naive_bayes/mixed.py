@@ -10,7 +10,7 @@ from streamgen.core import frames
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.kernels import Floats
 from streamgen.core.limits import MAX_FIELDS
-from streamgen.core.values import Category, read_value
+from streamgen.core.values import FLAGS, Category, read_value
 from streamgen.naive_bayes import discrete
 from streamgen.naive_bayes.tallying import TallyingClassifier
 from streamgen.stats import Moments
@@ -71,9 +71,9 @@ class NaiveBayes(TallyingClassifier):
         }
 
     def impute_many(self, X: Any) -> Any:
-        events = [self.impute(x) for x in self._questions(X)]
-        names = events[0] if events else frames.read_columns(X)
-        return frames.frame_like(X, {n: frames.as_column([x[n] for x in events]) for n in names})
+        events, known = [self.impute(x) for x in self._questions(X)], self.field_kinds()
+        names = events[0] if events else frames.read_columns(X) | known
+        return frames.frame_like(X, {n: _of_one_type([x[n] for x in events]) for n in names})
 
     def blame(self, x: Mapping[Any, Any], name: Hashable) -> Blame | None:
         expected = self.impute({**x, name: None})[name]
@@ -172,3 +172,17 @@ def _spelling(raw: Any, value: float | str) -> str:
     if isinstance(value, str):
         return value
     return str(raw).strip() if isinstance(raw, str | int) else repr(value).removesuffix(".0")
+
+
+def _of_one_type(values: list[Any]) -> Any:
+    """Return a column. Among booleans or numbers, a guessed category is turned back into one."""
+    kinds = set(map(type, values)) - {str}
+    if kinds == {bool}:
+        values = [FLAGS.get(own, own) for own in values]
+    elif kinds and kinds <= {int, float}:
+        values = [_as_number(own) if type(own) is str else own for own in values]
+    return frames.as_column(values)
+
+
+def _as_number(text: str) -> Any:
+    return int(text) if text.isdecimal() else read_value(text)

@@ -11,15 +11,12 @@ from streamgen.anomaly.likelihood import IMPOSSIBLE, LikelihoodScorer
 from streamgen.core import frames
 from streamgen.core.errors import ConfigError
 from streamgen.core.storage.snapshot import Storable
-from streamgen.core.values import read_column, read_value
+from streamgen.core.values import FLAGS, read_column, read_value
 from streamgen.mixture import GaussianMixture
 from streamgen.stats.checks.inputs import checked_mapping
 from streamgen.stats.model import NumericModel
 
 _PLAIN = {float, int, type(None)}
-#: A model keeps a boolean as one of these categories.
-_FLAGS = {"true": True, "false": False}
-_NO_ROWS = np.empty(0)
 
 
 class _Step(base.MiniBatchTransformer, Storable):
@@ -90,13 +87,13 @@ class Imputer(_Step):
         if present.keys() >= self.model.field_kinds().keys():
             return present
         filled = self.model.impute(self._shown(present))
-        return {name: _FLAGS.get(own, own) for name, own in filled.items() if own == own} | present
+        return {name: FLAGS.get(own, own) for name, own in filled.items() if own == own} | present
 
     def transform_many(self, X: Any) -> Any:
         columns, known = frames.read_columns(X), self.model.field_kinds()
         filled = frames.read_columns(self.model.impute_many(self._shown_many(X))) if known else {}
         return frames.with_columns(
-            X, {name: _patched(columns.get(name), filled.get(name, _NO_ROWS)) for name in known}
+            X, {name: _patched(columns.get(name), filled[name]) for name in known}
         )
 
 
@@ -162,7 +159,7 @@ def _numbers(column: Any) -> Any:
 def _patched(column: Any, filled: Any) -> Any:
     """Return `column`, with the values of `filled` where it has none."""
     if filled.dtype == object and (column is None or str not in map(type, column)):
-        filled = frames.as_column([_FLAGS.get(own, own) for own in filled])
+        filled = frames.as_column([FLAGS.get(own, own) for own in filled])
     if column is None or column.dtype == float:
         return filled
     return frames.as_column(

@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from river import feature_extraction
@@ -183,3 +184,11 @@ def test_a_wide_classifier_is_exact_between_refits(shared, settings):
         expected = stats.multivariate_normal.logpdf(rows[0], np.average(x, 0, w), covariance)
         expected += math.log(w.sum() / weights.sum())
         assert_allclose(model.log_pdf(dict(enumerate(rows[0])), y), expected, rtol=1e-9)
+
+
+def test_a_guessed_category_has_the_type_of_its_column():
+    model = naive_bayes.NaiveBayes(kinds={"status": "category"})
+    model.learn_one({"status": 404, "cached": True}, "a")
+    filled = model.impute_many(pl.DataFrame({"status": [200, None], "cached": [False, None]}))
+    assert filled.rows() == [(200, False), (404, True)]
+    assert filled.dtypes == [pl.Int64, pl.Boolean]
