@@ -23,6 +23,7 @@ from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.engine.state import FIRST_FIELD, Head, Range
 from streamgen.anomaly.importance import SHIPPED_WEIGHTS
 from streamgen.core.kernels import Floats
+from streamgen.core.structs import Struct
 from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.revision import revise
 from streamgen.robust.discovery.store import Bytes, Contents, Period, address_of, checked_store
@@ -35,9 +36,14 @@ _NO_RANGES = np.zeros((0, 3))
 # A block starts with its `Head`, and then come the addresses of its stores.
 _WORKSPACE, _HOLIDAYS, _COUNT_AT, _FIRST_STORE = range(len(Head.dtype.names or ()) + 1)
 _BYTES_AN_ARRAY = 150
-# Python reads tuples of plain numbers much faster than numpy's records.
-_FindingTuple: Any = namedtuple("_FindingTuple", Finding.dtype.names or ())  # type: ignore[misc]
-_RangeTuple: Any = namedtuple("_RangeTuple", Range.dtype.names or ())  # type: ignore[misc]
+
+
+def _tuple_type(record: type[Struct]) -> Any:
+    """Return a named tuple with a record's members. Python reads those much faster."""
+    return namedtuple(record.__name__, record.dtype.names or ())
+
+
+_FindingTuple, _RangeTuple = _tuple_type(Finding), _tuple_type(Range)
 
 
 class Engine:
