@@ -48,13 +48,7 @@ def density(
     if isinstance(model, RealData):
         _curve(ax, read_numbers(frames.read_column(data), "data"), model.log_pdf_many, label, span)
     elif isinstance(model, Univariate):
-        present = [own for own in map(model._read, frames.read_list(data)) if own is not None]
-        counts = dict(Counter(present).most_common(_MOST_BARS))
-        seen = list(counts) if model.reads == "category" else sorted(counts)
-        labels = [_text(own if model.reads == "category" else int(own)) for own in seen]
-        ax.bar(labels, [counts[own] / len(present) for own in seen], color=_GREY, alpha=0.25)
-        ax.plot(labels, [model(own) for own in seen], "o", label=label)
-        ax.set(ylabel="probability")
+        _bars(ax, model, frames.read_list(data), label)
     elif len(columns := _chosen(model, data, fields)) == 1:
         ((name, values),) = columns.items()
         _curve(ax, values, lambda grid: _evaluate(model, {name: grid})[0], label, span)
@@ -247,6 +241,23 @@ def _curve(
         ax.hist(seen, min(int(2 * len(seen) ** 0.4), 80), density=True, color=_GREY, alpha=0.25)
     ax.plot(grid, np.exp(log_pdf(grid)), label=label)
     ax.set(ylabel="density")
+
+
+def _bars(ax: Axes, model: Univariate, values: list[Any], label: str) -> None:
+    """Draw the shares of the commonest categories, or of all counts, under their probabilities."""
+    counts = Counter(own for own in map(model._read, values) if own is not None)
+    if model.reads == "category":
+        seen = asked = [own for own, _ in counts.most_common(_MOST_BARS)]
+        bars = dots = list(map(_text, seen))
+    else:  # also where the model expects counts that did not come
+        bars = seen = sorted(counts)
+        dots = asked = (
+            np.unique(np.linspace(seen[0], seen[-1], 300).round()).tolist() if seen else []
+        )
+        ax.locator_params("x", integer=True)
+    ax.bar(bars, np.array([counts[own] for own in seen]) / counts.total(), color=_GREY, alpha=0.25)
+    ax.plot(dots, [model(own) for own in asked], "o", ms=4, label=label)
+    ax.set(ylabel="probability")
 
 
 def _plane(

@@ -32,7 +32,7 @@ def test_counts_are_bars_under_their_probabilities(ax):
     (model := mle.Poisson()).update_many(values := [2, 0, 2, None, 4])
     plot.density(model, values, ax=ax)
     assert [bar.get_height() for bar in ax.patches] == [0.25, 0.5, 0.25]
-    assert_allclose(ax.lines[0].get_ydata(), stats.poisson.pmf([0, 2, 4], 2))
+    assert_allclose(ax.lines[0].get_ydata(), stats.poisson.pmf(range(5), 2))
 
 
 def test_a_posterior_is_scipy_s(ax):
@@ -107,7 +107,7 @@ def test_names_stay_text_in_a_picture(ax):
 def test_data_is_read_as_the_model_reads_it(ax):
     (model := bayes.GammaPoisson()).update_many(counts := [10, "2", 2.0, pd.NA])
     plot.density(model, pd.DataFrame({"n": counts, "other": 0}), "n", ax)
-    assert [label.get_text() for label in ax.get_xticklabels()] == ["2", "10"]
+    assert [bar.get_center()[0] for bar in ax.patches] == [2, 10]
     assert_allclose([bar.get_height() for bar in ax.patches], [2 / 3, 1 / 3])
     marks = plot.posterior(model, counts, Figure().subplots()).lines[1]
     assert_allclose(marks.get_xdata(), [10, 2, 2, np.nan])
@@ -116,3 +116,10 @@ def test_data_is_read_as_the_model_reads_it(ax):
 def test_a_curve_over_a_span_needs_no_data(ax):
     x, y = plot.density(bayes.NormalKnownVariance(), [], ax=ax, span=(-1, 1)).lines[0].get_data()
     assert_allclose(y, stats.norm.pdf(x, 0, 2**0.5))
+
+
+def test_categories_are_bars_from_the_commonest_down(ax):
+    (model := mle.Categorical()).update_many(values := ["b", "a", None, "a", "a"])
+    x, y = plot.density(model, values, ax=ax).lines[0].get_data()
+    assert (list(x), [bar.get_height() for bar in ax.patches]) == (["a", "b"], [0.75, 0.25])
+    assert_allclose(y, [0.75, 0.25])
