@@ -263,4 +263,4 @@ def _move_level(
         side = student[0].sides[k]
         start_side(side, side.scale, float(FIRST_VALUES), side.caution)
     seasons.forget_errors(known[0], store)
-    seasons.rebase(known[0], store, 1.0)
+    seasons.rebase(store, 1.0)

@@ -329,7 +329,7 @@ def forget_errors(known: Seasonality, address: int) -> None:
 
 
 @seldom
-def rebase(known: Seasonality, address: int, amplitude: float) -> None:
+def rebase(address: int, amplitude: float) -> None:
     """Follow a change for good, after which the cycles are `amplitude` times as large."""
     store = open_store(address)
     _multiply(store, amplitude)

@@ -15,7 +15,7 @@ from streamgen.core.kernels import Floats, subkernel
 
 
 @subkernel
-def learn_categories(state: s.State, row: Floats, is_series: bool, event_weight: float) -> None:
+def learn_categories(state: s.State, row: Floats, event_weight: float) -> None:
     key, notes, first = state.key[0], state.notes[0], len(state.numbers)
     patience, memory = adapt.patience(notes.tick, key.events), scale_memory(notes.tick)
     for c in range(len(state.categories)):

@@ -61,7 +61,7 @@ def learn(state: s.State, row: Floats, is_series: bool) -> None:
     _learn_gaps(state, row, patience)
     if len(state.inputs):
         context.learn_context(state)
-    learn_categories(state, row, is_series, weight)
+    learn_categories(state, row, weight)
     learn_relations(state, weight * weight, not (is_series or is_outlier))
     is_ready = len(state.categories) == 0 or key.events > 4 * SEEDS
     is_alone, step = len(row) == s.FIRST_FIELD + 1, gain(key.events - 1.0, 10.0 / LEAVING)

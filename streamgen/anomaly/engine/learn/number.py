@@ -123,7 +123,7 @@ def learn_number(
     if predictor.remembered > 0.0:
         predictor.remembered -= 1.0
         if predictor.remembered <= 0.0 and is_series:
-            seasons.rebase(state.seasonalities[j], state.stores[j], regime.amplitude)
+            seasons.rebase(state.stores[j], regime.amplitude)
             regime.amplitude = 1.0
     for a in range(len(state.contexts) if j < state.joint.shape[1] else 0):
         if 0 <= state.choices[a].slot < categories.LEVELS:
