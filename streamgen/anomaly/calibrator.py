@@ -26,7 +26,7 @@ from streamgen.robust.kernels.ranks import KNOTS, Ranks, learn_rank, rank_surpri
 from streamgen.robust.kernels.student import HUGE, clip
 
 
-class History(Struct):
+class _PastSurprises(Struct):
     episode: Episode
     ranks: Ranks
 
@@ -43,7 +43,7 @@ class Calibrator(Storable):
     def __init__(self, false_alarm_rate: float = FALSE_ALARM_RATE) -> None:
         verdicts.check_rate(false_alarm_rate)
         self.false_alarm_rate = false_alarm_rate
-        self._history = np.zeros(1, History.dtype)
+        self._history = np.zeros(1, _PastSurprises.dtype)
         self._events = 0
         #: As the engine's `Bursts`.
         self._bursts = 0.0, 0.0
@@ -81,7 +81,7 @@ class Calibrator(Storable):
 
     def _restore(self, state: dict[str, Any]) -> None:
         if not state.keys() & {"pager", "bursts"}:
-            state = migrate_calibrator(state, History.dtype)
+            state = migrate_calibrator(state, _PastSurprises.dtype)
         structs.load(state["history"], self._history, version=1)
         if not 0 <= self._history[0]["ranks"]["size"] <= KNOTS:
             raise ValueError("the ranks are inconsistent")
@@ -92,7 +92,7 @@ class Calibrator(Storable):
 
 
 @kernel
-def _calibrate(history: Array[History], raw: float, event: float, learn: bool) -> float:
+def _calibrate(history: Array[_PastSurprises], raw: float, event: float, learn: bool) -> float:
     episode, ranks, raw = history[0].episode, history[0].ranks, clip(raw, -HUGE, HUGE)
     surprise = rank_surprise(ranks, raw) if event >= WARM_UP else 0.0
     if learn:

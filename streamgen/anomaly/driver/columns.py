@@ -40,11 +40,13 @@ class Columns:
             raise BadInput(f"a model has places for {MAX_FIELDS:,} fields of each kind")
         self.time, self.numbers, self.categories = time, numbers, categories
         self.context = context
-        room = _room(len(numbers)), _room(len(categories))
-        self.layout = BlockLayout.of(*room, time is not None, bool(context))
-        self.width = FIRST_FIELD + sum(room)
+        capacity = _capacity(len(numbers)), _capacity(len(categories))
+        self.layout = BlockLayout.of(*capacity, time is not None, bool(context))
+        self.width = FIRST_FIELD + sum(capacity)
         self.number_at = {name: FIRST_FIELD + j for j, name in enumerate(numbers)}
-        self.category_at = {name: FIRST_FIELD + room[0] + c for c, name in enumerate(categories)}
+        self.category_at = {
+            name: FIRST_FIELD + capacity[0] + c for c, name in enumerate(categories)
+        }
         if (len(self.number_at), len(self.category_at)) != (len(numbers), len(categories)):
             raise BadInput("a field is named twice")
         #: The places of the fields that are context. A window's measures of one are too.
@@ -152,7 +154,7 @@ def is_context(name: Hashable, context: Names) -> bool:
     return any(name.startswith((f"{own}.", f"{own}=")) for own in context)
 
 
-def _room(fields: int) -> int:
+def _capacity(fields: int) -> int:
     """Round a large number of fields up, so that adding them one by one copies little."""
     step = 1 << max(fields.bit_length() - 5, 0)
     return -(-fields // step) * step

@@ -356,8 +356,8 @@ class Engine:
             _placed(old.categories, categories),
             old.context,
         )
-        layout, same_room = columns.layout, columns.layout is old.layout
-        self._move(columns, self._block if same_room else layout.grow(old.layout, self._block))
+        layout, same_layout = columns.layout, columns.layout is old.layout
+        self._move(columns, self._block if same_layout else layout.grow(old.layout, self._block))
         longest = self.array("presences")["longest"]
         for first, admitted, held in (
             (0, numbers, len(old.numbers)),

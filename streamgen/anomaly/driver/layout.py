@@ -70,7 +70,7 @@ class BlockLayout:
             "given": (1,),
             "whole_row": (self.width,),
             "judged_row": (self.width,),
-            "room": (INPUTS + 1,),
+            "scratch": (INPUTS + 1,),
         }
         self._plan, self._places = np.zeros(PLAN, np.int32), {}
         ends = [0, self._plan.nbytes]  # of the block, and of the workspace

@@ -15,8 +15,9 @@ from streamgen.anomaly.engine.state import FIRST_FIELD
 from streamgen.anomaly.findings import Evidence
 from streamgen.core.kernels import Floats, Ints
 
-#: The rows of some events, and a column of values for each of their fields.
-Block = tuple[Sequence[int], Mapping[Any, Sequence[Any]]]
+#: The rows of some events, and a column of values for each of their fields: a batch's "block",
+#: which is no engine's block of memory.
+FieldColumns = tuple[Sequence[int], Mapping[Any, Sequence[Any]]]
 
 
 class Runs:
@@ -28,7 +29,7 @@ class Runs:
 
     def __init__(
         self,
-        blocks: Sequence[Block],
+        blocks: Sequence[FieldColumns],
         moments: Floats,
         owners: Ints,
         engines: list[Engine | None],

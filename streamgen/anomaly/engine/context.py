@@ -33,7 +33,7 @@ def take_out_context(state: s.State, j: int) -> float:
     signal.shift = regression.effect_of(state.regressions[j], inputs, given)
     signal.size, signal.base = signal.size - signal.shift, signal.base + signal.unit * signal.shift
     size = abs(regime.level) / _scale(state, j)
-    return regression.widening(state.factors[j], inputs, given, state.room, size)
+    return regression.widening(state.factors[j], inputs, given, state.scratch, size)
 
 
 @subkernel
@@ -48,7 +48,7 @@ def learn_context(state: s.State) -> None:
     if given.is_new:
         fields, numbers = state.whole_row[s.FIRST_FIELD :], len(state.numbers)
         regression.admit_inputs(
-            inputs, state.regressions, state.factors, fields, state.roles, numbers, state.room
+            inputs, state.regressions, state.factors, fields, state.roles, numbers, state.scratch
         )
         read_context(state)
     for j in range(len(state.numbers)):
@@ -63,6 +63,6 @@ def learn_context(state: s.State) -> None:
                 value,
                 scale,
                 tick,
-                state.room,
+                state.scratch,
             )
     regression.learn_inputs(inputs, given, state.key[0].events, tick)

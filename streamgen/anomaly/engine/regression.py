@@ -128,20 +128,20 @@ def last_effect(regression: Regression, inputs: Inputs) -> float:
 
 
 @seldom
-def widening(factor: Floats, inputs: Inputs, given: Given, room: Floats, size: float) -> float:
+def widening(factor: Floats, inputs: Inputs, given: Given, scratch: Floats, size: float) -> float:
     """Return how much the slopes' doubt widens the noise, if the level is `size` times that."""
     most = WINSOR**2 + (_PRIOR_EFFECT * size) ** 2
-    leverage = most if given.is_new or given.wild else _leverage(factor, inputs, given, room)
+    leverage = most if given.is_new or given.wild else _leverage(factor, inputs, given, scratch)
     return math.sqrt(1.0 + (leverage if leverage < most else most))
 
 
 @seldom
-def _leverage(factor: Floats, inputs: Inputs, given: Given, room: Floats) -> float:
-    """Leave the whitened inputs in `room`, and return their squared length."""
+def _leverage(factor: Floats, inputs: Inputs, given: Given, scratch: Floats) -> float:
+    """Leave the whitened inputs in `scratch`, and return their squared length."""
     count = _count(inputs)
     for k in range(count):
-        room[k] = given.centred[k]
-    return forward_solve(factor, room[:count])
+        scratch[k] = given.centred[k]
+    return forward_solve(factor, scratch[:count])
 
 
 @seldom
@@ -152,7 +152,7 @@ def admit_inputs(
     fields: Floats,
     roles: Ints,
     numbers: int,
-    room: Floats,
+    scratch: Floats,
 ) -> None:
     """Give a place to each new input. With no room, it takes that of the longest unseen."""
     for _ in range(INPUTS):
@@ -163,7 +163,7 @@ def admit_inputs(
         for other in range(count if count == INPUTS else 0):
             k = other if inputs.each[other].last_event < inputs.each[k].last_event else k
         for j in range(len(regressions)):
-            _clear_input(factors[j], k, count, room)
+            _clear_input(factors[j], k, count, scratch)
             regressions[j].offset += regressions[j].slopes[k] * inputs.each[k].last_value
             regressions[j].slopes[k] = 0.0
         own, inputs.count = inputs.each[k], min(count + 1, INPUTS)
@@ -181,18 +181,18 @@ def _start_input(own: Input, value: float) -> None:
 
 
 @subkernel
-def _clear_input(factor: Floats, k: int, count: int, room: Floats) -> None:
+def _clear_input(factor: Floats, k: int, count: int, scratch: Floats) -> None:
     """Make input k one that has never varied. The number's own row comes after the inputs'."""
     last = max(count, k + 1)
     for i in range(last + 1):
         if k == count:
             factor[last, i] = factor[k, min(i, k)] * (i != k)
-        room[i] = factor[i, k] * (i > k and k < count)
+        scratch[i] = factor[i, k] * (i > k and k < count)
     for i in range(last + 1):
         factor[i, k] = factor[k, i] = 0.0
     for i in range(last + 1):
         factor[i, i] = max(factor[i, i], 1.0 / HUGE)
-    rank_one_update(factor, 1.0, room[: last + 1])
+    rank_one_update(factor, 1.0, scratch[: last + 1])
 
 
 @seldom
@@ -204,7 +204,7 @@ def learn_number(
     value: float,
     scale: float,
     tick: Tick,
-    room: Floats,
+    scratch: Floats,
 ) -> None:
     """Learn a number, whose noise has at least this `scale`."""
     count, hour = _count(inputs), given.hour
@@ -212,20 +212,20 @@ def learn_number(
         factor[k, k] = max(factor[k, k], 1.0 / HUGE)
     if regression.visits[hour] and inputs.visits[hour] and count:
         centred, fitted = value - regression.hours[hour], 0.0
-        leverage = _leverage(factor, inputs, given, room)
+        leverage = _leverage(factor, inputs, given, scratch)
         for k in range(count):
-            fitted += factor[count, k] * room[k]
+            fitted += factor[count, k] * scratch[k]
         if regression.events > count + VISITS:  # an incident teaches little
             noise = max(factor[count, count] / math.sqrt(regression.events), scale)
             reach = WINSOR * noise * math.sqrt(1.0 + leverage)
             centred = clip(centred, fitted - reach, fitted + reach)
         for k in range(count):
-            room[k], reach = given.centred[k], max(inputs.each[k].reach, abs(given.centred[k]))
+            scratch[k], reach = given.centred[k], max(inputs.each[k].reach, abs(given.centred[k]))
             factor[k, k] = max(factor[k, k], _RIDGE * reach)
-        room[count], keep = centred, 1.0 - 1.0 / habit_memory(tick)
-        rank_one_update(factor, keep, room[: count + 1])
+        scratch[count], keep = centred, 1.0 - 1.0 / habit_memory(tick)
+        rank_one_update(factor, keep, scratch[: count + 1])
         regression.events = keep * regression.events + 1.0
-        _solve(regression, factor, inputs, room)
+        _solve(regression, factor, inputs, scratch)
     regression.visits[hour] = min(regression.visits[hour] + 1.0, _hour_memory(tick))
     regression.hours[hour] += (value - regression.hours[hour]) / regression.visits[hour]
 

@@ -164,7 +164,7 @@ class State(NamedTuple):
     given: Array[Given]
     whole_row: Floats
     judged_row: Floats
-    room: Floats
+    scratch: Floats
 
 
 PLAN = len(State._fields), 6  # each array's offset, up to four dimensions, and room to fill a word
