@@ -1,6 +1,7 @@
 """One detector's engine, driven from Python: events in, arrays kept, snapshots out."""
 
 import math
+from collections import namedtuple
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
@@ -22,7 +23,8 @@ from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.engine.state import FIRST_FIELD, Head, Range
 from streamgen.anomaly.importance import SHIPPED_WEIGHTS
 from streamgen.core.kernels import Floats
-from streamgen.robust.discovery.moment import Moment
+from streamgen.core.structs import Struct
+from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.revision import revise
 from streamgen.robust.discovery.store import Bytes, Contents, Period, address_of, checked_store
 
@@ -34,6 +36,14 @@ _NO_RANGES = np.zeros((0, 3))
 # A block starts with its `Head`, and then come the addresses of its stores.
 _WORKSPACE, _HOLIDAYS, _COUNT_AT, _FIRST_STORE = range(len(Head.dtype.names or ()) + 1)
 _BYTES_AN_ARRAY = 150
+
+
+def _tuple_type(record: type[Struct]) -> Any:
+    """Return a named tuple with a record's members. Python reads those much faster."""
+    return namedtuple(record.__name__, record.dtype.names or ())
+
+
+_FindingTuple, _RangeTuple = _tuple_type(Finding), _tuple_type(Range)
 
 
 class Engine:
@@ -169,7 +179,7 @@ class Engine:
     def revise_cycles(self) -> None:
         """Give the fields' cycles what they need, after the event that was learned last."""
         each, stores = self.array("seasonalities"), self._live_stores()
-        now = Moment.of(self.array("notes")[0]["tick"])
+        now = Instant.of(self.array("notes")[0]["tick"])
         for j in np.flatnonzero(each["needs"]).tolist():
             stores[j] = revise(each[j], stores[j], now)
         self._block[self.columns.layout.needs_at] = False
@@ -211,10 +221,11 @@ class Engine:
             if len(self.labels[c]) > 2 * SLOTS:
                 self.labels[c] = self._counted_labels(c)
 
-    def findings(self, least: float, z: float) -> list[Any]:
+    def findings(self, least: float, z: float) -> list[Finding]:
         """Describe the tests of the event just judged, as `describe.list_findings` does."""
         rows = np.empty(self.columns.layout.subjects * TESTS, Finding.dtype)
-        return list(rows[: step.describe(self._address, rows, least, z)].tolist())
+        filled = rows[: step.describe(self._address, rows, least, z)].tolist()
+        return [_FindingTuple(*row[:-1], _RangeTuple(*row[-1])) for row in filled]
 
     def forecast(self, j: int, times: Floats, z: float) -> Floats:
         """Return field j's expected signal, low and high, for each row of a time and an offset."""
@@ -345,8 +356,8 @@ class Engine:
             _placed(old.categories, categories),
             old.context,
         )
-        layout, same_room = columns.layout, columns.layout is old.layout
-        self._move(columns, self._block if same_room else layout.grow(old.layout, self._block))
+        layout, same_layout = columns.layout, columns.layout is old.layout
+        self._move(columns, self._block if same_layout else layout.grow(old.layout, self._block))
         longest = self.array("presences")["longest"]
         for first, admitted, held in (
             (0, numbers, len(old.numbers)),
