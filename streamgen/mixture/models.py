@@ -119,13 +119,22 @@ class GaussianMixture(NumericModel, base.Clusterer):
             self._statistic.learn(fields, rows, self._random)
 
     def fit(
-        self, X: Any, w: Any = None, max_iterations: int = 200, tolerance: float = 1e-5
+        self,
+        X: Any,
+        y: None = None,
+        *,
+        w: Any = None,
+        max_iterations: int = 200,
+        tolerance: float = 1e-5,
     ) -> Self:
         """Start afresh from batch EM on `X`, with `restarts`. Online learning goes on from there.
 
         With `n_components=None`, BIC chooses their number. EM has converged when an iteration
         gains less than `tolerance` nats a row. The model is returned, with a `report`.
+        `y` holds the place that scikit-learn gives to labels, and must be None.
         """
+        if y is not None:
+            raise BadInput(f"{type(self).__name__} takes no labels; pass weights as w=")
         effort = batch.Effort(
             self.restarts,
             settings.whole("max_iterations", max_iterations, 1, 1_000_000) + 1,

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn import mixture as peer
+from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 from streamgen import mixture
@@ -139,6 +140,17 @@ def test_bic_chooses_the_number_and_online_learning_goes_on_from_there():
     assert before.shape == (4, 3)
     assert_allclose(pd.DataFrame(learned(model, rows[1_000:]).centers), before, atol=0.25)
     assert model.n_samples == 6_000
+
+
+def test_fit_never_takes_labels_for_weights():
+    rows, labels = np.array([[0.0], [1.0], [5.0], [9.0]]), np.array([0, 0, 1, 3])
+    model = mixture.GaussianMixture(1)
+    for fit in model.fit, make_pipeline(model).fit:
+        with pytest.raises(BadInput, match="takes no labels; pass weights as w="):
+            fit(rows, labels)
+    make_pipeline(model).fit(rows)
+    assert model.centers == {0: {0: pytest.approx(3.75)}}
+    assert model.fit(rows, w=labels).centers == {0: {0: pytest.approx(8.0)}}
 
 
 def test_a_weight_counts_as_repetition_on_average():
