@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgen.core.errors import BadInput
+from streamgen.core.values import NESTED, flatten, read_value
 
 
 def read_columns(X: Any) -> dict[Hashable, NDArray[Any]]:
@@ -119,6 +120,31 @@ def with_columns(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
         return frame_like(X, {name: X[name].array for name in X.columns} | dict(columns))
     new = _wrap(frame_like(X, columns))
     return source.with_columns(*map(new.get_column, new.columns)).to_native()
+
+
+def flattened(X: Any) -> Any:
+    """Return `X` with a column of dotted name for each nested field, in place of what held it."""
+    columns = read_columns(X)
+    nested = {
+        name: own
+        for name, own in columns.items()
+        if own.dtype == object and any(issubclass(kind, NESTED) for kind in set(map(type, own)))
+    }
+    if not nested:
+        return X
+    rows = [
+        flatten(dict(zip(nested, own, strict=True))) for own in zip(*nested.values(), strict=True)
+    ]
+    names = dict.fromkeys(
+        name for row in rows for name, own in row.items() if read_value(own) is not None
+    )
+    kept = [name for name in columns if name not in nested]
+    if twice := names.keys() & kept:
+        raise BadInput(f"the frame has two fields named {twice.pop()!r}")
+    new = {name: as_column([row.get(name) for row in rows]) for name in names}
+    if isinstance(X, np.ndarray):
+        return frame_like(X, {name: columns[name] for name in kept} | new)
+    return _wrap(with_columns(X, new)).select([*kept, *new]).to_native()
 
 
 def series_like(X: Any, name: str, values: NDArray[Any]) -> Any:

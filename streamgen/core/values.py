@@ -21,6 +21,7 @@ class Category(str):
 
 
 SCALARS = frozenset({float, int, str, bool, type(None), Category})
+NESTED = (Mapping, list, tuple, np.ndarray)
 #: The categories that `read_value` makes of booleans.
 FLAGS: Mapping[Any, bool] = {"true": True, "false": False}
 _TEXT = frozenset({str, type(None)})
@@ -114,7 +115,7 @@ def _flatten_into(flat: dict[Any, Any], node: Any, prefix: str, depth: int) -> N
         name = f"{prefix}{own_name}" if prefix else own_name
         if isinstance(name, str) and len(name) > MAX_NAME_LENGTH:
             raise BadInput(f"a field's name is longer than {MAX_NAME_LENGTH:,} characters")
-        if type(value) not in SCALARS and isinstance(value, (Mapping, list, tuple, np.ndarray)):
+        if type(value) not in SCALARS and isinstance(value, NESTED):
             _flatten_into(flat, value, f"{name}.", depth + 1)
         elif name in flat:
             raise BadInput(f"the event has two fields named {name!r}")

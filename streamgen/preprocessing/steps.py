@@ -11,7 +11,7 @@ from streamgen.anomaly.likelihood import IMPOSSIBLE, LikelihoodScorer
 from streamgen.core import frames
 from streamgen.core.errors import ConfigError
 from streamgen.core.storage.snapshot import Storable
-from streamgen.core.values import FLAGS, read_column, read_value
+from streamgen.core.values import FLAGS, SCALARS, flatten, read_column, read_value
 from streamgen.mixture import GaussianMixture
 from streamgen.stats.checks.inputs import checked_mapping
 from streamgen.stats.model import NumericModel
@@ -20,7 +20,7 @@ _PLAIN = {float, int, type(None)}
 
 
 class _Step(base.MiniBatchTransformer, Storable):
-    """A model of numbers is shown only those. Other fields pass through."""
+    """A model of numbers is shown only those, nested ones too. Other fields pass through."""
 
     def __init__(self, model: Any) -> None:
         if not isinstance(model, NumericModel) or model.reads not in ("numbers", "mixed"):
@@ -49,12 +49,14 @@ class _Step(base.MiniBatchTransformer, Storable):
     def _shown(self, x: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if self.model.reads == "mixed" or _PLAIN.issuperset(map(type, checked_mapping(x).values())):
             return x
-        return {name: own for name, own in x.items() if _is_number(own)}
+        return {name: own for name, own in flatten(x).items() if _is_number(own)}
 
     def _shown_many(self, X: Any) -> Any:
         columns = frames.read_columns(X)
         if self.model.reads == "mixed" or all(own.dtype == float for own in columns.values()):
             return X
+        if (flat := frames.flattened(X)) is not X:
+            columns = frames.read_columns(flat)
         return frames.frame_like(X, {name: _numbers(own) for name, own in columns.items()})
 
     def _state(self) -> dict[str, Any]:
@@ -69,7 +71,7 @@ class Imputer(_Step):
 
     `model` may be any model of whole events, and is a multivariate Gaussian by default. With
     `naive_bayes.NaiveBayes()`, categories are filled too. A field that has never had a value is
-    left out, so the next step never meets a hole.
+    left out, so the next step never meets a hole. Nested fields come out under dotted names.
 
     >>> from streamgen import preprocessing
     >>> imputer = preprocessing.Imputer()
@@ -83,13 +85,16 @@ class Imputer(_Step):
         super().__init__(mle.MultivariateGaussian() if model is None else model)
 
     def transform_one(self, x: Mapping[Any, Any]) -> dict[Any, Any]:
-        present = {name: own for name, own in checked_mapping(x).items() if not _is_missing(own)}
+        if not SCALARS.issuperset(map(type, checked_mapping(x).values())):
+            x = flatten(x)
+        present = {name: own for name, own in x.items() if not _is_missing(own)}
         if present.keys() >= self.model.field_kinds().keys():
             return present
         filled = self.model.impute(self._shown(present))
         return {name: FLAGS.get(own, own) for name, own in filled.items() if own == own} | present
 
     def transform_many(self, X: Any) -> Any:
+        X = frames.flattened(X)
         columns, known = frames.read_columns(X), self.model.field_kinds()
         filled = frames.read_columns(self.model.impute_many(self._shown_many(X))) if known else {}
         return frames.with_columns(
@@ -141,13 +146,11 @@ class LikelihoodFeatures(_Step):
 
 
 def _is_missing(value: Any) -> bool:
-    if type(value) in _PLAIN:  # which spares a slow question of an abstract class
-        return read_value(value) is None
-    return not isinstance(value, Mapping | list) and read_value(value) is None
+    return read_value(value) is None
 
 
 def _is_number(value: Any) -> bool:
-    return not isinstance(value, Mapping | list) and isinstance(read_value(value), float)
+    return isinstance(read_value(value), float)
 
 
 def _numbers(column: Any) -> Any:

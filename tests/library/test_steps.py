@@ -11,6 +11,7 @@ from scipy.stats import multivariate_normal
 
 import streamgen
 from streamgen import anomaly, mixture, mle, naive_bayes
+from streamgen.core import frames
 from streamgen.core.errors import ConfigError
 from streamgen.preprocessing import Imputer, LikelihoodFeatures
 from tests.library.zoo import SMALL, vectors
@@ -142,3 +143,28 @@ def test_a_flag_is_filled_with_a_boolean(frame):
     for given, filled in ([False, None], [False, True]), (["false", None], ["false", "true"]):
         assert imputer.transform_many(frame({"on": given}))["on"].to_list() == filled
     assert len(imputer.transform_many(pd.DataFrame({"other": []}))) == 0
+
+
+@pytest.mark.parametrize("model", [mle.MultivariateGaussian(), naive_bayes.NaiveBayes()], ids=str)
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_nested_fields_are_filled_and_come_out_once(model, frame):
+    rows = [{"m": {"a": a, "b": b}} for a, b in ((1.0, 4.0), (1.0, 8.0), (3.0, 4.0), (3.0, 8.0))]
+    one, many = Imputer(model.clone()), Imputer(model.clone())
+    for x in rows:
+        one.learn_one(x)
+    many.learn_many(frame(rows))
+    holed = [{"id": 7, "m": m} for m in ({"a": 3.0, "b": None}, {"a": 1.0, "b": 5.0}, None)]
+    filled = [{"id": 7, "m.a": a, "m.b": b} for a, b in ((3.0, 6.0), (1.0, 5.0), (2.0, 6.0))]
+    assert list(map(one.transform_one, holed)) == list(map(pytest.approx, filled))
+    found = frames.read_rows(many.transform_many(frame(holed)))
+    assert found == list(map(pytest.approx, filled))
+
+
+def test_a_likelihood_counts_nested_numbers():
+    rows = [x for (x,) in vectors(generator(), 20)]
+    flat, nested = LikelihoodFeatures(), LikelihoodFeatures()
+    flat.learn_many(pd.DataFrame(rows))
+    nested.learn_many(pd.DataFrame({"m": rows}))
+    log_pdf = pytest.approx(flat.transform_one(rows[0])["log_likelihood"])
+    assert nested.transform_one({"m": rows[0]}) == {"m": rows[0], "log_likelihood": log_pdf}
+    assert nested.transform_many(pd.DataFrame({"m": rows})).log_likelihood[0] == log_pdf

@@ -6,18 +6,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
-import numpy as np
-
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_FIELDS
-from streamgen.core.values import SCALARS, flatten
+from streamgen.core.values import NESTED, SCALARS, flatten
 from streamgen.pipeline.events.unreadable import or_fault
 
 Column: TypeAlias = Sequence[Any]
 #: For each row that holds no event: why it was refused, or its transport's notice of the time.
 Marks: TypeAlias = dict[int, Any]
 
-_NESTED = (Mapping, list, tuple, np.ndarray)
 _EXTRAS = ("label", "included", "entity", "peers", "totals", "texts")
 
 
@@ -192,7 +189,7 @@ def _spread(
         rows, flat, waiting = pending.pop()
         while waiting and len(flat) <= MAX_FIELDS:
             kinds = set(map(type, column := waiting.pop()))
-            if kinds <= SCALARS or not any(issubclass(kind, _NESTED) for kind in kinds):
+            if kinds <= SCALARS or not any(issubclass(kind, NESTED) for kind in kinds):
                 flat.append(column)
                 continue
             shapes = list(map(tuple if kinds == {dict} else _shape, column))
@@ -215,7 +212,7 @@ def _spread(
 
 
 def _shape(value: Any) -> object:
-    if not isinstance(value, _NESTED):
+    if not isinstance(value, NESTED):
         return None
     return tuple(value) if isinstance(value, Mapping) else len(value)
 
