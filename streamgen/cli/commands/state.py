@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from streamgen.cli.commands.options import PipelineFile, PipelineOrStore
+from streamgen.core.errors import ConfigError
 
 app = typer.Typer(help="Inspect, export, reset or seed a pipeline's models.", no_args_is_help=True)
 
@@ -22,6 +23,11 @@ def inspect(
     from streamgen.cli.pipeline_file import open_pipeline
     from streamgen.kafka.admin.inspection import inspecting_state
 
+    if pipeline.is_dir():
+        raise ConfigError(
+            f"{pipeline} is a folder, and `state inspect` takes a Kafka pipeline's YAML file. "
+            f"For the models in a store of `watch`, run `streamgen state export {pipeline} FILE`"
+        )
     with open_pipeline(pipeline) as config, inspecting_state(config) as store:
         for facts in store.summary() if key is None else store.inspect(key or None):
             print(json.dumps(facts))
