@@ -148,3 +148,16 @@ def test_feedback_silences_the_false_kind_of_page_and_keeps_the_true(tmp_path):
     assert before["incidents_found"] == after["incidents_found"] == 2
     assert before["false_alerts"] >= 8
     assert after["false_alerts"] <= before["false_alerts"] - 5
+
+
+def test_a_log_s_time_needs_no_flag(table, tmp_path):
+    times = pd.date_range("2025-01-06", periods=len(table), freq="min", tz="UTC")
+    rows = zip(times, table.v, table.truth, strict=True)
+    lines = (f"time={time.isoformat()} v={v} truth={truth}\n" for time, v, truth in rows)
+    (path := tmp_path / "app.log").write_text("".join(lines))
+
+    def figures(*flags):
+        arguments = ["evaluate", str(path), "--label", "truth", "--json", *flags]
+        return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
+
+    assert figures() == figures("--time", "time") != figures("--ignore", "time", "--format", "json")

@@ -47,7 +47,7 @@ def evaluate(
 
     refuse_overwriting({"the input": file, "the pipeline file": pipeline}, {"--report": report})
     ignored = flags.ignore or []
-    config = replace(flags, ignore=[*ignored, label]).configure(pipeline)
+    config = replace(flags, ignore=[*ignored, label]).configure(pipeline, file=file)
     labels = Labels(label, normal or [], grace, feedback)
     raise typer.Exit(
         evaluate_file(file, config, reading.options(), ignored, labels, report, as_json)
