@@ -8,8 +8,10 @@ import sys
 
 import pytest
 
+from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_FIELDS, MAX_KEY_LENGTH, MAX_NESTING
-from streamgen.pipeline.config.settings import build_config
+from streamgen.kafka.admin.replay import keyed_metrics
+from streamgen.pipeline.config.settings import EventSettings, build_config
 from tests.pipeline.driver import Driver
 
 MEMORY, SECONDS = 1 << 30, 30
@@ -68,3 +70,12 @@ def test_a_huge_or_damaged_state_file_is_refused_and_kept(tmp_path, state, fault
     assert (run.returncode, run.stdout, run.stderr.count("\n")) == (2, "", 1), run.stderr
     assert fault in run.stderr
     assert path.stat().st_size == size
+
+
+def test_replay_takes_a_record_of_otlp_up_to_4_mib():
+    gauge = {"dataPoints": [{"timeUnixNano": "1736164800000000000", "asDouble": 1.0}]}
+    export = {"resourceMetrics": [{"scopeMetrics": [{"metrics": [{"name": "m", "gauge": gauge}]}]}]}
+    record, events = json.dumps(export).encode().ljust(4 << 20), EventSettings(format="otlp")
+    assert keyed_metrics(record, events) == (None, record)
+    with pytest.raises(BadInput, match="the limit is 4,194,304"):
+        keyed_metrics(record + b" ", events)
