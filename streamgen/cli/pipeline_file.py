@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamgen.core.errors import ConfigError, StreamgenError
-from streamgen.pipeline.config.settings import PipelineConfig, parse_config
+from streamgen.core.errors import ConfigError
+from streamgen.pipeline.config.settings import PipelineConfig, parse_config, redacting_errors
 
 if TYPE_CHECKING:
     from streamgen.pipeline.desk import Log
@@ -24,15 +24,6 @@ def read_pipeline(path: Path, flags_follow: bool = False) -> PipelineConfig:
     if ":" in config.model.type:  # a factory's module may lie beside the file
         sys.path.append(str(path.resolve().parent))
     return config
-
-
-@contextlib.contextmanager
-def redacting_errors(config: PipelineConfig) -> Iterator[PipelineConfig]:
-    """Yield the settings, and blank their secrets in any error raised meanwhile."""
-    try:
-        yield config
-    except StreamgenError as error:
-        raise StreamgenError(config.redact(str(error))) from None
 
 
 def open_pipeline(path: Path) -> contextlib.AbstractContextManager[PipelineConfig]:

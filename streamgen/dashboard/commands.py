@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from streamgen.core.durations import DAY
-from streamgen.core.errors import StreamgenError
+from streamgen.pipeline.config.settings import redacting_errors
 from streamgen.pipeline.desk import Desk, Log
 from streamgen.pipeline.incidents.commands import Order
 
@@ -23,10 +23,8 @@ class CommandRequest(BaseModel):
 
 def give(log: Log, asked: CommandRequest) -> dict[str, Any]:
     """Return the last command's id and state, and whether it is a verdict that teaches nothing."""
-    try:
+    with redacting_errors(log.config):
         order = _ask(Desk(log), asked)[-1]
-    except StreamgenError as error:
-        raise StreamgenError(log.config.redact(str(error))) from None
     return {"id": order.command.id, "state": order.state, "is_idle": _teaches_nothing(order)}
 
 

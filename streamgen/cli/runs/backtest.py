@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from streamgen.cli.listing import print_problems
-from streamgen.cli.pipeline_file import read_pipeline, redacting_errors, store_of
+from streamgen.cli.pipeline_file import read_pipeline, store_of
 from streamgen.cli.runs.list_incidents import read_since
 from streamgen.cli.runs.pasts import Past, past_of
 from streamgen.cli.terminal import progress_bar
@@ -15,7 +15,7 @@ from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone
 from streamgen.dashboard.report import Report, open_report
 from streamgen.files.summary import printable
-from streamgen.pipeline.config.settings import PipelineConfig, build_config
+from streamgen.pipeline.config.settings import PipelineConfig, build_config, redacting_errors
 from streamgen.pipeline.incidents.ledger import Incident, start_of
 from streamgen.pipeline.operator import Operator
 from streamgen.pipeline.output import Output

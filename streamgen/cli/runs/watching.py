@@ -10,13 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from streamgen.cli.pipeline_file import is_pipeline, redacting_errors, store_of
+from streamgen.cli.pipeline_file import is_pipeline, store_of
 from streamgen.cli.terminal import progress_bar, stop_on_signals
 from streamgen.core.errors import ConfigError
 from streamgen.dashboard.page import SERVER_PACKAGES, require_extra
 from streamgen.files import ReadOptions
 from streamgen.kafka.monitoring.logs import start_logging
-from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.config.settings import PipelineConfig, redacting_errors
 from streamgen.watch.sources.file import FileSource
 from streamgen.watch.sources.prometheus.source import PrometheusSource
 from streamgen.watch.sources.source import Source

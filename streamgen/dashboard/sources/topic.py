@@ -1,13 +1,11 @@
 """A pipeline's topics."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import Any
 
 from pydantic_core import from_json
 
-from streamgen.core.errors import StreamgenError
 from streamgen.dashboard.sources.source import Found, Source
 from streamgen.dashboard.state.board import LIVE, Board
 from streamgen.dashboard.state.reading import MALFORMED, place_of
@@ -15,7 +13,7 @@ from streamgen.kafka.admin.commanding import KafkaLog
 from streamgen.kafka.admin.follow import follow
 from streamgen.kafka.admin.look_up import Wanted, look_up
 from streamgen.kafka.topics.names import topic_names
-from streamgen.pipeline.config.settings import PipelineConfig
+from streamgen.pipeline.config.settings import PipelineConfig, redacting_errors
 
 _WINDOWS_TO_GO_STALE = 3
 
@@ -38,7 +36,7 @@ class TopicSource(Source):
 
     def run(self, stopping: threading.Event) -> None:
         board, condition = self.board, self.board.condition
-        with _redacted(self._config), closing(follow(self._config)) as batches:
+        with redacting_errors(self._config), closing(follow(self._config)) as batches:
             for batch in batches:
                 board.add_change_lines(batch.changes)
                 board.add_lines(batch.results, batch.timestamp)
@@ -51,7 +49,7 @@ class TopicSource(Source):
                     return
 
     def results(self, key: str | None, start: float, end: float, written: float | None) -> Found:
-        with _redacted(self._config):
+        with redacting_errors(self._config):
             return Found(*look_up(self._config, Wanted(key, start, end, _place, written)))
 
     def model(self, key: str | None) -> Any:
@@ -59,16 +57,8 @@ class TopicSource(Source):
         from streamgen.kafka.admin.inspection import inspecting_state
         from streamgen.pipeline.models.kinds import model_kind
 
-        with _redacted(self._config), inspecting_state(self._config) as state:
+        with redacting_errors(self._config), inspecting_state(self._config) as state:
             return model_kind(self._config).load(state.export_model(key))
-
-
-@contextmanager
-def _redacted(config: PipelineConfig) -> Iterator[None]:
-    try:
-        yield
-    except StreamgenError as error:
-        raise StreamgenError(config.redact(str(error))) from None
 
 
 def _place(line: bytes) -> float | None:

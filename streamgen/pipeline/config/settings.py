@@ -1,6 +1,7 @@
 """A pipeline's settings. docs/settings.md explains each one."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -16,7 +17,7 @@ from pydantic import (
 )
 
 from streamgen.core.durations import FALSE_ALARM_INTERVAL
-from streamgen.core.errors import ConfigError
+from streamgen.core.errors import ConfigError, StreamgenError
 from streamgen.core.times import find_zone
 from streamgen.pipeline.config.faults import explain
 from streamgen.pipeline.config.kafka import KafkaSettings
@@ -252,6 +253,15 @@ class PipelineConfig(Settings):
         for secret in sorted(filter(None, _secrets_in(self)), key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
+
+
+@contextmanager
+def redacting_errors(config: PipelineConfig) -> Iterator[PipelineConfig]:
+    """Yield the settings, and blank their secrets in any error raised meanwhile."""
+    try:
+        yield config
+    except StreamgenError as error:
+        raise StreamgenError(config.redact(str(error))) from None
 
 
 def parse_config(text: bytes | str, flags_follow: bool = False) -> PipelineConfig:

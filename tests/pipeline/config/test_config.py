@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from streamgen.core.errors import ConfigError
+from streamgen.core.errors import ConfigError, StreamgenError
 from streamgen.kafka.clients.connection import security
 from streamgen.kafka.topics.names import topic_names
 from streamgen.pipeline.config.faults import setting_names
-from streamgen.pipeline.config.settings import PipelineConfig, parse_config
+from streamgen.pipeline.config.settings import PipelineConfig, parse_config, redacting_errors
 from streamgen.pipeline.rulebook import Rulebook
 
 SMALLEST = """\
@@ -167,6 +167,8 @@ def test_a_model_s_own_secret_is_blanked_whatever_its_other_arguments_are(monkey
     monkeypatch.setenv("STREAMGEN_MODEL__DB_PASSWORD", "hunter2")
     config = parse_config("model: {type: 'mine:make', weights: {404: 2}}")
     assert config.redact("None took hunter2") == "None took ***"
+    with pytest.raises(StreamgenError, match=r"^refused \*\*\*$"), redacting_errors(config):
+        raise ConfigError("refused hunter2")
 
 
 @pytest.mark.parametrize("zero", ["0", "0.0", "0s", "0h"])
