@@ -1,4 +1,4 @@
-"""A result's explanation in plain words."""
+"""Text for people: a result's explanation in plain words, durations, and escaped input."""
 
 import math
 from collections.abc import Mapping
@@ -115,7 +115,11 @@ def _describe_number(field: str, aspect: str, reason: Mapping[str, Any]) -> str:
         return f"{field} {value:.6g}{unit}"
     figure, qualifier = f"{_number(value, shown)}{unit}{of}", _ASPECTS.get(aspect, "")
     if "average" in reason:
-        span = f"over {duration(reason['seconds'], True)}" if "seconds" in reason else "lately"
+        span = (
+            f"over {duration(reason['seconds'], is_rough=True)}"
+            if "seconds" in reason
+            else "lately"
+        )
         return f"{field} averaged {figure} {span}, usually {norm}{qualifier}"
     if of:
         figure = f"{'rose' if value > (expected or 0.0) else 'fell'} to {figure}"
@@ -147,6 +151,11 @@ def duration(seconds: float, is_rough: bool = False) -> str:
     """
     size, unit = next((unit for unit in _UNITS if seconds >= unit[0]), (1, "s"))
     return f"{seconds / size:{'.0f' if is_rough else '.3g'}} {unit}"
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that a file's text cannot steer the terminal."""
+    return text if text.isprintable() else "".join(repr(c)[1:-1] if c != "\\" else c for c in text)
 
 
 def _bound(value: float, step: float) -> str:

@@ -1,9 +1,10 @@
 """What a file's run left out, which its report must say."""
 
+from streamgen.core.wording import printable
 from streamgen.dashboard.report import Report
 from streamgen.files import EventFile
 from streamgen.files.fields import ignored_fields
-from streamgen.files.summary import Summary, printable
+from streamgen.files.summary import Summary
 from streamgen.pipeline.operator import Operator
 
 _FIELDS_NAMED = 12

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streamgen.core.errors import BadInput
-from streamgen.core.wording import explain
+from streamgen.core.wording import explain, printable
 from streamgen.files.fields import field_lines, suggestions
 from streamgen.files.lookalikes import Lookalikes
 from streamgen.files.read.event_file import EventFile
@@ -146,11 +146,6 @@ class Summary:
         for _, _, result in sorted(self._strongest, reverse=True):
             place = [f"line {result['source']['line']}", result["time"], result["key"]]
             yield f"  {'  '.join(part[:60] for part in place if part)}  {explain(result)}".rstrip()
-
-
-def printable(text: str) -> str:
-    """Escape control characters, so that a file's text cannot steer the terminal."""
-    return text if text.isprintable() else "".join(repr(c)[1:-1] if c != "\\" else c for c in text)
 
 
 def _count(number: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from streamgen.core.wording import explain
+from streamgen.core.wording import explain, printable
 
 
 def reason(value, low=None, high=None, **rest):
@@ -68,3 +68,7 @@ def test_words(entry, words):
 def test_minor_reasons_are_left_out():
     entries = [reason(value, 0, 1, share=share) for value, share in [(5, 0.6), (4, 0.3), (3, 0.1)]]
     assert explain({"explanation": entries}) == "f 5, expected 0 to 1; f 4, expected 0 to 1"
+
+
+def test_only_control_characters_are_escaped():
+    assert printable("C:\\é \x1b[2J\n") == r"C:\é \x1b[2J\n"

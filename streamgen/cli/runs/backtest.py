@@ -13,8 +13,8 @@ from streamgen.cli.runs.pasts import Past, past_of
 from streamgen.cli.terminal import progress_bar
 from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone
+from streamgen.core.wording import printable
 from streamgen.dashboard.report import Report, open_report
-from streamgen.files.summary import printable
 from streamgen.pipeline.config.settings import PipelineConfig, build_config, redacting_errors
 from streamgen.pipeline.incidents.ledger import Incident, start_of
 from streamgen.pipeline.operator import Operator

@@ -10,7 +10,7 @@ from streamgen.cli.pipeline_file import open_log
 from streamgen.core.durations import parse_duration
 from streamgen.core.errors import ConfigError
 from streamgen.core.times import find_zone, format_time, parse_time
-from streamgen.files.summary import printable
+from streamgen.core.wording import printable
 from streamgen.kafka.admin.commanding import KafkaLog
 from streamgen.kafka.admin.inspection import inspecting_state
 from streamgen.pipeline.desk import Desk

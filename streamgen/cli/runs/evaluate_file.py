@@ -13,11 +13,11 @@ from streamgen.cli.runs.file_run import FileRun, required_fields
 from streamgen.cli.terminal import StopGuard, progress_bar
 from streamgen.core.errors import BadInput, ConfigError
 from streamgen.core.values import read_value
+from streamgen.core.wording import printable
 from streamgen.dashboard.omissions import tell_omissions
 from streamgen.dashboard.report import open_report
 from streamgen.files import EventFile, ReadOptions
 from streamgen.files.read.names import roles
-from streamgen.files.summary import printable
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.evaluation import VERDICT_DELAY, Evaluation
 from streamgen.pipeline.operator import Operator

@@ -10,11 +10,12 @@ from typing import Any, TypeAlias
 from streamgen.cli.terminal import Stop, StopGuard
 from streamgen.core.durations import MINUTE
 from streamgen.core.errors import BadInput
+from streamgen.core.wording import printable
 from streamgen.files import EventFile
 from streamgen.files.read.ordering import Steps, Stragglers
 from streamgen.files.read.parts import Part, read_parts
 from streamgen.files.read.spooling import Sorter, Spool
-from streamgen.files.summary import Summary, printable
+from streamgen.files.summary import Summary
 from streamgen.files.write.results import Write
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.batches import Batch, Table

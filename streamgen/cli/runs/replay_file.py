@@ -8,8 +8,8 @@ from pathlib import Path
 from streamgen.cli.commands.flags import SettingFlags
 from streamgen.cli.pipeline_file import open_pipeline
 from streamgen.core.errors import BadInput
+from streamgen.core.wording import printable
 from streamgen.files import EventFile, ReadOptions
-from streamgen.files.summary import printable
 from streamgen.kafka.admin.replay import keyed_metrics, keyed_record, replay
 from streamgen.kafka.topics.names import kafka_settings
 
