@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
@@ -14,6 +14,8 @@ from streamgen.core.times import format_time
 
 Pattern = Annotated[str, Field(max_length=MAX_KEY_LENGTH)]
 MOST_PATTERNS = 100
+#: Long enough for a dead worker's partitions to be taken over.
+_WAIT_SECONDS = 60.0
 
 
 class Command(BaseModel, frozen=True):
@@ -117,6 +119,23 @@ class Orders:
             if order.state != "not found"
             and (order.command.action != "mute" or order.command.until > now)
         ]
+
+
+def await_confirmations(
+    commands: Sequence[Command], polls: Iterable[Iterable[Command | Confirmation]]
+) -> list[Order]:
+    """Return the commands' orders once the last is confirmed, `polls` ends, or a minute is over.
+
+    Each poll gives the records that it found in the log of commands.
+    """
+    orders, deadline = Orders(commands), time.monotonic() + _WAIT_SECONDS
+    for records in polls:
+        for record in records:
+            if isinstance(record, Confirmation):
+                orders.add(record)
+        if orders.by_id[commands[-1].id].is_confirmed or time.monotonic() >= deadline:
+            break
+    return list(orders.by_id.values())
 
 
 _EITHER: TypeAdapter[Command | Confirmation] = TypeAdapter(Command | Confirmation)

@@ -1,7 +1,7 @@
 """The store's incidents and commands."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -14,6 +14,7 @@ from streamgen.pipeline.incidents.commands import (
     Confirmation,
     Order,
     Orders,
+    await_confirmations,
     read_record,
     spell_record,
 )
@@ -21,7 +22,7 @@ from streamgen.pipeline.incidents.ledger import Incident, event_time, is_open
 from streamgen.pipeline.results import encode_result
 from streamgen.watch.store.database import Database, lock_path
 
-_WAIT_SECONDS, _LOOK_SECONDS = 60.0, 0.05
+_LOOK_SECONDS = 0.05
 _LATEST = "SELECT max(number) FROM changes GROUP BY incident"
 
 
@@ -44,20 +45,20 @@ class StoreLog:
         return Orders(record for _, record in self.commands_after(0))
 
     def give(self, commands: Sequence[Command]) -> list[Order]:
-        orders, deadline = Orders(commands), time.monotonic() + _WAIT_SECONDS
         with self.database.transaction():
             number = self.database.rows("SELECT max(number) FROM commands")[0][0] or 0
             self.add_commands(commands)
-        last = orders.by_id[commands[-1].id]
-        while not last.is_confirmed and time.monotonic() < deadline:
+        return await_confirmations(commands, self._poll_commands(number))
+
+    def _poll_commands(self, number: int) -> Iterator[list[Command | Confirmation]]:
+        """Yield the records after `number` again and again, while `watch` runs."""
+        while True:
+            # Asked first, so that what a watcher confirmed just before it stopped is still read.
             is_watched = is_locked(lock_path(self.database.folder))
-            for _, record in self.commands_after(number):
-                if isinstance(record, Confirmation):
-                    orders.add(record)
+            yield [record for _, record in self.commands_after(number)]
             if not is_watched:
-                break
+                return
             time.sleep(_LOOK_SECONDS)
-        return list(orders.by_id.values())
 
     def keep_settings(self) -> None:
         self.database.put("settings", orjson.dumps(plain_settings(self.config)))
