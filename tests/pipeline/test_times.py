@@ -11,7 +11,7 @@ from streamgen.core.errors import BadInput, ConfigError
 from streamgen.files import EventFile
 from streamgen.kafka.admin.replay import keyed_record
 from streamgen.pipeline.config.settings import build_config
-from streamgen.pipeline.events.decoding import parse_record
+from streamgen.pipeline.events.json_codec import parse_record
 from tests.pipeline.driver import decoder_of
 
 MONDAY, HOUR = 1_736_121_600, 3_600

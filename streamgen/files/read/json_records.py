@@ -16,7 +16,7 @@ from streamgen.files.read.source import (
     damaged,
     too_long,
 )
-from streamgen.pipeline.events.decoding import parse_record, parse_records
+from streamgen.pipeline.events.json_codec import parse_record, parse_records
 
 _SPANS_LINES = re.compile(r'\s*(//.*\n\s*)*+(\[\s*(\{|\]\s*$)|\{ *\n\s*")')
 _BETWEEN_RECORDS = re.compile(r"(?:[\s,\[\]]|//.*\n)*+")

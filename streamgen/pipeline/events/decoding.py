@@ -1,69 +1,31 @@
-"""From a record's bytes to the events that models see."""
+"""From a table of records to the events that models see."""
 
 import functools
-from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
-from decimal import Decimal
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from pydantic_core import from_json, to_json
-
 from streamgen.core.errors import BadInput
-from streamgen.core.limits import MAX_EVENT_BYTES, MAX_KEY_LENGTH
+from streamgen.core.limits import MAX_KEY_LENGTH
 from streamgen.core.times import find_zone
-from streamgen.core.values import Category, flatten, read_value
+from streamgen.core.values import Category, read_value
 from streamgen.pipeline.config.settings import EventSettings, PipelineConfig
 from streamgen.pipeline.events.batches import Batch, Block, Column, Marks, Table, convert
 from streamgen.pipeline.events.conditions import Conditions
+from streamgen.pipeline.events.json_codec import encode_record, parse_record, parse_records
 from streamgen.pipeline.events.labels import LABEL, with_other_labels
 from streamgen.pipeline.events.messages import take_messages
 from streamgen.pipeline.events.named_fields import covers
 from streamgen.pipeline.events.spelling import as_key, as_text, join_key
 from streamgen.pipeline.times import TimeReader, join_time
 
-
-def parse_record(data: bytes, limit: int = MAX_EVENT_BYTES) -> dict[str, Any]:
-    """Read one JSON object. Bare NaN and Infinity are accepted, as Python producers write them."""
-    if len(data) > limit:
-        raise BadInput(f"the event has {len(data):,} bytes; the limit is {limit:,}")
-    try:
-        record = from_json(data.removeprefix(BOM_UTF8))
-    except ValueError as error:
-        raise BadInput(f"not valid JSON: {error}") from None
-    if not isinstance(record, dict):
-        raise BadInput("an event must be a JSON object")
-    return record
+__all__ = ["EventDecoder", "batch_size", "encode_record", "parse_record", "parse_records"]
 
 
 def batch_size(config: PipelineConfig) -> int:
     """Many events of one key are cheapest together, but a batch's results should fit the cache."""
     return 8_192 if config.window else 4_096
-
-
-def parse_records(texts: Sequence[Any]) -> list[dict[str, Any]] | None:
-    """`parse_record`, for texts within the limit. If any is no JSON object, return None."""
-    try:
-        records = list(map(from_json, texts))
-    except (ValueError, TypeError):
-        return None
-    return records if set(map(type, records)) == {dict} else None
-
-
-def encode_record(record: Mapping[str, Any]) -> bytes:
-    """Return JSON that decodes to the same event, for a record of any format."""
-    try:
-        flat = flatten(record)
-    except BadInput:
-        flat = {}
-    exact = {
-        name: as_text(value)
-        for name, value in flat.items()
-        if isinstance(value, Decimal | bytes | timedelta)
-    }
-    return to_json(flat | exact if exact else record, bytes_mode="base64", fallback=str)
 
 
 class EventDecoder:

@@ -14,7 +14,7 @@ from opentelemetry.proto.metrics.v1 import metrics_pb2 as otlp
 
 from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_FIELDS, MAX_WRAPPER_BYTES
-from streamgen.pipeline.events.decoding import parse_record
+from streamgen.pipeline.events.json_codec import parse_record
 from streamgen.pipeline.events.labels import digest
 from streamgen.pipeline.events.unreadable import Unreadable, unless_all_unreadable
 from streamgen.pipeline.formats.buckets import Bucket, explicit, exponential

@@ -16,7 +16,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from streamgen.core.errors import BadInput
 from streamgen.core.values import flatten, read_value
 from streamgen.kafka.clients.interface import Interrupted, Refused
-from streamgen.pipeline.events.decoding import encode_record, parse_record
+from streamgen.pipeline.events.json_codec import encode_record, parse_record
 from tests.kafka.records.registry import key_reader_at, parser_at, serving
 
 VALUE = SerializationContext("pumps", "value")

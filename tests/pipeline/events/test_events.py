@@ -7,7 +7,7 @@ from streamgen.core.errors import BadInput
 from streamgen.core.limits import MAX_EVENT_BYTES, MAX_FIELDS
 from streamgen.core.values import Category
 from streamgen.pipeline.config.settings import build_config
-from streamgen.pipeline.events.decoding import parse_record
+from streamgen.pipeline.events.json_codec import parse_record
 from streamgen.pipeline.events.spelling import as_text
 from streamgen.pipeline.results import encode_result
 from tests.pipeline.driver import Driver, decoder_of
