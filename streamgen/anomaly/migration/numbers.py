@@ -9,17 +9,16 @@ from numpy.typing import NDArray
 from streamgen.anomaly import verdicts
 from streamgen.anomaly.driver.engine import Engine
 from streamgen.anomaly.engine import evidence
-from streamgen.anomaly.engine.predictors.fields import SIGMAS
 from streamgen.anomaly.engine.predictors.predict import SEEDS
 from streamgen.anomaly.migration import layout_v1 as v1
 from streamgen.core.durations import DAY, HOUR, WEEK
 from streamgen.core.kernels import Floats
-from streamgen.robust.discovery.folding import finest_size
+from streamgen.robust.discovery.folding import finest_size, gentler_slopes
 from streamgen.robust.discovery.migration import origin_for
 from streamgen.robust.discovery.store import Contents, Rings
 from streamgen.robust.kernels import profiles
 from streamgen.robust.kernels.states import HABIT
-from streamgen.robust.kernels.student import PRIOR_SHAPE
+from streamgen.robust.kernels.student import MEAN_TO_SIGMA, PRIOR_SHAPE
 
 # What was converted counts as at most so many values, so that later ones soon correct it.
 _WORTH = 500.0
@@ -101,7 +100,7 @@ def _migrate_series(old: Any, clock: Any, number: Any, cycles: Contents) -> None
     for p, bins in ((1, old["visits"][: v1.DAY_BINS]), (2, old["visits"][v1.DAY_BINS :])):
         if errors[p] < 0.95 * errors[best] and bins.max() >= 1.0:
             best = p
-    wide, narrow = SIGMAS * errors[best], SIGMAS * old["usual_error"]
+    wide, narrow = MEAN_TO_SIGMA * errors[best], MEAN_TO_SIGMA * old["usual_error"]
     regime["time"] = clock["time"]
     centre = _migrate_profiles(old, best, clock, wide, cycles) if best and clock["pace"] else 0.0
     if best or (wide > 1.2 * narrow and not predictor["states"]["established"]):
@@ -126,7 +125,7 @@ def _migrate_profiles(old: Any, best: int, clock: Any, noise: float, new: Conten
         rings = [np.median(week[[0, 1, 4, 5, 6]], axis=0), week[2:4].mean(axis=0)]
     size = finest_size(DAY, pace)
     new.cycles.append(day := Rings.new(DAY, origin_for(DAY / size, time, pace), size))
-    times = day.cycle["origin"] + DAY * (np.arange(size) + 0.5) / size
+    times = day.middles()
     slots = np.array([_read_bins(ring, visits, times) for ring in rings])
     seen = visits[(times // v1.BIN % v1.DAY_BINS).astype(int)]
     centre = _set_profile(day.cycle["centre"], day.slots[:2], slots, seen, level, noise)
@@ -148,8 +147,7 @@ def _migrate_profiles(old: Any, best: int, clock: Any, noise: float, new: Conten
 
 def _read_bins(bins: Floats, visits: Floats, times: Floats) -> Floats:
     """Read half-hourly bins at some times of day, by the gentler of their two slopes."""
-    left, right = bins - np.roll(bins, 1), np.roll(bins, -1) - bins
-    slopes = np.clip(left, np.minimum(right, 0.0), np.maximum(right, 0.0))
+    slopes = gentler_slopes(bins)
     slopes *= (np.roll(visits, 1) > 0.0) & (np.roll(visits, -1) > 0.0)
     at = (times // v1.BIN % v1.DAY_BINS).astype(int)
     values: Floats = bins[at] + slopes[at] * (times % v1.BIN / v1.BIN - 0.5)

@@ -8,15 +8,13 @@ import numpy as np
 
 from streamgen.core.durations import DAY, HOUR, WEEK
 from streamgen.core.kernels import Floats
-from streamgen.robust.kernels.calendar import CALENDAR, MONTH, YEAR, clock_for, time_by
+from streamgen.robust.kernels.calendar import CALENDAR, MONTH, WORKDAY, YEAR, clock_for, time_by
 from streamgen.robust.kernels.cycles import STEP, rings_wanted
-from streamgen.robust.kernels.profiles import VISITS
+from streamgen.robust.kernels.profiles import SLOT_ERROR, VISITS
 from streamgen.robust.kernels.student import MAD_TO_SIGMA, WINSOR
 
 #: The most slots of a ring: five minutes of a day. A smooth shape has from the fewest up.
 _MOST_SLOTS, FEWEST_SLOTS = 288, 48
-#: Slots never follow even an exact shape more closely than this share of its size.
-_SLOT_ERROR = 2e-3
 # Fewer periods cannot show that a phase drifts. They may differ by this share of their variance.
 _ENOUGH_PERIODS, _ALL_BUT = 8, 0.03
 #: Periods far apart may differ so many times as much as neighbours do.
@@ -46,7 +44,7 @@ class Fold(NamedTuple):
     def error(self) -> float:
         """The standard error of one place, beside its neighbours."""
         mean_error = self.own_noise / math.sqrt(float(self.visits[self.visits > 0].mean()))
-        return mean_error + _SLOT_ERROR * _span(self.values) / WINSOR
+        return mean_error + SLOT_ERROR * _span(self.values) / WINSOR
 
     @property
     def step(self) -> float:
@@ -66,6 +64,13 @@ def is_weekend(local_times: Floats) -> Any:
     return (local_times // DAY + 3) % 7 > 4
 
 
+def times_by(period: float, local_times: Floats) -> Floats:
+    """Return local times as a month or a year counts them. Any other period leaves them alone."""
+    if clock_for(period) != CALENDAR:
+        return local_times
+    return np.array([time_by(CALENDAR, time, time) for time in local_times.tolist()])
+
+
 def finest_size(period: float, pace: float) -> int:
     """Return the slots of a cycle with a sharp shape. Each holds a whole number of events."""
     if clock_for(period) == CALENDAR:
@@ -79,10 +84,7 @@ def finest_size(period: float, pace: float) -> int:
 
 def fold(times: Floats, values: Floats, period: float, origin: float) -> Fold | None:
     """Return each place's median over the last periods, at the latest level. Times are local."""
-    width, clock = times[1] - times[0], clock_for(period)
-    size = min(finest_size(period, width), max(round(period / width), 2))
-    if clock == CALENDAR:
-        times = np.array([time_by(clock, time, time) for time in times.tolist()])
+    size, times = _places(period, times), times_by(period, times)
     last = math.floor((times[-1] - origin) / period)
     first = max(math.floor((times[0] - origin) / period), last - 2 * int(VISITS))
     grid = origin + period * (np.arange(first, last + 1)[:, None] + (np.arange(size) + 0.5) / size)
@@ -94,14 +96,16 @@ def fold(times: Floats, values: Floats, period: float, origin: float) -> Fold | 
     steps = steps[~np.isnan(steps)]
     if len(steps) < 2:  # a working day and a day off
         steps = np.diff(table, axis=0)[~np.isnan(np.diff(table, axis=0))]
-    elif len(steps):
+    else:
         table -= np.median(steps) * (grid - times[-1]) / period
     if len(steps) < 2:
         return None
     moving = np.diff(table, axis=0)[:, ~at_rest].ravel()
     steps = moving[~np.isnan(moving)] if at_rest.any() and np.isfinite(moving).any() else steps
     noise = MAD_TO_SIGMA * float(np.median(abs(steps - np.median(steps)))) / math.sqrt(2.0)
-    own = [np.where(rings == ring, table, math.nan) for ring in range(rings_wanted(period, 0))]
+    own = [
+        np.where(rings == ring, table, math.nan) for ring in range(rings_wanted(period, WORKDAY))
+    ]
     shapes, visits = map(np.array, zip(*(_medians(rows, noise) for rows in own), strict=True))
     misses = (table - shapes[rings.astype(int), np.arange(size)]).ravel()
     twice = abs(twice[~np.isnan(twice)])
@@ -117,8 +121,7 @@ def fold(times: Floats, values: Floats, period: float, origin: float) -> Fold | 
 
 def last_day(times: Floats, values: Floats, origin: float) -> Fold | None:
     """Return the last day as a shape, with the noise that its neighbouring places show."""
-    width = times[1] - times[0]
-    size = min(finest_size(DAY, width), max(round(DAY / width), 2))
+    size = _places(DAY, times)
     grid = origin + DAY * (np.arange(size) + 0.5) / size
     grid += DAY * np.floor((times[-1] - grid) / DAY + 1e-9)
     row, twice = _read_at(grid, times, values), abs(np.diff(values, 2))
@@ -127,6 +130,12 @@ def last_day(times: Floats, values: Floats, origin: float) -> Fold | None:
     noise = MAD_TO_SIGMA * float(np.nanmedian(twice)) / math.sqrt(6.0)
     shapes = np.where(is_weekend(grid) == np.arange(2)[:, None], row, math.nan)
     return Fold(shapes, 1.0 - np.isnan(shapes), noise, noise, True, False, np.zeros(size))
+
+
+def _places(period: float, times: Floats) -> int:
+    """Return how many places a fold has, if its buckets lie at `times`."""
+    width = times[1] - times[0]
+    return min(finest_size(period, width), max(round(period / width), 2))
 
 
 def _rests(table: Floats) -> Any:
@@ -190,6 +199,12 @@ def _medians(table: Floats, noise: float) -> tuple[Floats, Floats]:
     return middle, counts.astype(float)
 
 
+def gentler_slopes(rings: Floats) -> Floats:
+    """Return the gentler of each slot's two slopes, or 0 where they differ in sign."""
+    left, right = rings - np.roll(rings, 1, -1), np.roll(rings, -1, -1) - rings
+    return np.clip(left, np.minimum(right, 0.0), np.maximum(right, 0.0))
+
+
 def resampled(values: Floats, size: int) -> Floats:
     """Return rings with `size` slots each, read by the gentler slope as the kernels do."""
     old = values.shape[-1]
@@ -197,8 +212,7 @@ def resampled(values: Floats, size: int) -> Floats:
         return values
     parts = -(-old // size) if old > size else 1
     places = (np.arange(size * parts) + 0.5) * old / (size * parts)
-    left, right = values - np.roll(values, 1, -1), np.roll(values, -1, -1) - values
-    slopes = np.nan_to_num(np.clip(left, np.minimum(right, 0.0), np.maximum(right, 0.0)))
+    slopes = np.nan_to_num(gentler_slopes(values))
     at = places.astype(int)
     fine = values[..., at] + slopes[..., at] * (places - at - 0.5)
     means: Floats = fine.reshape(*values.shape[:-1], size, parts).mean(axis=-1)
@@ -212,7 +226,7 @@ def is_smooth(shape: Fold, size: int) -> bool:
         misses = values - resampled(resampled(values, size), old)
     else:  # it may hide a step between two buckets
         misses = (np.roll(values, 1, 1) - 2.0 * values + np.roll(values, -1, 1)) / 2.5
-    misses = abs(misses[~np.isnan(misses)]) - _SLOT_ERROR * _span(values)
+    misses = abs(misses[~np.isnan(misses)]) - SLOT_ERROR * _span(values)
     if not len(misses):
         return False
     z = np.maximum(misses, 0.0) / (shape.error or math.inf)

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from streamgen.robust.kernels.calendar import ELAPSED, clock_for
+
 
 class Instant(NamedTuple):
     """The members of `Tick` that a revision needs."""
@@ -19,3 +21,7 @@ class Instant(NamedTuple):
     def offset(self) -> float:
         """The origin of slots in whose middle regular events fall."""
         return self.local_time % self.pace - 0.5 * self.pace
+
+    def shift(self, period: float) -> float:
+        """Return how far local time is ahead of a timer with this period, or 0 if it is none."""
+        return (self.local_time - self.time) * (clock_for(period) == ELAPSED)

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamgen.core.durations import DAY, HOUR, MINUTE, WEEK
 from streamgen.core.kernels import Floats
-from streamgen.robust.kernels.calendar import MEAN_MONTH, MEAN_YEAR, MONTH, YEAR
+from streamgen.robust.kernels.calendar import MEAN_MONTH, MEAN_YEAR, MONTH, YEAR, mean_seconds
 
 _ROUND = WEEK, DAY, HOUR, 15.0 * MINUTE, 5.0 * MINUTE, MINUTE, 5.0, 1.0
 _HARMONICS, _TRIES = 8, 9
@@ -47,7 +47,7 @@ def exact_period(times: Floats, values: Floats, rough: float, error: float, pace
         return values - design @ weights, (weights[:-2].reshape(2, -1) ** 2).sum(axis=0)
 
     def loss(period: float) -> float:
-        return float((fit({MONTH: MEAN_MONTH, YEAR: MEAN_YEAR}.get(period, period))[0] ** 2).sum())
+        return float((fit(mean_seconds(period))[0] ** 2).sum())
 
     # Periods that differ by `step` are a quarter of one out of step at the window's ends.
     best, reach, step = rough, error, rough * rough / -times[0] / 4.0

@@ -13,11 +13,11 @@ from streamgen.robust.discovery.periods import round_periods
 from streamgen.robust.discovery.shapes import SAME, refine
 from streamgen.robust.discovery.store import Contents, Rings
 from streamgen.robust.kernels import history, seasons
-from streamgen.robust.kernels.calendar import CALENDAR, ELAPSED, clock_for, time_by
+from streamgen.robust.kernels.calendar import CALENDAR, clock_for, time_by
 from streamgen.robust.kernels.jobs import FIRST_RUNS, Job
 from streamgen.robust.kernels.profiles import ENABLING_NATS, VISITS
 from streamgen.robust.kernels.runs import BRIEF, RUNS
-from streamgen.robust.kernels.student import WINSOR
+from streamgen.robust.kernels.student import MEAN_TO_SIGMA, WINSOR
 
 #: Until its own values say more, a job's size is thought to vary by this share.
 _SIZE_DOUBT = 0.1
@@ -58,9 +58,8 @@ def add_job(contents: Contents, known: Any, now: Instant) -> None:
         return
     contents.jobs.append(job)
     for w, window in enumerate(known["history"]["windows"]):
-        codes = known["history"]["buckets"][history.STARTS[w] : history.STARTS[w + 1]]
         if 0.0 < window["width"] < period / WINSOR:
-            times = window["origin"] + window["width"] * (np.arange(len(codes)) + 0.5)
+            codes, times = history.buckets_of(known["history"], w)
             codes[_is_during(job, times, window["width"], now)] = history.EMPTY
     for rings in contents.cycles:
         if abs(math.remainder(rings.period / period, 1.0)) < 1e-9 and rings.period >= period:
@@ -76,7 +75,7 @@ def _give_to_cycles(contents: Contents, job: Any, known: Any, now: Instant) -> b
         if len(contents.cycles) >= seasons.MOST_CYCLES:
             return False
         contents.cycles.append(own := Rings.new(period, now.offset, size))
-        profile, sigma = own.cycle["centre"], math.sqrt(math.pi / 2.0) * known["runs"]["noise"]
+        profile, sigma = own.cycle["centre"], MEAN_TO_SIGMA * known["runs"]["noise"]
         is_job = _is_within(job, own, now)
         own.slots["value"][0], own.slots["visits"][0] = job["size"] * is_job, 1
         profile["level"], profile["noise"], profile["visits"] = known["runs"]["base"], sigma, VISITS
@@ -92,29 +91,22 @@ def _give_to_cycles(contents: Contents, job: Any, known: Any, now: Instant) -> b
     return True
 
 
-def _middles(own: Rings) -> Floats:
-    size = own.slots.shape[1]
-    middles: Floats = own.cycle["origin"] + own.period * (np.arange(size) + 0.5) / size
-    return middles
-
-
 def _is_within(job: Any, own: Rings, now: Instant) -> Any:
-    return (_middles(own) - job["due"] + 0.5 * now.pace) % job["period"] < job["seconds"]
+    return (own.middles() - job["due"] + 0.5 * now.pace) % job["period"] < job["seconds"]
 
 
 def _schedule(starts: Floats, period: float, now: Instant) -> tuple[float, float, Floats]:
     """Return a job's period, when its latest run was due, and how far from that each one began."""
-    times = np.array([time_by(clock_for(period), start, start) for start in starts.tolist()])
-    turns = np.round(np.append(0.0, np.cumsum(np.round(np.diff(times) / period))))
+    times = folding.times_by(period, starts)
+    turns = np.append(0.0, np.cumsum(np.round(np.diff(times) / period)))
     if period not in history.KNOWN and clock_for(period) != CALENDAR:
         period, start = np.polyfit(turns, times - times[0], 1).tolist()
         spread = max(float((times - times[0] - start - period * turns).std()), 1e-3 * now.pace)
         error = WINSOR * spread / math.sqrt(((turns - turns.mean()) ** 2).sum())
         period = next(round_periods(period, error, now.pace), period)
-        times = np.array([time_by(clock_for(period), start, start) for start in starts.tolist()])
+        times = folding.times_by(period, starts)
     offsets = times + period * (turns[-1] - turns)
-    shift = (now.local_time - now.time) * (clock_for(period) == ELAPSED)
-    return period, float(offsets.mean()) - shift, offsets - offsets.mean()
+    return period, float(offsets.mean()) - now.shift(period), offsets - offsets.mean()
 
 
 def _is_during(job: Any, local_times: Floats, width: float, now: Instant) -> Any:
@@ -133,7 +125,7 @@ def _is_near(job: Any, times: Floats, width: float, pace: float) -> Any:
 def _bridge(own: Rings, job: Any, now: Instant) -> None:
     """Take out of a cycle what it has begun to learn of a job, by a line across the job's hours."""
     size = own.slots.shape[1]
-    is_job = _is_near(job, _middles(own), own.period / size, now.pace)
+    is_job = _is_near(job, own.middles(), own.period / size, now.pace)
     has_learned = False
     for k, ring in enumerate(own.slots):
         if (known := np.flatnonzero(~is_job & (ring["visits"] > 0))).size and is_job.any():

@@ -13,7 +13,7 @@ from streamgen.robust.discovery.instant import Instant
 from streamgen.robust.discovery.periods import exact_period
 from streamgen.robust.discovery.store import Contents, Rings
 from streamgen.robust.kernels import history, seasons
-from streamgen.robust.kernels.calendar import ELAPSED, MEAN_YEAR, YEAR, clock_for, time_by
+from streamgen.robust.kernels.calendar import ELAPSED, MEAN_YEAR, YEAR, clock_for
 from streamgen.robust.kernels.profiles import ENABLING_NATS, HITS, LARGEST, VISITS, Slot
 from streamgen.robust.kernels.runs import BRIEF, RUNS
 from streamgen.robust.kernels.student import WINSOR
@@ -29,10 +29,10 @@ _PROBATION = 6.0
 def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
     found, w = known["found"], int(known["found"]["window"]) & 1
     window = known["history"]["windows"][w]
-    codes = known["history"]["buckets"][history.STARTS[w] : history.STARTS[w + 1]]
-    codes = codes[: max(window["open"], 0)]
+    codes, times = (
+        own[: max(window["open"], 0)] for own in history.buckets_of(known["history"], w)
+    )
     values = history.decoded(codes, window["centre"], window["unit"])
-    times = window["origin"] + window["width"] * (np.arange(len(values)) + 0.5)
     rough, width = float(found["period"]), float(found["width"])
     if not found["z"]:
         _guess_day(contents, times, values, window, now)
@@ -54,7 +54,7 @@ def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
     old = next((own for own in contents.cycles if abs(own.period / period - 1.0) < SAME), None)
     guess, old = (old, None) if old and old.cycle["is_guess"] else (None, old)
     period = old.period if old else period
-    shift = (now.local_time - now.time) * (clock_for(period) == ELAPSED)
+    shift = now.shift(period)
     origin = float(old.cycle["origin"]) + shift if old else _origin(period, window, now)
     if (shape := folding.fold(times, values, period, origin)) is None:
         return
@@ -86,8 +86,7 @@ def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
         runs[: len(brief)] = brief
         window["due"] = 0.0  # what is left may hold another
     # From now on the history leaves this cycle out.
-    clock, size = clock_for(period), shape.values.shape[1]
-    turns = [(time_by(clock, time, time) - origin) / period for time in times.tolist()]
+    size, turns = shape.values.shape[1], (folding.times_by(period, times) - origin) / period
     rings = folding.is_weekend(times) * (period == DAY)
     fine = resampled(shape.values, 4 * size)
     values -= fine[rings.astype(int), (np.mod(turns, 1.0) * 4 * size).astype(int) % (4 * size)]
@@ -192,11 +191,10 @@ def add_noisy_hours(contents: Contents, hours: Any, now: Instant) -> None:
 
 def _seed_spread(own: Rings, hours: Any) -> None:
     """Take the hours' sizes of steps for the spread's profile, shrunk by their own noise."""
-    logs, size, profile = hours["logs"].astype(float), own.slots.shape[1], own.cycle["spread"]
+    logs, profile = hours["logs"].astype(float), own.cycle["spread"]
     chance = float(hours["variance"] / (1.0 + hours["count"] / 24.0))
     if (is_known := logs != 0.0).sum() > 1 and logs[is_known].var() > 2.0 * chance > 0.0:
-        times = own.cycle["origin"] + DAY * (np.arange(size) + 0.5) / size
-        at, level = (times // HOUR % 24).astype(int), np.median(logs[is_known])
+        at, level = (own.middles() // HOUR % 24).astype(int), np.median(logs[is_known])
         share = 1.0 - chance / logs[is_known].var()
         own.slots["value"][-1] = share * (logs[at] - level) * is_known[at]
         own.slots["visits"][-1] = 2 * is_known[at]

@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamgen.core.durations import DAY, HOUR, MINUTE, WEEK
-from streamgen.robust.kernels.calendar import MEAN_MONTH, MEAN_YEAR, MONTH, YEAR, clock_for
+from streamgen.core.kernels import Floats
+from streamgen.robust.kernels.calendar import (
+    MEAN_MONTH,
+    MEAN_YEAR,
+    WORKDAY,
+    clock_for,
+    mean_seconds,
+)
 from streamgen.robust.kernels.cycles import Cycle, rings_wanted
 from streamgen.robust.kernels.jobs import Job, is_proven
 from streamgen.robust.kernels.profiles import ENABLING_NATS, Slot
@@ -58,11 +65,17 @@ class Rings:
     def new(cls, period: float, origin: float, size: int) -> Self:
         cycle = np.zeros((), Cycle.dtype)
         cycle["period"], cycle["origin"], cycle["clock"] = period, origin, clock_for(period)
-        return cls(cycle, np.zeros((rings_wanted(period, 0) + 1, size), Slot.dtype))
+        return cls(cycle, np.zeros((rings_wanted(period, WORKDAY) + 1, size), Slot.dtype))
 
     @property
     def period(self) -> float:
         return float(self.cycle["period"])
+
+    def middles(self) -> Floats:
+        """Return the time in the middle of each slot, by the cycle's clock."""
+        size = self.slots.shape[1]
+        middles: Floats = self.cycle["origin"] + self.period * (np.arange(size) + 0.5) / size
+        return middles
 
     def is_enabled(self, profile: str) -> bool:
         is_proven = self.cycle[profile]["evidence"].max() > ENABLING_NATS
@@ -106,16 +119,16 @@ class Contents:
     def periods(self) -> list[Period]:
         """Return those that have proved themselves, the shortest first."""
         found = [
-            Period(_seconds(job["period"]), "job", float(job["size"]))
+            Period(mean_seconds(float(job["period"])), "job", float(job["size"]))
             for job in self.jobs
             if is_proven(job["runs"], job["nats"])
         ]
         for own in self.cycles:
             known = own.slots[:-1]["value"][own.slots[:-1]["visits"] > 0]
             if own.is_enabled("centre") and len(known):
-                found.append(Period(_seconds(own.period), "shape", float(np.ptp(known))))
+                found.append(Period(mean_seconds(own.period), "shape", float(np.ptp(known))))
             elif own.is_enabled("spread"):
-                found.append(Period(_seconds(own.period), "noise", 0.0))
+                found.append(Period(mean_seconds(own.period), "noise", 0.0))
         return sorted(found)
 
 
@@ -131,10 +144,6 @@ def checked_store(data: bytes) -> Bytes:
 
 def address_of(array: NDArray[Any] | None) -> int:
     return 0 if array is None else ctypes.addressof(ctypes.c_char.from_buffer(array.data))
-
-
-def _seconds(period: Any) -> float:
-    return {MONTH: MEAN_MONTH, YEAR: MEAN_YEAR}.get(float(period), float(period))
 
 
 def _remainder(count: float) -> float:

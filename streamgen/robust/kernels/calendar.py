@@ -67,3 +67,8 @@ def _month_and_day(days: int) -> tuple[int, int]:
     in_year = in_era - (365 * year + year // 4 - year // 100)
     month = (5 * in_year + 2) // 153
     return 12 * (400 * era + year - 1970) + month + 2, in_year - (153 * month + 2) // 5
+
+
+def mean_seconds(period: float) -> float:
+    """Return how long a period lasts in real time."""
+    return {MONTH: MEAN_MONTH, YEAR: MEAN_YEAR}.get(period, period)

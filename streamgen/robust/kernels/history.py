@@ -6,7 +6,7 @@ sees ever longer periods; in the end it starts again. The short window finds per
 """
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -187,6 +187,12 @@ def encode(value: float, centre: float, unit: float) -> int:
 @subkernel
 def _decode(code: int, window: Window) -> float:
     return math.nan if code == EMPTY else window.centre + window.unit * math.sinh(code / _DIGITS)
+
+
+def buckets_of(history: Any, w: int) -> tuple[Ints, Floats]:
+    """Return a view of window w's codes in a `History` record, and their middles in local time."""
+    window, codes = history["windows"][w], history["buckets"][STARTS[w] : STARTS[w + 1]]
+    return codes, window["origin"] + window["width"] * (np.arange(len(codes)) + 0.5)
 
 
 def decoded(codes: Ints, centre: float, unit: float) -> Floats:

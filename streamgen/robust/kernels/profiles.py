@@ -10,9 +10,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamgen.core.kernels import seldom, shared, subkernel
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Single, Small, Struct
-from streamgen.robust.kernels.student import WINSOR, clip, double
+from streamgen.robust.kernels.student import MEAN_TO_SIGMA, WINSOR, clip, double
 
 #: A slot averages over about so many periods, as does the evidence.
 VISITS = 8.0
@@ -26,6 +26,8 @@ _LEAST_SIGNAL = 0.25  # ordinary slots of which less is signal have no effect
 HITS = 72.0  # three days of hours, or six hours of five minutes
 #: A miss counts this many times as much as a hit, since a schedule is right three times in four.
 _MISS = 3.0
+#: Slots never follow even an exact shape more closely than this share of its size.
+SLOT_ERROR = 2e-3
 LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -114,7 +116,7 @@ def read_profile(
     if before.visits and after.visits:
         left = value - (profile.behind if place.is_open and not out.is_new else before.value)
         right = after.value - value
-        out.slope, near = gentler(left, right), right if abs(right) < abs(left) else -left
+        out.slope, near = _gentler(left, right), right if abs(right) < abs(left) else -left
         if abs(right - left) < 2.0 * ORDINARY * error and size > 2 * VISITS:
             smooth, out.slope = value + (right - left) / 3.0, 0.5 * (left + right)
         elif abs(near) < min(2.0 * ORDINARY * error, max(abs(left), abs(right)) / WINSOR):
@@ -128,8 +130,8 @@ def read_profile(
         out.effect = out.offer * _shrinkage(profile)
 
 
-@shared
-def gentler(left: float, right: float) -> float:
+@subkernel
+def _gentler(left: float, right: float) -> float:
     """Return the gentler of two slopes, which follows a smooth cycle and keeps a step sharp."""
     return min(max(left, min(right, 0.0)), max(right, 0.0))
 
@@ -247,7 +249,7 @@ def learn_slot(profile: Profile, slots: Array[Slot], ring: Ring, lesson: Lesson,
     slot.value, slot.visits = clip(value, -LARGEST, LARGEST), min(visits + 1, 255)
     profile.visits += 1.0
     if lesson.has_noise and not math.isnan(distance):
-        distance = math.sqrt(math.pi / 2.0) * (min(distance, limit) if limit else distance) / factor
+        distance = MEAN_TO_SIGMA * (min(distance, limit) if limit else distance) / factor
         step = max(2.0 / (profile.visits + 1.0), 1.0 / max(used, WINSOR * VISITS))
         profile.noise += step * (distance - profile.noise)
 

@@ -14,7 +14,7 @@ from streamgen.core.structs import Array, Single, Small, Struct
 from streamgen.robust.kernels.calendar import MONTH, YEAR, clock_for, time_by, weekday
 from streamgen.robust.kernels.clock import Tick, events_in
 from streamgen.robust.kernels.profiles import LARGEST, ORDINARY
-from streamgen.robust.kernels.student import clip, double, whole
+from streamgen.robust.kernels.student import MEAN_TO_SIGMA, clip, double, whole
 
 RUNS = 12
 #: A run starts so many standard deviations out, and lasts while half of its mean size is left.
@@ -52,7 +52,7 @@ class Runs(Struct):
 
 @subkernel
 def sigma(runs: Runs) -> float:
-    return math.sqrt(math.pi / 2.0) * runs.noise
+    return MEAN_TO_SIGMA * runs.noise
 
 
 @subkernel

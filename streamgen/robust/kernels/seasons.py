@@ -26,7 +26,7 @@ from streamgen.robust.kernels.profiles import (
     takes_over,
 )
 from streamgen.robust.kernels.runs import Runs
-from streamgen.robust.kernels.student import WINSOR, clip
+from streamgen.robust.kernels.student import MEAN_TO_SIGMA, WINSOR, clip
 
 MOST_CYCLES, MOST_JOBS = 5, 4
 # What a store needs, as bits: to lose or renew something, and to gain what has been found.
@@ -225,7 +225,7 @@ def learn_season(
         return News(gap, noise, has_found_spread, 1.0)
     if 0.0 < size < 2.0 * ORDINARY and value and not outcome.seconds_astray:  # 0 has no noise
         known.lifts += season.lift**2 - known.lifts * min(tick.pace / WEEK, 1.0 / history.STARTS[1])
-        pull = season.lift * (min(math.sqrt(math.pi / 2.0) * size, ORDINARY) - 1.0)
+        pull = season.lift * (min(MEAN_TO_SIGMA * size, ORDINARY) - 1.0)
         known.coupling = clip(known.coupling + 2.0 * pull / (known.lifts + 2.0), 0.0, 1.0)
     return News(gap, noise, has_found_spread, _grow(known, store, season, tick, outcome))
 

@@ -18,6 +18,8 @@ HUGE = 1e100
 WINSOR = 4.0
 #: Turns a Gaussian's median absolute deviation into its standard deviation.
 MAD_TO_SIGMA = 1.4826
+#: The same for its mean absolute deviation.
+MEAN_TO_SIGMA = math.sqrt(math.pi / 2.0)
 #: A young estimate weighs its values by this power of their age, and so forgets a poor start.
 YOUTH = 3.0
 # Shape is 1 / n. A tail up to the prior's is believed on little evidence. A heavier one needs

@@ -7,11 +7,11 @@ needs no rule of its own: nearly every value is new, so a new one is no surprise
 import math
 from typing import Annotated
 
-from streamgen.anomaly.engine.predictors.fields import LEAST_SHARE, RECORD_MEMORY, SIGMAS
+from streamgen.anomaly.engine.predictors.fields import LEAST_SHARE, RECORD_MEMORY
 from streamgen.anomaly.engine.trends import Sequence
 from streamgen.core.kernels import Floats, subkernel
 from streamgen.core.structs import Array, Struct
-from streamgen.robust.kernels.student import WINSOR, clip, gain
+from streamgen.robust.kernels.student import MEAN_TO_SIGMA, WINSOR, clip, gain
 
 SLOTS = 128
 #: The first categorical fields, and the first values of each, whose relations are learned.
@@ -96,7 +96,7 @@ def context_scale(context: Context, unit: float) -> float:
     """Return the scale of a number in this context, or NaN if too little is known."""
     if context.count < _ENOUGH:
         return math.nan
-    return max(SIGMAS * context.spread * (1.0 + _ENOUGH / context.count), LEAST_SHARE * unit)
+    return max(MEAN_TO_SIGMA * context.spread * (1.0 + _ENOUGH / context.count), LEAST_SHARE * unit)
 
 
 @subkernel

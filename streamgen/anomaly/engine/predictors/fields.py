@@ -8,7 +8,7 @@ import numpy as np
 from streamgen.core.kernels import subkernel
 from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
-from streamgen.robust.kernels.student import HUGE, WINSOR, clip, gain
+from streamgen.robust.kernels.student import HUGE, MEAN_TO_SIGMA, WINSOR, clip, gain
 
 #: The number of independent records that an estimate averages over.
 RECORD_MEMORY = 8_000.0
@@ -21,8 +21,6 @@ LEAST_SHARE = 0.01
 FLOAT_ERROR = 1e-12
 _MOST_EXTREME = 13.0  # nats: two in a million. A fast stream sets records too often to page on them
 _LEAST_EXTREME = 4.5  # units: nearer records are ordinary in Gaussian noise
-# A Gaussian's standard deviation, in mean absolute deviations.
-SIGMAS = math.sqrt(math.pi / 2.0)
 
 
 class Field(Struct):
@@ -108,7 +106,7 @@ def learn_kind(field: Field, signal: Signal, value: float, time: float, is_alone
 @subkernel
 def unit_of(field: Field) -> float:
     """Return the signal's plain scale."""
-    scale = SIGMAS * field.spread * max(field.changes / max(field.count, 1.0), LEAST_SHARE)
+    scale = MEAN_TO_SIGMA * field.spread * max(field.changes / max(field.count, 1.0), LEAST_SHARE)
     return (
         max(scale, FLOAT_ERROR * abs(field.centre), 1.0 / HUGE)
         if scale or field.centre
@@ -131,7 +129,7 @@ def extreme_surprise(field: Field, size: float, memory: float, margin: float) ->
 @subkernel
 def learn_unit(field: Field, size: float, weight: float, memory: float) -> None:
     """Learn the plain centre and spread, and the extremes of the last `memory` events or more."""
-    limit, deviation = WINSOR * SIGMAS * field.spread, size - field.centre
+    limit, deviation = WINSOR * MEAN_TO_SIGMA * field.spread, size - field.centre
     field.count += 1.0
     for side in range(2 if memory else 0):
         reach = max(field.newer_extremes[side], deviation * (1.0 - 2.0 * side))

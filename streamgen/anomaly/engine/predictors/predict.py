@@ -15,6 +15,7 @@ from streamgen.core.structs import Array, Struct
 from streamgen.robust.kernels.clock import Tick
 from streamgen.robust.kernels.counts import count_score
 from streamgen.robust.kernels.cycles import RANGE
+from streamgen.robust.kernels.profiles import SLOT_ERROR
 from streamgen.robust.kernels.states import MAIN, States, blend, mix, share
 from streamgen.robust.kernels.student import (
     ABOVE,
@@ -38,7 +39,6 @@ IN_LOGS = 2
 DEPTH = 0.1
 #: Rounding to a grid adds an error of about this many of its steps.
 ROUNDING = 1.0 / math.sqrt(12.0)
-_SLOT_ERROR = 2e-3  # of a cycle's size: slots never follow even an exact one more closely
 #: A value within this normal score is ordinary enough for another to stand for it.
 USUAL_Z = 2.0
 #: The nats by which one family must have done better than another, to replace it.
@@ -151,7 +151,7 @@ def least_scale(regime: Regime) -> float:
 def _least_beside(regime: Regime, effect: float) -> float:
     """Slots are the more exact, the nearer their `effect` is to none."""
     swing = min(abs(effect) + regime.swing / RANGE, regime.swing)
-    error = max(FLOAT_ERROR * abs(regime.level), _SLOT_ERROR * swing, 1.0 / HUGE)
+    error = max(FLOAT_ERROR * abs(regime.level), SLOT_ERROR * swing, 1.0 / HUGE)
     return max(ROUNDING * regime.resolution, error)
 
 
