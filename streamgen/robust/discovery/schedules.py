@@ -15,14 +15,16 @@ from streamgen.robust.discovery.store import Contents, Rings
 from streamgen.robust.kernels import history, seasons
 from streamgen.robust.kernels.calendar import CALENDAR, clock_for, time_by
 from streamgen.robust.kernels.jobs import FIRST_RUNS, Job
-from streamgen.robust.kernels.profiles import ENABLING_NATS, VISITS
-from streamgen.robust.kernels.runs import BRIEF, RUNS
+from streamgen.robust.kernels.profiles import ENABLING_NATS, OUTSTANDING, VISITS
+from streamgen.robust.kernels.runs import RUNS
 from streamgen.robust.kernels.student import MEAN_TO_SIGMA, WINSOR
 
 #: Until its own values say more, a job's size is thought to vary by this share.
 _SIZE_DOUBT = 0.1
 #: A job stands so many standard deviations out. Fainter runs are seen only now and then.
 _STARK = 8.0
+#: A cycle has begun to learn a job if a slot holds a share of the job's size between these.
+_LEAST_LEARNED, _MOST_LEARNED = 0.2, 2.0
 
 
 def add_job(contents: Contents, known: Any, now: Instant) -> None:
@@ -58,7 +60,7 @@ def add_job(contents: Contents, known: Any, now: Instant) -> None:
         return
     contents.jobs.append(job)
     for w, window in enumerate(known["history"]["windows"]):
-        if 0.0 < window["width"] < period / WINSOR:
+        if 0.0 < window["width"] < period / 4.0:
             codes, times = history.buckets_of(known["history"], w)
             codes[_is_during(job, times, window["width"], now)] = history.EMPTY
     for rings in contents.cycles:
@@ -79,7 +81,7 @@ def _give_to_cycles(contents: Contents, job: Any, known: Any, now: Instant) -> b
         is_job = _is_within(job, own, now)
         own.slots["value"][0], own.slots["visits"][0] = job["size"] * is_job, 1
         profile["level"], profile["noise"], profile["visits"] = known["runs"]["base"], sigma, VISITS
-        profile["evidence"][1] = 2.0 * ENABLING_NATS
+        profile["evidence"][OUTSTANDING] = 2.0 * ENABLING_NATS
     for own in contents.cycles:
         finest = folding.finest_size(own.period, now.pace)
         if own.period in (period, DAY) and own.slots.shape[1] < finest:
@@ -131,7 +133,7 @@ def _bridge(own: Rings, job: Any, now: Instant) -> None:
         if (known := np.flatnonzero(~is_job & (ring["visits"] > 0))).size and is_job.any():
             line = np.interp(np.flatnonzero(is_job), known, ring["value"][known], period=size)
             shares = (ring["value"][is_job] - line) / job["size"] * (ring["visits"][is_job] > 0)
-            has_learned |= k < len(own.slots) - 1 and BRIEF < shares.max() < 2.0
+            has_learned |= k < len(own.slots) - 1 and _LEAST_LEARNED < shares.max() < _MOST_LEARNED
             if has_learned:
                 ring["value"][is_job] = line
         ring["streak"][is_job] = 0

@@ -24,6 +24,8 @@ SAME = 0.03
 _LEAST_SIGNAL = 0.7, 0.3
 #: A shape with a step must keep an unlikely period for so many more turns.
 _PROBATION = 6.0
+#: No shape is made from fewer known buckets than about this.
+_FEWEST_BUCKETS = 8
 
 
 def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
@@ -44,7 +46,7 @@ def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
     brief, half = _left_to_jobs(runs, rough, window["width"], now.pace), 0.5 * window["width"]
     starts, ends = brief["start"] - half, brief["start"] + brief["seconds"] - now.pace + half
     values[((times[:, None] > starts) & (times[:, None] < ends)).any(axis=1)] = math.nan
-    if not np.isfinite(values).sum() > 2 * WINSOR:
+    if not np.isfinite(values).sum() > _FEWEST_BUCKETS:
         return
     period = next((own for own in history.KNOWN if abs(own - rough) <= 0.5 * width), 0.0)
     is_known = period > 0.0
@@ -102,7 +104,7 @@ def _guess_day(
     if (
         is_known
         or len(contents.cycles) >= seasons.MOST_CYCLES
-        or np.isfinite(values).sum() < VISITS
+        or np.isfinite(values).sum() < _FEWEST_BUCKETS
     ):
         return
     origin, finest = _origin(DAY, window, now), folding.finest_size(DAY, now.pace)
@@ -155,7 +157,7 @@ def _seeded(shape: Fold, period: float, origin: float, finest: int) -> Rings:
         spread = own.cycle["spread"]
         spread["visits"] = spread["unsettled"] = VISITS
         spread["product"] = spread["square"] = spread["evidence"] = 2.0 * ENABLING_NATS
-        spread["noise"] = 1.0 / WINSOR
+        spread["noise"] = 0.25
     return own
 
 

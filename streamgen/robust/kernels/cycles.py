@@ -43,8 +43,15 @@ _FINEST = 5.0 * MINUTE  # of a day's slots
 _PATIENCE = 4.0
 #: A shape has gone if the series shows less than this share of it.
 _GONE = 0.2
+#: Its cycle is given up after so many such periods in a row.
+_GONE_PERIODS = 3.0
 #: The share of each period's error of phase by which a machine's rhythm is followed.
 _PHASE_GAIN = 0.5
+_PHASE_MEMORY = 3.0  # periods, while the phase is not clearly off
+#: A step that comes early or late says as much of the phase as this sum of squared slopes.
+_STRAY_WEIGHT = 4.0
+#: Coming early or late is a habit after so many recent steps have done so.
+_HABITUAL_STRAYS = 3.0
 #: A step is this share of a shape's size. No sine of five slots or more has one.
 STEP = 0.65
 
@@ -182,7 +189,9 @@ def allow_wander(
         is_step = slot.visits > 0 and abs(step) > 0.25 * abs(centre.effect)  # and no mere noise
         if is_step and abs(miss - step) < min(ORDINARY * noise + 0.1 * abs(step), 0.3 * abs(step)):
             out.lead = lead
-            return step * (cycle.strays > ORDINARY and abs(lead) <= 1.5 * cycle.wander + 1.0)
+            return step * (
+                cycle.strays > _HABITUAL_STRAYS and abs(lead) <= 1.5 * cycle.wander + 1.0
+            )
     return 0.0
 
 
@@ -253,7 +262,8 @@ def learn_cycle(
     if read.lead and visit.events == 1.0:
         cycle.wander = max(cycle.wander, abs(read.lead) * 1.0)
         cycle.strays += 1.0 / abs(read.lead)  # about one for each step, however far it strays
-        cycle.lead, cycle.steepness = cycle.lead + WINSOR * read.lead, cycle.steepness + WINSOR
+        cycle.lead += _STRAY_WEIGHT * read.lead
+        cycle.steepness += _STRAY_WEIGHT
     elif cycle.clock == ELAPSED and centre.slope and cycle.is_gradual:
         slope = clip(centre.slope / outcome.scale, -RANGE, RANGE)
         cycle.lead += slope * clip(miss / outcome.scale, -WINSOR - abs(slope), WINSOR + abs(slope))
@@ -284,7 +294,7 @@ def weigh_cycle(
         weigh(cycle.spread, read.spread, log_size, 1.0, rate, most, weight)
     is_of_use = is_enabled(cycle.centre) or is_enabled(cycle.spread)
     cycle.idle = 0.0 if is_of_use or cycle.centre.hits > HITS / VISITS else cycle.idle + rate
-    cycle.idle = math.inf if cycle.turn.flat >= ORDINARY else cycle.idle
+    cycle.idle = math.inf if cycle.turn.flat >= _GONE_PERIODS else cycle.idle
 
 
 @shared
@@ -366,7 +376,7 @@ def _find_medians(cycle: Cycle, slots: Array[Slot]) -> None:
 @seldom
 def _follow_rhythm(cycle: Cycle, time: float) -> None:
     """Correct the phase and the period, as a phase-locked loop does, if they are clearly off."""
-    keep = 1.0 - 1.0 / ORDINARY
+    keep = 1.0 - 1.0 / _PHASE_MEMORY
     if cycle.lead**2 > WINSOR**2 * cycle.steepness:
         lead = clip(cycle.lead / cycle.steepness, -1.0, 1.0) * cycle.period / cycle.size
         cycle.origin = time - (time - cycle.origin) % cycle.period - _PHASE_GAIN * lead

@@ -37,8 +37,11 @@ _LONGEST_LAG, _LEAST_PAIRS = 64, 6.0
 _TRIAL_Z, PROVEN_Z = 3.5, 5.5
 #: A series whose errors have grown so many times may have gained a short cycle.
 _TROUBLE = 2.0
+#: The short window then starts again, if a bucket holds more than so many events.
+_COARSE = 4.0
 #: The noise has a daily cycle if its hours differ by so much in logs, beyond chance.
 _LEAST_SWING = 0.25
+_F_RATIO = 4.0  # of the hours' variance, to what chance gives
 
 
 class Window(Struct):
@@ -127,7 +130,7 @@ def _move_on(history: History, w: int, tick: Tick, value: float, scale: float, o
             if is_first_day and not out.period and history.windows[LONG].open <= 1:
                 out.period, out.z, out.width = DAY * _swings(history), 0.0, window.width
         window.scale = min(window.scale, scale) if span > 2.0 * WEEK else scale
-        is_over = w == SHORT and scale > _TROUBLE * window.scale and window.width > WINSOR * pace
+        is_over = w == SHORT and scale > _TROUBLE * window.scale and window.width > _COARSE * pace
         is_over |= is_full and window.width >= max(_WIDEST[w], pace * (1.0 + 7.0 * w))
         if out.has_searched and out.period:  # it must stay as it is, until that has been fitted
             is_over = False
@@ -339,4 +342,4 @@ def has_noisy_hours(hours: Hours) -> bool:
             count, total, squares = count + 1, total + hours.logs[at], squares + hours.logs[at] ** 2
     between = (squares - total * total / count) / (count - 1.0)
     chance = hours.variance / (1.0 + hours.count / 24.0)
-    return hours.count >= 20.0 and count >= 12.0 and between > WINSOR * chance + _LEAST_SWING**2
+    return hours.count >= 20.0 and count >= 12.0 and between > _F_RATIO * chance + _LEAST_SWING**2

@@ -22,8 +22,10 @@ FIRST_RUNS, PROVEN_RUNS = 3.0, 5.0
 #: It is missed on a kind of day while so many recent runs there speak for it.
 _RELIABLE = 2.0
 _MEMORY = 16.0  # runs
+_SIZE_MEMORY = 64.0  # values
 #: A run gains at most these nats over chance, and a miss loses them. A proven job has as many.
 NATS = 3.0
+_MOST_NATS = 4.0 * NATS
 #: It is given up after so many periods without a run, or on the wall clock so many days.
 _PATIENCE = 4.0
 
@@ -153,7 +155,7 @@ def learn_job(job: Job, shift: Shift, tick: Tick, distance: float, others: Runs)
         job.day = _day(job, tick)
     if shift.is_running:
         job.first, job.last = offset if math.isnan(job.first) else job.first, offset
-        job.values = min(job.values + 1.0, WINSOR * _MEMORY)
+        job.values = min(job.values + 1.0, _SIZE_MEMORY)
         limit = WINSOR * math.sqrt(job.variance)
         error = clip(distance - job.size, -limit, limit)
         job.size += error / job.values
@@ -169,7 +171,7 @@ def _close_period(job: Job, ahead: float, pace: float, rate: float) -> float:
     day, delay = job.day & 1, 0.0
     if not math.isnan(job.first):
         chance = 2.0 * rate * max(_reach(job, pace), abs(job.first))
-        job.nats = min(job.nats + min(-math.log(min(2.0 * chance, 2.0)), NATS), WINSOR * NATS)
+        job.nats = min(job.nats + min(-math.log(min(2.0 * chance, 2.0)), NATS), _MOST_NATS)
         job.runs, job.idle = min(job.runs + 1.0, _MEMORY), 0.0
         job.record[day] = min(job.record[day] + 1.0, 0.5 * _MEMORY)
         longer = job.last - job.first + pace - job.seconds

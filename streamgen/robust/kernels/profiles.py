@@ -18,12 +18,18 @@ from streamgen.robust.kernels.student import MEAN_TO_SIGMA, WINSOR, clip, double
 VISITS = 8.0
 #: Within so many standard errors, a difference is noise.
 ORDINARY = 3.0
+#: The place of the outstanding slots in a profile's `evidence`.
+OUTSTANDING = 1
 _CONFIRMATIONS = 3  # more than a weekend has days
 #: A profile has an effect once that would have gained so many nats. No one event gains as many.
 ENABLING_NATS = 10.0
+_LEAST_EVIDENCE = -4.0 * ENABLING_NATS
 _COST = 0.03  # nats an event: a profile that gains less adds more noise than it removes
 _LEAST_SIGNAL = 0.25  # ordinary slots of which less is signal have no effect
-HITS = 72.0  # three days of hours, or six hours of five minutes
+_LARGEST_TERM = 72.0  # that one event adds to the regression which shrinks them
+_NEARBY = 8  # slots
+#: So many hits prove a profile: three days of hours, or six hours of five minutes.
+HITS = 72.0
 #: A miss counts this many times as much as a hit, since a schedule is right three times in four.
 _MISS = 3.0
 #: Slots never follow even an exact shape more closely than this share of its size.
@@ -125,7 +131,7 @@ def read_profile(
     out.value, out.offer = value, smooth - profile.centre
     out.is_outstanding = abs(out.offer) > WINSOR * error
     if out.is_outstanding:
-        out.effect = out.offer * (profile.evidence[1] > ENABLING_NATS)
+        out.effect = out.offer * (profile.evidence[OUTSTANDING] > ENABLING_NATS)
     elif is_enabled(profile):
         out.effect = out.offer * _shrinkage(profile)
 
@@ -140,7 +146,7 @@ def _gentler(left: float, right: float) -> float:
 def _nearby(slots: Array[Slot], ring: Ring, slot: int) -> float:
     """Return a known slot close after `slot`, or NaN. Events that come at random leave holes."""
     for start in (ring.start, ring.twin):
-        for ahead in range(1, int(VISITS)):
+        for ahead in range(1, _NEARBY):
             other = slots[start + (slot + ahead) % ring.size]
             if other.visits:
                 return double(other.value)
@@ -149,7 +155,7 @@ def _nearby(slots: Array[Slot], ring: Ring, slot: int) -> float:
 
 @subkernel
 def is_enabled(profile: Profile) -> bool:
-    return max(profile.evidence[0], profile.evidence[1]) > ENABLING_NATS
+    return max(profile.evidence[0], profile.evidence[OUTSTANDING]) > ENABLING_NATS
 
 
 @subkernel
@@ -181,11 +187,12 @@ def weigh(
     if not reading.is_outstanding:
         precision = 1.0 / (WINSOR * scale * scale + min(error * error, (without - offer) ** 2))
         shrunk = offer * _shrinkage(profile)
-        profile.product = keep * profile.product + clip(precision * offer * without, -HITS, HITS)
-        profile.square = keep * profile.square + min(precision * offer * offer, HITS)
+        product = clip(precision * offer * without, -_LARGEST_TERM, _LARGEST_TERM)
+        profile.product = keep * profile.product + product
+        profile.square = keep * profile.square + min(precision * offer * offer, _LARGEST_TERM)
         offer = shrunk
     for kind in range(2):  # with a floor, a cycle that begins late is not held to its past
-        profile.evidence[kind] = max(keep * profile.evidence[kind], -WINSOR * ENABLING_NATS)
+        profile.evidence[kind] = max(keep * profile.evidence[kind], _LEAST_EVIDENCE)
     if offer:
         # A Cauchy likelihood, cut off so that what stays far out gains nothing by coming closer.
         scale, far = max(scale, 0.01 * abs(offer)), (2.0 * WINSOR) ** 2
@@ -250,7 +257,7 @@ def learn_slot(profile: Profile, slots: Array[Slot], ring: Ring, lesson: Lesson,
     profile.visits += 1.0
     if lesson.has_noise and not math.isnan(distance):
         distance = MEAN_TO_SIGMA * (min(distance, limit) if limit else distance) / factor
-        step = max(2.0 / (profile.visits + 1.0), 1.0 / max(used, WINSOR * VISITS))
+        step = max(2.0 / (profile.visits + 1.0), 1.0 / max(used, 4.0 * VISITS))
         profile.noise += step * (distance - profile.noise)
 
 
@@ -264,14 +271,14 @@ def takes_over(profile: Profile) -> bool:
         profile.is_proven &= profile.hits > 0.0
         return False
     profile.is_proven = True
-    profile.evidence[1] = max(profile.evidence[1], WINSOR * ENABLING_NATS)
+    profile.evidence[OUTSTANDING] = max(profile.evidence[OUTSTANDING], 4.0 * ENABLING_NATS)
     return True
 
 
 @subkernel
 def finds_spread(profile: Profile) -> bool:
     """Return True, once, when a profile clearly predicts the size of the errors."""
-    if profile.is_proven or not profile.evidence[1] > ENABLING_NATS**2:
+    if profile.is_proven or not profile.evidence[OUTSTANDING] > ENABLING_NATS**2:
         return False
     profile.is_proven = True
     return True

@@ -22,6 +22,8 @@ _START = 5.0
 #: What lasts longer, by both measures, is a new level.
 _LONGEST_TIME, _LONGEST_EVENTS = 12.0 * HOUR, 48.0
 _BASE_GAIN, _NOISE_GAIN = 0.25, 1.0 / 64.0
+#: The noise is at least the whole forecast's scale over this.
+_CALMEST = 48.0
 #: Runs are alike if neither is so many times as large as the other.
 _ALIKE = 3.0
 #: A run is brief if it fills less than this share of the time.
@@ -86,7 +88,7 @@ def learn_runs(runs: Runs, tick: Tick, value: float, factor: float, scale: float
     else:
         runs.base += _BASE_GAIN * distance
     runs.noise += _NOISE_GAIN * (min(size, ORDINARY * runs.noise) - runs.noise)
-    runs.noise = max(runs.noise, scale / factor / _LONGEST_EVENTS)
+    runs.noise = max(runs.noise, scale / factor / _CALMEST)
     return has_ended
 
 

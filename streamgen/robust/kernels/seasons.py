@@ -36,6 +36,8 @@ _MEAN_LOG = -0.55  # of a standard normal value's size, cut off at RANGE
 _GROWTH_STEP, _JUMP = 0.004, 0.2
 #: That a cycle keeps its size as the level moves is as sure as so many nats would make it.
 _GROWTH_PRIOR = 10.0
+#: The coupling is learned from a week, and from at least so many events.
+_COUPLING_EVENTS = 296.0
 _CYCLE, _JOB, _SLOT = Cycle.dtype, Job.dtype, Slot.dtype
 HEAD_BYTES, _CYCLE_BYTES, _JOB_BYTES = 16, _CYCLE.itemsize, _JOB.itemsize
 
@@ -224,7 +226,7 @@ def learn_season(
     if not season.lift:
         return News(gap, noise, has_found_spread, 1.0)
     if 0.0 < size < 2.0 * ORDINARY and value and not outcome.seconds_astray:  # 0 has no noise
-        known.lifts += season.lift**2 - known.lifts * min(tick.pace / WEEK, 1.0 / history.STARTS[1])
+        known.lifts += season.lift**2 - known.lifts * min(tick.pace / WEEK, 1.0 / _COUPLING_EVENTS)
         pull = season.lift * (min(MEAN_TO_SIGMA * size, ORDINARY) - 1.0)
         known.coupling = clip(known.coupling + 2.0 * pull / (known.lifts + 2.0), 0.0, 1.0)
     return News(gap, noise, has_found_spread, _grow(known, store, season, tick, outcome))

@@ -8,7 +8,6 @@ from streamgen.anomaly.engine.predictors.fields import RECORD_MEMORY
 from streamgen.anomaly.engine.predictors.predict import (
     IN_LOGS,
     ROUNDING,
-    SEEDS,
     SETTLED,
     SWITCH_NATS,
     Prediction,
@@ -46,7 +45,9 @@ _HABIT_TIME, _HABIT_EVENTS = 60.0 * DAY, 2_000.0  # what comes weekly is a habit
 _RECENT_GAIN = 0.25  # of the residuals' average in the step forecast
 _CAUTION = 10.0  # about the events in a burst
 _THINNING = 4.0
-_POISSON = 1e-9  # the least dispersion
+_SEED_WORTH = 0.25  # of a value that a regime starts from, to its scales
+_POISSON, _MOST_DISPERSION = 1e-9, 300.0  # the least dispersion, and the most
+_ENOUGH_COUNTS = 16.0
 _CANDIDATE = 0.25  # the weight of a value that may yet prove to be another state's
 
 
@@ -224,11 +225,14 @@ def _fit_count(regime: Regime, out: Prediction, value: float, weight: float) -> 
     error, step = clip(value - out.mean, -limit, limit), weight * gain(regime.count, RECORD_MEMORY)
     usual = max(regime.level + regime.bias, out.mean)
     # The mean of rare counts needs a memory that holds enough of them.
-    memory, unforeseen = SCALE_EVENTS + SEEDS / usual, value - out.baseline.centre - regime.bias
+    memory, unforeseen = (
+        SCALE_EVENTS + _ENOUGH_COUNTS / usual,
+        value - out.baseline.centre - regime.bias,
+    )
     regime.bias += weight * gain(regime.count, memory) * clip(unforeseen, -limit, limit)
     excess = min(error * error / variance, WINSOR**2) - 1.0
     regime.dispersion += min(step, 0.1) * excess * (regime.dispersion + 1.0 / usual)
-    regime.dispersion = clip(regime.dispersion, _POISSON, SCALE_EVENTS)
+    regime.dispersion = clip(regime.dispersion, _POISSON, _MOST_DISPERSION)
     gained = clip(out.log_count - out.log_amount, -2.0 * SWITCH_NATS, 2.0 * SWITCH_NATS)
     regime.count_evidence = clip(regime.count_evidence + weight * gained, -SETTLED, SETTLED)
 
@@ -273,6 +277,6 @@ def seed(regime: Regime, values: Array[float], count: int, tick: Tick) -> None:
     regime.lag = regime.trend = regime.bias = regime.logs_evidence = regime.count_evidence = 0.0
     regime.dispersion = max((scale * scale - centre) / (centre * centre + 1.0), _POISSON)
     for k in range(len(regime.sides)):
-        start_side(regime.sides[k], scale, count / WINSOR, caution(tick))
+        start_side(regime.sides[k], scale, _SEED_WORTH * count, caution(tick))
     for k in range(len(regime.step_sides)):
-        start_side(regime.step_sides[k], scale, count / WINSOR, caution(tick))
+        start_side(regime.step_sides[k], scale, _SEED_WORTH * count, caution(tick))

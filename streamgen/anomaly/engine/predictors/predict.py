@@ -46,7 +46,8 @@ SWITCH_NATS = 3.0
 #: Evidence stops here, so that a family which has long lost can still come back.
 SETTLED = 10.0 * SWITCH_NATS
 WHITE = 0.25  # residuals that keep less of the last one are taken to be independent
-_POISSON_EXCESS = 0.5
+_POISSON_EXCESS = 0.5  # Poisson counts' variance exceeds their mean by less than this share
+_RETRY_EVENTS = 16
 _LEAST_CARRY = 0.1  # below this, the last residual says nothing of the next
 
 
@@ -234,7 +235,7 @@ def predict(
         _predict_repeat(predictor, out, value, is_whole)
     out.log_density, out.log_count = out.log_amount, math.nan
     # A family that has long done worse is tried only now and then.
-    is_tried = regime.count_evidence > -0.5 * SETTLED or int(regime.count) % SEEDS == 0
+    is_tried = regime.count_evidence > -0.5 * SETTLED or int(regime.count) % _RETRY_EVENTS == 0
     if out.is_count or (is_whole and value >= 0.0 and is_lesson and is_tried):
         _predict_count(regime, out, value, effect)
     out.is_former = False
