@@ -162,9 +162,11 @@ class HierarchicalRegression(Regressor):
     def _admit(self, fields: Fields, groups: list[Any]) -> None:
         """Widen the statistic to `fields`, and give each of `groups` a slot."""
         new = [group for group in groups if group not in self._slots]
-        size, room = len(self._slots) + len(new), len(self._statistic.totals)
-        # Room is doubled, as making it copies every group.
-        slots = range(max(size, min(2 * room, self.max_groups + 1))) if size > room else None
+        size, capacity = len(self._slots) + len(new), len(self._statistic.totals)
+        # The capacity is doubled, as growing copies every group.
+        slots = (
+            range(max(size, min(2 * capacity, self.max_groups + 1))) if size > capacity else None
+        )
         self._statistic.arrange(fields, slots)
         self._slots |= {group: slot for slot, group in enumerate(new, len(self._slots))}
 

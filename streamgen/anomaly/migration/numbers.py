@@ -22,6 +22,8 @@ from streamgen.robust.kernels.student import MEAN_TO_SIGMA, PRIOR_SHAPE
 
 # What was converted counts as at most so many values, so that later ones soon correct it.
 _WORTH = 500.0
+# The old forecaster ran three models at once: with no cycle, with a day's, and with a week's.
+_PLAIN, _DAILY, _WEEKLY = range(3)
 _ANCHOR_Z = 3.0  # about where the lowest of a statistic's kept peaks lay
 
 
@@ -96,8 +98,11 @@ def _fit_sample(values: Floats) -> Any:
 def _migrate_series(old: Any, clock: Any, number: Any, cycles: Contents) -> None:
     """Take the baseline from the old forecaster, unless the sample describes the field as well."""
     predictor, count = number["predictor"], number["field"]["count"]
-    regime, errors, best = predictor["regimes"][0], old["error"][:, 0], 0
-    for p, bins in ((1, old["visits"][: v1.DAY_BINS]), (2, old["visits"][v1.DAY_BINS :])):
+    regime, errors, best = predictor["regimes"][0], old["error"][:, 0], _PLAIN
+    for p, bins in (
+        (_DAILY, old["visits"][: v1.DAY_BINS]),
+        (_WEEKLY, old["visits"][v1.DAY_BINS :]),
+    ):
         if errors[p] < 0.95 * errors[best] and bins.max() >= 1.0:
             best = p
     wide, narrow = MEAN_TO_SIGMA * errors[best], MEAN_TO_SIGMA * old["usual_error"]
@@ -121,7 +126,7 @@ def _migrate_profiles(old: Any, best: int, clock: Any, noise: float, new: Conten
     days, visits = old["profile"][: v1.DAY_BINS], old["visits"][: v1.DAY_BINS]
     week, time, pace = old["profile"][v1.DAY_BINS :].reshape(7, -1), clock["time"], clock["pace"]
     rings, level = [days, days], old["origin"] + old["level"][best, 0]
-    if best == 2:  # the week began on a Thursday
+    if best == _WEEKLY:  # the week began on a Thursday
         rings = [np.median(week[[0, 1, 4, 5, 6]], axis=0), week[2:4].mean(axis=0)]
     size = finest_size(DAY, pace)
     new.cycles.append(day := Rings.new(DAY, origin_for(DAY / size, time, pace), size))
@@ -137,7 +142,7 @@ def _migrate_profiles(old: Any, best: int, clock: Any, noise: float, new: Conten
     rest = (week - np.array(rings)[[0, 0, 1, 1, 0, 0, 0]]).reshape(-1, 2)
     seen = old["visits"][v1.DAY_BINS :].reshape(-1, 2)
     hours = (rest * seen).sum(axis=1) / np.maximum(seen.sum(axis=1), 1e-9)
-    if best == 2 and abs(hours).max() > profiles.ORDINARY * noise:
+    if best == _WEEKLY and abs(hours).max() > profiles.ORDINARY * noise:
         new.cycles.append(own := Rings.new(WEEK, origin_for(HOUR, time, pace), len(hours)))
         _set_profile(
             own.cycle["centre"], own.slots[:1], hours, seen.max(axis=1), level + centre, noise
@@ -181,14 +186,10 @@ def _migrate_habits(sightings: Floats, number: Any, new: Contents, pace: float) 
     recurs &= ~fills
     if not recurs.any() or not pace:
         return
-    regime, state = (
-        number["predictor"]["regimes"][0],
-        states["each"][states["each"]["visits"].argmin()],
-    )
-    size, share = (
-        np.median(sizes[recurs]),
-        counts[recurs].sum() * pace / (np.ptp(slots) + 1) / quarter,
-    )
+    regime = number["predictor"]["regimes"][0]
+    state = states["each"][states["each"]["visits"].argmin()]
+    size = np.median(sizes[recurs])
+    share = counts[recurs].sum() * pace / (np.ptp(slots) + 1) / quarter
     states["established"] += not state["is_established"]
     states["weight"] = max(states["weight"], _WORTH)
     state["centre"], state["weight"] = regime["level"] + size, min(share, 0.5) * states["weight"]

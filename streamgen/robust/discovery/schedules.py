@@ -28,6 +28,7 @@ _LEAST_LEARNED, _MOST_LEARNED = 0.2, 2.0
 
 
 def add_job(contents: Contents, known: Any, now: Instant) -> None:
+    """Make the job that `known` has found, unless it is too faint or a cycle can follow it."""
     runs, period = known["runs"], float(known["found"]["job_period"])
     places = np.arange(1, min(max(int(runs["count"]), 0), RUNS) + 1)
     is_member = (int(known["found"]["members"]) >> places & 1).astype(bool)

@@ -29,6 +29,7 @@ _FEWEST_BUCKETS = 8
 
 
 def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
+    """Make or sharpen the cycle whose period `known` has found, and take it out of the history."""
     found, w = known["found"], int(known["found"]["window"]) & 1
     window = known["history"]["windows"][w]
     codes, times = (

@@ -26,6 +26,7 @@ from streamgen.robust.kernels.seasons import HEAD_BYTES, MOST_CYCLES, MOST_JOBS
 Bytes: TypeAlias = NDArray[np.uint8]
 
 _HEAD = struct.Struct("<4i")
+_KINDS = {"shape": "a cycle", "noise": "a cycle of noise", "job": "a job"}
 _UNITS = (WEEK, "week"), (DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (1.0, "second")
 
 
@@ -49,9 +50,7 @@ class Period(NamedTuple):
             unit, name = next(is_whole, fitting[0])
             count = f"{self.seconds / unit:.3g}"
             name = name if count == "1" else f"{count} {name}s"
-        return {"shape": "a cycle", "noise": "a cycle of noise", "job": "a job"}[
-            self.kind
-        ] + f" every {name}"
+        return f"{_KINDS[self.kind]} every {name}"
 
 
 @dataclass(eq=False)
@@ -78,8 +77,8 @@ class Rings:
         return middles
 
     def is_enabled(self, profile: str) -> bool:
-        is_proven = self.cycle[profile]["evidence"].max() > ENABLING_NATS
-        return bool(is_proven and not self.cycle["probation"] > 0.0)
+        has_evidence = self.cycle[profile]["evidence"].max() > ENABLING_NATS
+        return bool(has_evidence and not self.cycle["probation"] > 0.0)
 
 
 @dataclass

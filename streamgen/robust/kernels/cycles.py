@@ -196,7 +196,7 @@ def allow_wander(
 
 
 @subkernel
-def _find_place(cycle: Cycle, room: int, tick: Tick, place: Place) -> None:
+def _find_place(cycle: Cycle, slot_count: int, tick: Tick, place: Place) -> None:
     time = time_by(cycle.clock, tick.time, tick.local_time)
     place.slot, place.ring = -1, 0
     if cycle.period == DAY:
@@ -205,7 +205,7 @@ def _find_place(cycle: Cycle, room: int, tick: Tick, place: Place) -> None:
         time, place.ring = time + DAY * (6 - weekday(time)), cycle.rings - 1
     turns = (time - cycle.origin) / cycle.period
     position = (turns - np.floor(turns)) * cycle.size
-    fits = cycle.rings > 0 and 0 <= cycle.start <= room - (cycle.rings + 1) * cycle.size
+    fits = cycle.rings > 0 and 0 <= cycle.start <= slot_count - (cycle.rings + 1) * cycle.size
     if fits and 0.0 <= position < cycle.size and 0.0 < 1.9 * tick.pace < cycle.period:
         place.slot = int(position)
         place.phase, place.is_open = position - place.slot - 0.5, cycle.open.slot == place.slot
@@ -279,12 +279,11 @@ def weigh_cycle(
     if read.centre.effect and not read.centre.is_new and cycle.centre.noise:
         turn, effect = cycle.turn, read.centre.effect / cycle.centre.noise
         rest = effect + error / cycle.centre.noise
-        turn.events, turn.effect, turn.rest = (
-            turn.events + 1.0,
-            turn.effect + effect,
-            turn.rest + rest,
-        )
-        turn.product, turn.square = turn.product + effect * rest, turn.square + effect * effect
+        turn.events += 1.0
+        turn.effect += effect
+        turn.rest += rest
+        turn.product += effect * rest
+        turn.square += effect * effect
     is_change = seconds_astray >= 0.5 * cycle.period and abs(error) > ORDINARY * scale
     if is_change and is_enabled(cycle.centre):
         return
@@ -348,7 +347,8 @@ def _learn_visit(cycle: Cycle, slots: Array[Slot], used: int) -> None:
         miss = size - spread.level - known
         if known and miss < 0.0:  # a few values often lie close by chance, and seldom far
             miss = events * math.expm1(miss / events)
-        lesson = Lesson(slot, miss, 1.0, 1.0, days, events > 0.0, has_noise)
+        is_even = events > 0.0  # always, but numba would compile `learn_slot` again for a literal
+        lesson = Lesson(slot, miss, 1.0, 1.0, days, is_even, has_noise)
         learn_slot(spread, slots, ring, lesson, used)
     if int(centre.visits) % max(used // 2, int(VISITS)) == 0:
         _find_medians(cycle, slots)

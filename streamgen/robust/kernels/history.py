@@ -24,7 +24,7 @@ STARTS = (0, 296, 456)
 #: A bucket is stored as this times the asinh of its distance, which keeps three digits of any.
 _DIGITS, EMPTY = 400.0, -32_768
 _FINEST = 1e-6  # of a window's range
-# Buckets start as wide as the pace, or the first of these, and end as wide as the second.
+# For each window: its buckets start at least this wide, and end this wide.
 _NARROWEST, _WIDEST = (0.0, DAY), (4.0 * HOUR, 8.0 * DAY)
 #: Buckets are merged so that they come to fit each of these in turn.
 _ROUND = (MINUTE, 5.0 * MINUTE, HOUR, DAY, MEAN_MONTH)
@@ -82,7 +82,7 @@ class Hours(Struct):
 
 
 class Search(Struct):
-    """Room to work in, and then what was found: a period or 0, its score and its precision.
+    """Scratch space, and then what was found: a period or 0, its score and its precision.
 
     A score of 0 is a guess that a series' first day is its daily cycle.
     """
@@ -113,6 +113,7 @@ def learn_history(
 
 @seldom
 def _move_on(history: History, w: int, tick: Tick, value: float, scale: float, out: Search) -> None:
+    """Close the open bucket and open the one of `tick`. Search, merge or start again as is due."""
     window, size, pace = history.windows[w], STARTS[w + 1] - STARTS[w], _rounded(tick.pace)
     at = (tick.local_time - window.origin) / window.width
     is_over = not (0.0 <= at < 2.0 * size and 0 <= window.open < size)
@@ -177,8 +178,8 @@ def _rounded(pace: float) -> float:
         parts = np.floor(whole / pace + 0.5)
         if parts and 60.0 % parts == 0.0 and abs(whole / parts - pace) < 0.05 * pace:
             return float(whole / parts)
-    days: float = np.floor(pace / HOUR + 0.5) * HOUR
-    return days if abs(days - pace) < 0.05 * pace else pace
+    whole_hours: float = np.floor(pace / HOUR + 0.5) * HOUR
+    return whole_hours if abs(whole_hours - pace) < 0.05 * pace else pace
 
 
 @shared
@@ -327,7 +328,7 @@ def learn_hours(hours: Hours, tick: Tick, value: float, factor: float) -> None:
             hours.variance += (miss * miss - hours.variance) / hours.count
             mean -= miss * (1.0 - 1.0 / (2.0 + hours.count / 24.0))
         hours.logs[at], hours.total, hours.events = mean, 0.0, 0.0
-    if (step and hour == hours.hour) or (step and tick.pace >= 0.5 * HOUR):
+    if step and (hour == hours.hour or tick.pace >= 0.5 * HOUR):
         hours.total += math.log(step)
         hours.events += 1.0
     hours.hour = hour

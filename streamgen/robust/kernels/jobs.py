@@ -44,7 +44,7 @@ class Job(Struct):
     start_variance: Single
     runs: Single
     values: Single
-    #: How much better than chance it has foretold its runs, since it was found.
+    #: How much better than chance it has predicted its runs, since it was found.
     nats: Single
     #: Its recent runs, less its misses: on working days, and on others.
     record: Annotated[Array[float], 2, np.float32]
@@ -99,7 +99,7 @@ def read_job(job: Job, tick: Tick, distance: float, noise: float, out: Shift) ->
     # The threshold between two Gaussians, in proportion to their widths.
     out.is_running = is_near and distance / job.size > noise / (noise + math.sqrt(job.variance))
     is_owed = bool(out.is_due) and _is_reliable(job, tick, elapsed + job.due)
-    # A period of no clock is one of many, so it must have foretold a run before it excuses one.
+    # A period of no clock is one of many, so it must have predicted a run before it excuses one.
     is_believed = job.clock != ELAPSED or job.runs > FIRST_RUNS
     out.is_expected = is_owed or (bool(out.is_running) and out.chance > 0.0 and is_believed)
     out.chance = 1.0 if is_owed else out.chance * is_believed

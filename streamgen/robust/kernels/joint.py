@@ -1,7 +1,7 @@
 """A robust Student-t with full covariance: how the fields move together.
 
 A model is one array: its vectors, the scatter matrix, and that matrix's inverse. An event is
-another: its vectors, and room to factor a matrix in. The inverse is renewed on a schedule, so an
+another: its vectors, and scratch space for a factor. The inverse is renewed on a schedule, so an
 event costs O(d²), amortised.
 """
 

@@ -9,7 +9,7 @@ import math
 from typing import Annotated
 
 from streamgen.core.durations import DAY, HOUR, WEEK
-from streamgen.core.kernels import seldom, shared, subkernel
+from streamgen.core.kernels import seldom, subkernel
 from streamgen.core.structs import Array, Single, Small, Struct
 from streamgen.robust.kernels.calendar import MONTH, YEAR, clock_for, time_by, weekday
 from streamgen.robust.kernels.clock import Tick, events_in
@@ -109,20 +109,20 @@ def find_schedule(runs: Runs, pace: float) -> tuple[float, int]:
     for k in range(2, count + 1):
         if _are_alike(runs.each[k].size, latest.size):
             like, oldest = like | 1 << k, k
-    rate = sum_bits(like) / (latest.start - runs.each[oldest].start + pace)
+    rate = _count_bits(like) / (latest.start - runs.each[oldest].start + pace)
     is_proven, found, members = False, 0.0, 0
-    for k in range(len(_KNOWN) + oldest - 1 if sum_bits(like) > 1 else 0):
+    for k in range(len(_KNOWN) + oldest - 1 if _count_bits(like) > 1 else 0):
         is_known, other = k < len(_KNOWN), k - len(_KNOWN) + 2
         period = _KNOWN[k] if is_known else latest.start - runs.each[other].start
         if (is_known or like >> other & 1) and period > max(2.0 * latest.seconds, 3.5 * pace):
             total, chain = _follow(runs, like, period, pace, rate)
             if not is_known:  # the first gap gave the period
                 total += math.log(min(rate * pace, 1.0))
-            nats = _fisher(total, sum_bits(chain) - 2 + is_known)
-            if sum_bits(chain) > 2 and nats > (_KNOWN_NATS[k] if is_known else _ANY_NATS):
+            nats = _fisher(total, _count_bits(chain) - 2 + is_known)
+            if _count_bits(chain) > 2 and nats > (_KNOWN_NATS[k] if is_known else _ANY_NATS):
                 is_proven = True
             # A job keeps each multiple of its period too, so the period with most runs wins.
-            if nats > _KNOWN_NATS[-1] and sum_bits(chain) > max(sum_bits(members), 2):
+            if nats > _KNOWN_NATS[-1] and _count_bits(chain) > max(_count_bits(members), 2):
                 found, members = period, chain
     return found * is_proven, members
 
@@ -170,8 +170,8 @@ def _follow(runs: Runs, like: int, period: float, pace: float, rate: float) -> t
         chain, last = chain | 1 << nearest, nearest
 
 
-@shared
-def sum_bits(bits: int) -> int:
+@subkernel
+def _count_bits(bits: int) -> int:
     count = 0
     for k in range(RUNS + 1):
         count += bits >> k & 1

@@ -1,4 +1,4 @@
-"""A series' seasonality: the cycles and the jobs that it has, and the look-out for more.
+"""A series' seasonality: the cycles and the jobs that it has, and the search for more.
 
 What has been found lies in a store of its own, which Python builds anew when `needs` says so.
 """
@@ -118,12 +118,14 @@ class News(NamedTuple):
 def open_store(address: int) -> Store:
     """Return the arrays of the store at `address`, which is 0 if nothing has been found."""
     counts = carray(pointer(address), 4, np.int32)
-    own, others, slots = (counts[0] + 0, counts[1] + 0, counts[2] + 0) if address else (0, 0, 0)
-    middle = address + HEAD_BYTES + own * _CYCLE_BYTES
+    cycle_count, job_count, slot_count = (
+        (counts[0] + 0, counts[1] + 0, counts[2] + 0) if address else (0, 0, 0)
+    )
+    jobs_at = address + HEAD_BYTES + cycle_count * _CYCLE_BYTES
     return Store(
-        carray(pointer(address + HEAD_BYTES), own, _CYCLE),
-        carray(pointer(middle), others, _JOB),
-        carray(pointer(middle + others * _JOB_BYTES), slots, _SLOT),
+        carray(pointer(address + HEAD_BYTES), cycle_count, _CYCLE),
+        carray(pointer(jobs_at), job_count, _JOB),
+        carray(pointer(jobs_at + job_count * _JOB_BYTES), slot_count, _SLOT),
     )
 
 
@@ -210,10 +212,8 @@ def learn_season(
             cycles.learn_cycle(cycle, store.slots, read, tick, own, shorter, outcome)
             # Only the longest cycle knows where the level is.
             if may_prove and takes_over(cycle.centre) and c + 1 == len(store.cycles):
-                gap, noise = (
-                    cycle.centre.level + cycle.centre.centre - season.level,
-                    cycle.centre.noise,
-                )
+                gap = cycle.centre.level + cycle.centre.centre - season.level
+                noise = cycle.centre.noise
             has_found_spread |= finds_spread(cycle.spread)
             shorter += read.spread.effect
         else:
@@ -222,7 +222,7 @@ def learn_season(
     if tick.day != HOLIDAY:
         if not has_day:
             history.learn_hours(known.hours, tick, rest + guessed, season.factor)
-        _look_out(known, search, tick, rest + guessed, outcome.scale / season.factor, has_day)
+        _learn_history(known, search, tick, rest + guessed, outcome.scale / season.factor, has_day)
     if not season.lift:
         return News(gap, noise, has_found_spread, 1.0)
     if 0.0 < size < 2.0 * ORDINARY and value and not outcome.seconds_astray:  # 0 has no noise
@@ -241,10 +241,8 @@ def _learn_jobs(
     for k in range(len(each)):
         job, shift = each[k], season.jobs[k]
         jobs.learn_job(job, shift, tick, distance, known.runs)
-        distance, is_running = (
-            distance - job.size * shift.is_running,
-            is_running or shift.is_running != 0,
-        )
+        distance -= job.size * shift.is_running
+        is_running |= shift.is_running != 0
         known.needs |= UPKEEP * jobs.has_stopped(job.period, job.clock, job.nats, job.idle)
     return is_running
 
@@ -261,7 +259,7 @@ def _end_run(known: Seasonality, tick: Tick) -> None:
 
 
 @subkernel
-def _look_out(
+def _learn_history(
     known: Seasonality, search: Search, tick: Tick, rest: float, scale: float, has_day: bool
 ) -> None:
     found = known.found
@@ -270,12 +268,8 @@ def _look_out(
         if not search.has_searched:
             continue
         if search.period and not (known.needs & NEW_CYCLE or (has_day and not search.z)):
-            found.period, found.window, found.z, found.width = (
-                search.period,
-                w,
-                search.z,
-                search.width,
-            )
+            found.period, found.window = search.period, w
+            found.z, found.width = search.z, search.width
             known.needs |= NEW_CYCLE
         known.needs |= NOISY_HOURS * (not has_day and history.has_noisy_hours(known.hours))
 
@@ -347,5 +341,7 @@ def forget(known: Seasonality) -> None:
     known.needs, known.runs.count, known.runs.events, known.runs.noise = UPKEEP, 0, 0.0, 0.0
     known.coupling = known.lifts = known.elasticity = known.information = 0.0
     known.hours.count = known.hours.events = 0.0
-    for k in range(24):
-        known.hours.logs[k] = known.history.windows[k % 2].width = 0.0
+    for hour in range(24):
+        known.hours.logs[hour] = 0.0
+    for w in range(2):
+        known.history.windows[w].width = 0.0

@@ -25,10 +25,10 @@ FACTOR = 3
 
 @kernel
 def measure(part: Floats, x: Floats, residual: Floats) -> tuple[float, float, float]:
-    """Return the squared distance of x's observed fields from a component, and their number.
+    """Measure x's observed fields against a component.
 
-    Between the two is what to add to the component's log det to get theirs. Where `x` is missing,
-    `residual` receives the conditional mean less the location.
+    Returns their squared distance, what to add to its log det to get theirs, and their number.
+    Where `x` is missing, `residual` receives the conditional mean less the location.
     """
     observed, distance, change = 0.0, 0.0, 0.0
     for j in range(len(x)):

@@ -132,10 +132,8 @@ def fit(
             )
             share = weight * _responsibility(is_main, out.jump)
             learn_side(side, at.least, at.t, at.z, share, memory, 1.0)
-    is_usual, was_usual = (
-        out.state == MAIN and abs(baseline.z) < ORDINARY,
-        not predictor.far_surprise,
-    )
+    is_usual = out.state == MAIN and abs(baseline.z) < ORDINARY
+    was_usual = not predictor.far_surprise
     if tick.is_believed:  # a late event says nothing of the present
         residual, scale = distance / baseline.factor, 0.5 * (above + below)
         predictor.effect, predictor.far_surprise = effect, 0.0 if is_usual else out.surprise
