@@ -32,9 +32,9 @@ def add_cycle(contents: Contents, known: Any, now: Instant) -> None:
     """Make or sharpen the cycle whose period `known` has found, and take it out of the history."""
     found, w = known["found"], int(known["found"]["window"]) & 1
     window = known["history"]["windows"][w]
-    codes, times = (
-        own[: max(window["open"], 0)] for own in history.buckets_of(known["history"], w)
-    )
+    codes, times = history.buckets_of(known["history"], w)
+    closed = max(window["open"], 0)
+    codes, times = codes[:closed], times[:closed]
     values = history.decoded(codes, window["centre"], window["unit"])
     rough, width = float(found["period"]), float(found["width"])
     if not found["z"]:

@@ -1,4 +1,4 @@
-"""Normal scores under a negative binomial, whose probabilities are `stats.kernels.logs.log_count`."""
+"""Normal scores under a negative binomial, whose probabilities `log_count` gives."""
 
 import math
 
