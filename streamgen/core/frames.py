@@ -123,14 +123,17 @@ def with_columns(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
 
 
 def flattened(X: Any) -> Any:
-    """Return `X` with a column of dotted name for each nested field, in place of what held it."""
+    """Return a frame with a column of dotted name for each nested field, in place of what held it.
+
+    An array stays as it is, since `frame_like` would not keep those names.
+    """
     columns = read_columns(X)
     nested = {
         name: own
         for name, own in columns.items()
         if own.dtype == object and any(issubclass(kind, NESTED) for kind in set(map(type, own)))
     }
-    if not nested:
+    if not nested or isinstance(X, np.ndarray):
         return X
     rows = [
         flatten(dict(zip(nested, own, strict=True))) for own in zip(*nested.values(), strict=True)
@@ -142,8 +145,8 @@ def flattened(X: Any) -> Any:
     if twice := names.keys() & kept:
         raise BadInput(f"the frame has two fields named {twice.pop()!r}")
     new = {name: as_column([row.get(name) for row in rows]) for name in names}
-    if isinstance(X, np.ndarray):
-        return frame_like(X, {name: columns[name] for name in kept} | new)
+    if _wrap(X).implementation.is_pandas_like():  # whose names need not be text
+        return frame_like(X, {name: X[name].array for name in kept} | new)
     return _wrap(with_columns(X, new)).select([*kept, *new]).to_native()
 
 

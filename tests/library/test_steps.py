@@ -168,3 +168,10 @@ def test_a_likelihood_counts_nested_numbers():
     log_pdf = pytest.approx(flat.transform_one(rows[0])["log_likelihood"])
     assert nested.transform_one({"m": rows[0]}) == {"m": rows[0], "log_likelihood": log_pdf}
     assert nested.transform_many(pd.DataFrame({"m": rows})).log_likelihood[0] == log_pdf
+
+
+def test_nested_rows_may_differ_in_their_fields_beside_a_numbered_column():
+    data = pd.DataFrame({0: [1.0, 2.0], "m": [{"b": 5.0}, {"c": 6.0}]}, index=[7, 7])
+    flat = pd.DataFrame({0: [1.0, 2.0], "m.b": [5.0, None], "m.c": [None, 6.0]}, index=[7, 7])
+    for fill in Imputer().transform_many, naive_bayes.NaiveBayes().impute_many:
+        pd.testing.assert_frame_equal(fill(data).astype(float), flat)
