@@ -46,7 +46,7 @@ def dashboard(
 
 
 def demo(port: Port = PORT, no_browser: NoBrowser = False) -> None:
-    """Watch sensors and a web service in the dashboard. It needs no source."""
+    """Watch sensors, services and a log in the dashboard. It needs no source."""
     from streamgen.cli.runs import watching
 
     watching.demo(watching.Serving("127.0.0.1", port, not no_browser, allows_commands=True))
