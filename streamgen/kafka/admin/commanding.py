@@ -1,6 +1,6 @@
 """A Kafka pipeline's incidents and commands, as the desk needs them."""
 
-import time
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 
@@ -17,13 +17,11 @@ from streamgen.pipeline.incidents.commands import (
     Confirmation,
     Order,
     Orders,
+    await_confirmations,
     read_record,
     spell_record,
 )
 from streamgen.pipeline.incidents.ledger import Incident
-
-#: Long enough for a dead worker's partitions to be taken over.
-_WAIT_SECONDS = 60.0
 
 
 class KafkaLog:
@@ -44,8 +42,7 @@ class KafkaLog:
             return Orders(_readable(record for _, records in batches for record in records))
 
     def give(self, commands: Sequence[Command]) -> list[Order]:
-        config, at, given = self.config, Partition(self._names.commands, 0), Orders(commands)
-        orders = list(given.by_id.values())
+        config, at = self.config, Partition(self._names.commands, 0)
         with closing(connect(kafka_settings(config))) as client:
             if not client.partition_count(at.topic):
                 survey(client, config, create=True)
@@ -53,15 +50,11 @@ class KafkaLog:
             with closing(client.writer()) as writer:
                 writer.write({at: [(None, spell_record(command), None) for command in commands]})
             if not client.group_size(config.name):
-                return orders
+                return await_confirmations(commands, ())
             with closing(client.reader(config.name)) as reader:
                 reader.start(at, start)
-                deadline = time.monotonic() + _WAIT_SECONDS
-                while not orders[-1].is_confirmed and time.monotonic() < deadline:
-                    for record in _readable(reader.poll(0.1, 1_000).get(at, ())):
-                        if isinstance(record, Confirmation):
-                            given.add(record)
-        return orders
+                polls = (reader.poll(0.1, 1_000).get(at, ()) for _ in itertools.count())
+                return await_confirmations(commands, map(_readable, polls))
 
     def has_workers(self) -> bool:
         with closing(connect(kafka_settings(self.config))) as client:

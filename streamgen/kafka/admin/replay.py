@@ -16,7 +16,7 @@ from streamgen.kafka.topics.creation import PLAIN, create_topic
 from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.pipeline.config.kafka import KafkaSettings
 from streamgen.pipeline.config.settings import EventSettings
-from streamgen.pipeline.events.decoding import encode_record
+from streamgen.pipeline.events.json_codec import encode_record
 from streamgen.pipeline.events.spelling import key_of
 from streamgen.pipeline.formats.readers import metric_reader
 

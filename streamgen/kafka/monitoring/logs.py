@@ -5,6 +5,7 @@ import logging
 import sys
 
 from streamgen.core.times import format_time
+from streamgen.core.wording import printable
 from streamgen.pipeline.config.settings import PipelineConfig
 
 
@@ -26,7 +27,7 @@ class _Formatter(logging.Formatter):
         message = self._config.redact(super().format(record))
         time, level = format_time(record.created), record.levelname.lower()
         if not self._as_json:
-            shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+            shown = "\n".join(map(printable, message.split("\n")))
             return f"{time[11:19]} {level:7} {shown}"
         line = {"time": time, "level": level, "pipeline": self._config.name, "message": message}
         return json.dumps(line | getattr(record, "facts", {}))

@@ -11,7 +11,7 @@ from streamgen.kafka.clients.interface import Headers, Outbox, Partition, Record
 from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.kafka.topics.survey import Topology
 from streamgen.pipeline.events.conditions import PassedOver
-from streamgen.pipeline.events.decoding import encode_record
+from streamgen.pipeline.events.json_codec import encode_record
 from streamgen.pipeline.incidents.ledger import is_open
 from streamgen.pipeline.result_batches import Results
 from streamgen.pipeline.results import encode_result

@@ -14,7 +14,7 @@ from streamgen.kafka.records.framed import FramedReader, is_framed
 from streamgen.kafka.topics.names import kafka_settings, topic_names
 from streamgen.pipeline.config.settings import PipelineConfig
 from streamgen.pipeline.events.decimals import ENVELOPE_FIELDS, with_decimals
-from streamgen.pipeline.events.decoding import parse_record, parse_records
+from streamgen.pipeline.events.json_codec import parse_record, parse_records
 from streamgen.pipeline.events.spelling import as_text, key_of
 from streamgen.pipeline.events.unreadable import unless_all_unreadable
 from streamgen.pipeline.events.unwrapping import Unwrapper

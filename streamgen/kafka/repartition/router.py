@@ -13,7 +13,7 @@ from streamgen.kafka.repartition.reports import OVERHEAD_BYTES, Run
 from streamgen.kafka.topics.names import topic_names
 from streamgen.kafka.topics.partitioner import partition_of
 from streamgen.pipeline.config.settings import PipelineConfig
-from streamgen.pipeline.events.decoding import encode_record
+from streamgen.pipeline.events.json_codec import encode_record
 
 _TOO_LARGE = BadInput("the event is larger than the repartition topic allows")
 

@@ -13,14 +13,11 @@ from streamgen.core.values import Category, read_value
 from streamgen.pipeline.config.settings import EventSettings, PipelineConfig
 from streamgen.pipeline.events.batches import Batch, Block, Column, Marks, Table, convert
 from streamgen.pipeline.events.conditions import Conditions
-from streamgen.pipeline.events.json_codec import encode_record, parse_record, parse_records
 from streamgen.pipeline.events.labels import LABEL, with_other_labels
 from streamgen.pipeline.events.messages import take_messages
 from streamgen.pipeline.events.named_fields import covers
 from streamgen.pipeline.events.spelling import as_key, as_text, join_key
 from streamgen.pipeline.times import TimeReader, join_time
-
-__all__ = ["EventDecoder", "batch_size", "encode_record", "parse_record", "parse_records"]
 
 
 def batch_size(config: PipelineConfig) -> int:
