@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 from contextlib import contextmanager, suppress
+
+import pytest
 
 from tests.broker.server import free_ports
 from tests.broker.waiting import PATIENCE, wait_for
@@ -14,6 +17,8 @@ from tests.broker.waiting import PATIENCE, wait_for
 @contextmanager
 def firefox(profile, url):
     """Open `url`, and yield a function that evaluates an expression in the page."""
+    if not shutil.which("firefox-esr"):
+        pytest.skip("needs firefox-esr on PATH")
     (port,) = free_ports(1)
     profile.mkdir()
     settings = {"marionette.port": port, "network.dns.disabled": True, "network.proxy.type": 0}
@@ -47,3 +52,7 @@ def firefox(profile, url):
                 yield lambda code: call("ExecuteScript", script=f"return {code}", args=[])["value"]
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+def texts_of(evaluate, selector):
+    return evaluate(f"[...document.querySelectorAll('{selector}')].map(n => n.textContent)")

@@ -1,12 +1,16 @@
 """The page leads with problems, and takes commands about them."""
 
 import re
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from streamgen.dashboard.sources.source import Source
 from streamgen.dashboard.state.board import Board
+from tests.broker.waiting import wait_for
+from tests.dashboard.firefox import firefox, texts_of
 from tests.dashboard.memory_log import MemoryLog
 from tests.dashboard.support import address, change, lines, result, series, showing
 
@@ -134,3 +138,29 @@ def test_verdicts_and_commands_on_a_whole_problem_are_listed_and_undone(page, lo
     expect(page.locator("#entity-name")).to_have_text("mail")
     page.locator("#noise").click()
     expect(receipt).to_contain_text("It teaches nothing")
+
+
+def test_firefox_follows_a_stream_gives_a_command_and_reconnects(log, tmp_path):
+    (source := Source(log.board)).log = log
+    log.record(*SHOP)
+    log.board.add_lines(lines(series("<b>db", range(990, 1010))))
+    with ExitStack() as first_server:
+        url = first_server.enter_context(showing(source))
+        with firefox(tmp_path / "profile", url) as evaluate:
+
+            def shows(selector, *texts):
+                wait_for(lambda: texts_of(evaluate, selector) == list(texts), texts)
+
+            shows("#members .name", "<b>db", "api", "web")
+            log.board.add_lines(lines([result("<b>db", 1010)]))
+            wait_for(lambda: evaluate("chart.data?.some(t => t.x.length === 21)"), "the new point")
+
+            evaluate("document.querySelector('#noise').click()")
+            shows("#receipt-words", "Call <b>db's incident noise: in effect.")
+            assert [(given.target, given.verdict) for given in log.given] == [(DB, "noise")]
+
+            first_server.close()
+            shows("#headline", "Disconnected")
+            log.record(change("mail", 3000))
+            with showing(source, port=urlsplit(url).port):
+                shows("#headline", "2 problems need attention")

@@ -2,8 +2,8 @@
 
 import os
 import re
-import shutil
 import signal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from streamgen.dashboard import report as report_module
 from streamgen.dashboard.report import Report, open_report
 from streamgen.files.read import event_file
 from tests.broker.waiting import wait_for
-from tests.dashboard.firefox import firefox
+from tests.dashboard.firefox import firefox, texts_of
 from tests.dashboard.support import drawn, place, result, series, shaded, span
 from tests.dashboard.test_page import HTML
 from tests.seeds import generator
@@ -145,18 +145,13 @@ def test_evaluate_lists_each_labelled_incident_and_marks_false_alerts(page, repo
 
 
 def test_a_report_renders_in_firefox(report_of, tmp_path):
-    if not shutil.which("firefox-esr"):
-        pytest.skip("needs firefox-esr on PATH")
     table = pd.DataFrame(
         {"host": ["api", "db"] * 600, "t": 1736121600 + 60 * (np.arange(1200) // 2)}
     )
     table["v"] = np.column_stack([noise(600, 502, 503), noise(600, 500, 501)]).ravel()
     url = report_of(table, "--time", "t", "--key", "host")
     with firefox(tmp_path / "profile", url) as evaluate:
-
-        def texts(selector):
-            return evaluate(f"[...document.querySelectorAll('{selector}')].map(n => n.textContent)")
-
+        texts = partial(texts_of, evaluate)
         assert wait_for(lambda: texts("#chart .annotation"), "the charts") == [
             "v",
             "Log-likelihood",
