@@ -93,6 +93,11 @@ class Shard:
         """It has changed in a way that its offset does not show."""
         return self._has_news or self.operator.state.side.has_changes
 
+    def has_new_key(self, records: list[Record]) -> bool:
+        """Say whether any of these records of the input has a key that has no model here."""
+        batch, _ = self._intake.read(records, self.partition.number)
+        return any(key not in self.operator.table.entries for key in filter(None, batch.keys))
+
     def process(
         self, records: list[Record], outgoing: Outgoing, deadline: float = math.inf
     ) -> None:

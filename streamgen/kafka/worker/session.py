@@ -77,6 +77,8 @@ class Session:
         self._commands = CommandReader(client, commands, topology.names.commands)
         self._idle_timer = IdleTimer(client, topology.input_partitions)
         self._paused: set[Partition] = set()
+        # Partitions that have met a new key, and wait for the restore to end.
+        self._put_back: set[Partition] = set()
         self._assignment: Assignment | None = None
         self._shards: dict[Partition, Shard] = {}
         # Shards from before a rebalance, and the last generation in which they were ours.
@@ -96,6 +98,7 @@ class Session:
             if self._member.assignment is not self._assignment:
                 self._reassign()  # what was polled is dropped, and will be read again
             elif self._assignment is not None:
+                self._put_back_new_keys(polled)
                 first_look.look(polled)
                 self._commit(self._assignment, polled)
                 self._restore_a_little()
@@ -126,6 +129,15 @@ class Session:
                 count += len(records)
             room -= count
         return polled
+
+    def _put_back_new_keys(self, polled: dict[Partition, list[Record]]) -> None:
+        """A key that is new to one partition may have a model in another, not yet restored."""
+        if not self._restoring or self._topology.names.repartition:
+            self._put_back = set()
+            return
+        for partition in [at for at, own in polled.items() if self._shards[at].has_new_key(own)]:
+            self._member.start(partition, polled.pop(partition)[0][0])
+            self._put_back.add(partition)
 
     def _commit(
         self, assignment: Assignment, polled: dict[Partition, list[Record]], hurry: bool = False
@@ -182,7 +194,8 @@ class Session:
         self._forwarding.tick(self._idle_timer, outgoing)
 
     def _pause_those_ahead(self) -> None:
-        ahead = self._forwarding.far_ahead() | {at for at, s in self._shards.items() if s.is_busy}
+        busy = {at for at, shard in self._shards.items() if shard.is_busy}
+        ahead = self._forwarding.far_ahead() | busy | self._put_back
         for partition in ahead - self._paused:
             self._member.pause(partition)
         for partition in self._paused - ahead:
@@ -209,7 +222,7 @@ class Session:
         self._assignment = assignment = self._member.assignment
         self._shards, self._committed, self._restoring = {}, {}, None
         self._forwarding.give_up()
-        self._paused = set()
+        self._paused, self._put_back = set(), set()
         self._idle_timer = IdleTimer(self._client, self._topology.input_partitions)
         self._metrics.assigned(None if assignment is None else assignment.partitions)
         if assignment is None:

@@ -1,10 +1,12 @@
 """One key that two producers place in different partitions never gets two models."""
 
 import time
+from unittest import mock
 
 import pytest
 
 from streamgen.core.errors import ConfigError, StreamgenError
+from streamgen.kafka.state.restore import Restorer
 from streamgen.kafka.worker import session
 from tests.broker.deployment import by_key
 from tests.broker.traffic import readings
@@ -31,11 +33,35 @@ def test_a_new_pipeline_is_refused_and_the_setting_gives_each_key_one_model(depl
     assert by_key(pipeline.results()) == by_key(pipeline.score(EVENTS, "--key", "pump"))
 
 
+def slow_restore():
+    """Each partition is restored some polls after the last, as large ones are."""
+    restore = Restorer.shard
+
+    def slowly(*arguments):
+        for _ in range(5):
+            time.sleep(session._RESTORE_SLICE_SECONDS)
+            yield 0
+        return (yield from restore(*arguments))
+
+    return mock.patch.object(Restorer, "shard", slowly)
+
+
+def test_a_new_key_waits_for_the_other_partitions_and_is_then_scored(deploy, client):
+    pipeline = deploy(partitions=3, events=BY_RECORD_KEY, kafka={"client": client})
+    with slow_restore():
+        feed(pipeline, EVENTS)
+    assert by_key(pipeline.results()) == by_key(pipeline.score(EVENTS, "--key", "pump"))
+
+
 def test_a_second_producer_stops_the_worker_and_the_remedy_loses_nothing(deploy, client, tmp_path):
     pipeline = deploy(partitions=3, events=BY_RECORD_KEY, kafka={"client": client})
     feed(pipeline, EVENTS[:200])
     pipeline.send(EVENTS[200:], **LIBRDKAFKA)
-    with pytest.raises(ConfigError, match=f"{SPREAD}.*state export"), running(pipeline) as worker:
+    with (
+        slow_restore(),
+        pytest.raises(ConfigError, match=f"{SPREAD}.*state export"),
+        running(pipeline) as worker,
+    ):
         worker.result(PATIENCE)
 
     command(pipeline, "state", "export", "PIPELINE", tmp_path / "moving")
