@@ -123,17 +123,14 @@ def with_columns(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
 
 
 def flattened(X: Any) -> Any:
-    """Return a frame with a column of dotted name for each nested field, in place of what held it.
-
-    An array stays as it is, since `frame_like` would not keep those names.
-    """
+    """Return a frame with a dotted column for each nested field, in place of what held it."""
     columns = read_columns(X)
     nested = {
         name: own
         for name, own in columns.items()
         if own.dtype == object and any(issubclass(kind, NESTED) for kind in set(map(type, own)))
     }
-    if not nested or isinstance(X, np.ndarray):
+    if not nested:
         return X
     rows = [
         flatten(dict(zip(nested, own, strict=True))) for own in zip(*nested.values(), strict=True)

@@ -12,7 +12,7 @@ from scipy.stats import multivariate_normal
 import streamgen
 from streamgen import anomaly, mixture, mle, naive_bayes
 from streamgen.core import frames
-from streamgen.core.errors import ConfigError
+from streamgen.core.errors import BadInput, ConfigError
 from streamgen.preprocessing import Imputer, LikelihoodFeatures
 from tests.library.zoo import SMALL, vectors
 from tests.seeds import generator
@@ -57,6 +57,40 @@ def test_a_batch_and_a_snapshot_equal_a_loop(step, frame):
     for name in expected.columns.drop("zone"):
         assert_allclose(found[name].to_numpy(), expected[name].astype(float), rtol=1e-9)
     assert pd.Series(found["zone"].to_list()).fillna("").equals(expected.zone.fillna(""))
+
+
+ARRAYS = {
+    "numbers": lambda table: table.drop(columns="zone").to_numpy(),
+    "objects": lambda table: table.iloc[:, ::-1].to_numpy(),
+    "named numbers": lambda table: table.drop(columns="zone").to_records(index=False),
+    "named objects": lambda table: table.to_records(index=False),
+    "nested": lambda table: table.assign(c=[{"c": c} for c in table.c]).to_numpy(),
+}
+
+
+@each_step
+@pytest.mark.parametrize("array", ARRAYS)
+def test_any_kind_of_array_equals_a_loop(step, array):
+    data, one, many = ARRAYS[array](pd.DataFrame(events())), step.clone(), step.clone()
+    rows = pd.DataFrame(data).to_dict("records")
+    for x in rows:
+        one.learn_one(x)
+    many.learn_many(data)
+    found = pd.DataFrame(many.transform_many(data))
+    expected = pd.DataFrame(list(map(one.transform_one, rows)))
+    names = list(dict.fromkeys([*rows[0], *expected.columns]))
+    assert len(found.columns) == len(names)
+    found = found.set_axis(names, axis=1)[expected.columns]
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_column_type=False)
+    assert len(many.transform_many(data[:0])) == 0
+
+
+@each_step
+@pytest.mark.parametrize("array", ["numbers", "objects"])
+def test_an_array_without_the_model_s_names_is_refused(step, array):
+    (step := step.clone()).learn_many(table := pd.DataFrame(events()))
+    with pytest.raises(BadInput, match="named 0, 1, 2"):
+        step.transform_many(ARRAYS[array](table))
 
 
 def test_the_values_are_those_of_the_closed_forms():
