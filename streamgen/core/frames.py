@@ -1,6 +1,6 @@
 """pandas, polars and numpy in, and the same kind out. narwhals is imported on first use."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -91,8 +91,7 @@ def frame_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
     if not hasattr(source, "implementation"):
         if all(column.dtype == np.float64 for column in columns.values()):
             return np.array(list(columns.values())).reshape(len(columns), count_rows(X)).T
-        layout = [(str(name), column.dtype) for name, column in columns.items()]
-        return np.rec.fromarrays(list(columns.values()), dtype=layout)
+        return _as_records(columns)
     library = source.implementation.to_native_namespace()
     if source.implementation.is_pandas_like():
         return library.DataFrame(dict(columns), index=X.index)
@@ -111,11 +110,31 @@ def frame_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
     ).to_native()
 
 
+def events_like(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
+    """Return `columns` as `frame_like` does, but so that X's fields read back under their names.
+
+    A structured array stays one. A 2-D array keeps each column's place, and new ones come last.
+    """
+    if not isinstance(X, np.ndarray):
+        return frame_like(X, columns)
+    if X.dtype.names:
+        return _as_records(columns)
+    places = range(X.shape[1])
+    if lost := [place for place in places if place not in columns]:
+        raise BadInput(
+            f"column {lost[0]} holds nested values, which a 2-D array has no names for; "
+            "pass a dataframe or a structured array"
+        )
+    ordered = [columns[name] for name in dict.fromkeys([*places, *columns])]
+    is_numeric = all(column.dtype.kind in "fiu" for column in ordered)
+    return np.array(ordered, float if is_numeric else object).reshape(len(ordered), len(X)).T
+
+
 def with_columns(X: Any, columns: Mapping[Any, NDArray[Any]]) -> Any:
     """Return `X` with `columns` replaced or added. A frame's other columns keep their types."""
-    source = _wrap(X)
-    if not hasattr(source, "implementation"):
-        return frame_like(X, read_columns(X) | dict(columns))
+    if isinstance(X, np.ndarray):
+        return events_like(X, _kept_columns(X) | dict(columns))
+    source = _as_frame(X)
     if source.implementation.is_pandas_like():
         return frame_like(X, {name: X[name].array for name in X.columns} | dict(columns))
     new = _wrap(frame_like(X, columns))
@@ -142,6 +161,8 @@ def flattened(X: Any) -> Any:
     if twice := names.keys() & kept:
         raise BadInput(f"the frame has two fields named {twice.pop()!r}")
     new = {name: as_column([row.get(name) for row in rows]) for name in names}
+    if isinstance(X, np.ndarray):
+        return events_like(X, {n: own for n, own in _kept_columns(X).items() if n in kept} | new)
     if _wrap(X).implementation.is_pandas_like():  # whose names need not be text
         return frame_like(X, {name: X[name].array for name in kept} | new)
     return _wrap(with_columns(X, new)).select([*kept, *new]).to_native()
@@ -175,13 +196,43 @@ def _as_frame(X: Any) -> Any:
 
 def _array_columns(X: NDArray[Any]) -> dict[Hashable, NDArray[Any]]:
     if X.dtype.names and X.ndim == 1:
-        return {name: X[name] for name in X.dtype.names}
+        leaves = list(_leaves(X, ""))
+        if len(columns := dict(leaves)) < len(leaves):
+            raise BadInput("two fields of the array have the same dotted name")
+        return columns
     if X.ndim != 2:
         raise BadInput(f"expected an array of rows and columns, not one of shape {X.shape}")
     return dict(enumerate(X.T))
 
 
+def _leaves(field: NDArray[Any], prefix: str) -> Iterator[tuple[Hashable, NDArray[Any]]]:
+    """Give a structured array's nested records and vectors the dotted names of `flatten`."""
+    if field.ndim > 1:
+        for i in range(field.shape[1]):
+            yield from _leaves(field[:, i], f"{prefix}{i}.")
+    elif field.dtype.names:
+        for name in field.dtype.names:
+            yield from _leaves(field[name], f"{prefix}{name}.")
+    else:
+        yield prefix[:-1], field
+
+
+def _kept_columns(X: NDArray[Any]) -> dict[Hashable, NDArray[Any]]:
+    """Return the columns to pass on. Fields keep their types, unless a mask must become nulls."""
+    return {
+        name: own if X.dtype.names and not np.ma.is_masked(own) else _read_array(own)
+        for name, own in _array_columns(X).items()
+    }
+
+
+def _as_records(columns: Mapping[Any, NDArray[Any]]) -> Any:
+    layout = [(str(name), column.dtype) for name, column in columns.items()]
+    return np.rec.fromarrays(list(columns.values()), dtype=layout)
+
+
 def _as_list(column: NDArray[Any]) -> list[Any]:
+    if column.dtype.kind == "M":  # nanosecond times would become bare integers
+        column = column.astype("datetime64[us]")
     return list((_read_array(column) if column.dtype.kind == "m" else column).tolist())
 
 
@@ -190,8 +241,7 @@ def _read_array(column: NDArray[Any]) -> NDArray[Any]:
         return np.ma.filled(column.astype(np.float64, copy=False), np.nan)
     if column.dtype.kind == "m":
         return np.asarray(column / np.timedelta64(1, "s"))
-    # As objects, nanosecond times would become bare integers.
-    return (column.astype("datetime64[us]") if column.dtype.kind == "M" else column).astype(object)
+    return np.fromiter(_as_list(column), object, len(column))
 
 
 def _read_series(series: Any) -> NDArray[Any]:

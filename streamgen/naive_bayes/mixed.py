@@ -73,7 +73,7 @@ class NaiveBayes(TallyingClassifier):
     def impute_many(self, X: Any) -> Any:
         events, known = [self.impute(x) for x in self._questions(X)], self.field_kinds()
         names = dict.fromkeys(n for x in events or [frames.read_columns(X) | known] for n in x)
-        return frames.frame_like(X, {n: _of_one_type([x.get(n) for x in events]) for n in names})
+        return frames.events_like(X, {n: _of_one_type([x.get(n) for x in events]) for n in names})
 
     def blame(self, x: Mapping[Any, Any], name: Hashable) -> Blame | None:
         expected = self.impute({**x, name: None})[name]

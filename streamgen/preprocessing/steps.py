@@ -1,6 +1,6 @@
 """Transformers that learn a density of the events that pass through them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from streamgen.core.errors import ConfigError
 from streamgen.core.storage.snapshot import Storable
 from streamgen.core.values import FLAGS, SCALARS, flatten, read_column, read_value
 from streamgen.mixture import GaussianMixture
-from streamgen.stats.checks.inputs import check_columns, checked_mapping
+from streamgen.stats.checks.inputs import checked_mapping
 from streamgen.stats.model import NumericModel
 
 _PLAIN = {float, int, type(None)}
@@ -40,25 +40,11 @@ class _Step(base.MiniBatchTransformer, Storable):
 
     def learn_many(self, X: Any) -> None:
         model = self.model
-        # The scorer gives a classifier's first row a class.
-        if isinstance(model, base.Classifier) or self._goes_by_rows(X):
+        if isinstance(model, base.Classifier):  # the scorer gives its first row a class
             for x in frames.read_rows(X):
                 self.learn_one(x)
         elif len(table := self._shown_many(X)):
             (model.learn_many if isinstance(model, GaussianMixture) else model.update_many)(table)
-
-    def _goes_by_rows(self, X: Any) -> bool:
-        """An array keeps its columns' names through a model only if all is plain numbers."""
-        return isinstance(X, np.ndarray) and (
-            X.dtype.kind not in "fiu" or self.model.reads == "mixed"
-        )
-
-    def _transform_rows(self, X: Any, names: Iterable[Any]) -> Any:
-        rows = frames.read_rows(X)
-        check_columns(dict.fromkeys(n for x in rows for n in flatten(x)), self.model.field_kinds())
-        events = list(map(self.transform_one, rows))
-        columns = {name: frames.as_column([x.get(name) for x in events]) for name in names}
-        return frames.with_columns(X, {n: frames.read_column(own) for n, own in columns.items()})
 
     def _shown(self, x: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if self.model.reads == "mixed" or _PLAIN.issuperset(map(type, checked_mapping(x).values())):
@@ -71,7 +57,7 @@ class _Step(base.MiniBatchTransformer, Storable):
             return X
         if (flat := frames.flattened(X)) is not X:
             columns = frames.read_columns(flat)
-        return frames.frame_like(X, {name: _numbers(own) for name, own in columns.items()})
+        return frames.events_like(X, {name: _numbers(own) for name, own in columns.items()})
 
     def _state(self) -> dict[str, Any]:
         return {}
@@ -108,8 +94,6 @@ class Imputer(_Step):
         return {name: FLAGS.get(own, own) for name, own in filled.items() if own == own} | present
 
     def transform_many(self, X: Any) -> Any:
-        if self._goes_by_rows(X):
-            return self._transform_rows(X, self.model.field_kinds())
         X = frames.flattened(X)
         columns, known = frames.read_columns(X), self.model.field_kinds()
         filled = frames.read_columns(self.model.impute_many(self._shown_many(X))) if known else {}
@@ -145,9 +129,6 @@ class LikelihoodFeatures(_Step):
         }
 
     def transform_many(self, X: Any) -> Any:
-        if self._goes_by_rows(X):
-            clusters = self.model.weights if isinstance(self.model, GaussianMixture) else {}
-            return self._transform_rows(X, self._named(None, clusters))
         shown, logs, shares = self._shown_many(X), np.zeros(len(X)), {}
         if self._is_warm():
             logs = np.maximum(frames.read_column(self.model.log_pdf_many(shown)), IMPOSSIBLE)

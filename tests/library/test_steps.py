@@ -62,9 +62,10 @@ def test_a_batch_and_a_snapshot_equal_a_loop(step, frame):
 ARRAYS = {
     "numbers": lambda table: table.drop(columns="zone").to_numpy(),
     "objects": lambda table: table.iloc[:, ::-1].to_numpy(),
+    "empty column": lambda table: table.assign(a=None).to_numpy(),
     "named numbers": lambda table: table.drop(columns="zone").to_records(index=False),
     "named objects": lambda table: table.to_records(index=False),
-    "nested": lambda table: table.assign(c=[{"c": c} for c in table.c]).to_numpy(),
+    "nested": lambda table: table.assign(c=[{"c": c} for c in table.c]).to_records(index=False),
 }
 
 
@@ -78,11 +79,54 @@ def test_any_kind_of_array_equals_a_loop(step, array):
     many.learn_many(data)
     found = pd.DataFrame(many.transform_many(data))
     expected = pd.DataFrame(list(map(one.transform_one, rows)))
-    names = list(dict.fromkeys([*rows[0], *expected.columns]))
-    assert len(found.columns) == len(names)
-    found = found.set_axis(names, axis=1)[expected.columns]
-    pd.testing.assert_frame_equal(found, expected, check_dtype=False, check_column_type=False)
+    if not data.dtype.names:  # new columns come last
+        found.columns = list(dict.fromkeys([*rows[0], *expected.columns]))
+    found = found.dropna(axis=1, how="all")
+    assert_same_values(found, expected.dropna(axis=1, how="all"))
     assert len(many.transform_many(data[:0])) == 0
+
+
+def assert_same_values(found, expected):
+    assert set(found.columns) == set(expected.columns)
+    for name in expected.columns:
+        for a, b in zip(found[name], expected[name], strict=True):
+            assert (pd.isna(a) and pd.isna(b)) or a == (
+                pytest.approx(b, nan_ok=True) if isinstance(b, float | dict) else b
+            )
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize("array", ARRAYS)
+def test_the_next_step_learns_an_array_s_fields_under_their_own_names(model, array):
+    data = ARRAYS[array](pd.DataFrame(events()))
+    table = pd.DataFrame(data)
+    found, expected = (Imputer(model.clone()) | LikelihoodFeatures() for _ in range(2))
+    found.learn_many(data)
+    expected.learn_many(table)
+    x = table.to_dict("records")[0]
+    likelihood = expected.transform_one(x)["log_likelihood"]
+    assert likelihood != 0
+    assert found.transform_one(x)["log_likelihood"] == pytest.approx(likelihood)
+
+
+@each_step
+def test_a_structured_array_s_records_vectors_times_and_mask_read_as_a_frame_s(step):
+    table = pd.DataFrame(events()).set_axis(["p.x", "v.0", "v.1", "zone"], axis=1)
+    table["t"] = pd.Timestamp("2025-01-01").as_unit("ns")
+    layout = [("p", [("x", float)]), ("v", float, 2), ("zone", "U1"), ("t", "M8[ns]")]
+    data = np.ma.zeros(len(table), layout)
+    data["p"]["x"], data["v"], data["t"] = table["p.x"], table[["v.0", "v.1"]], table.t
+    data["zone"] = np.ma.array(table.zone.fillna("?").to_list(), mask=table.zone.isna())
+    found, expected = step.clone(), step.clone()
+    found.learn_many(data)
+    expected.learn_many(table)
+    assert found.model.field_kinds() == expected.model.field_kinds()
+    assert_same_values(pd.DataFrame(found.transform_many(data)), expected.transform_many(table))
+
+
+def test_nested_values_in_an_array_without_names_are_refused():
+    with pytest.raises(BadInput, match="column 1 holds nested values"):
+        Imputer().transform_many(np.array([[1.0, {"cpu": 2.0}]]))
 
 
 @each_step
