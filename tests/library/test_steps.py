@@ -79,20 +79,19 @@ def test_any_kind_of_array_equals_a_loop(step, array):
     many.learn_many(data)
     found = pd.DataFrame(many.transform_many(data))
     expected = pd.DataFrame(list(map(one.transform_one, rows)))
-    if not data.dtype.names:  # new columns come last
+    if not data.dtype.names:  # each column keeps its place, and new ones come last
         found.columns = list(dict.fromkeys([*rows[0], *expected.columns]))
-    found = found.dropna(axis=1, how="all")
-    assert_same_values(found, expected.dropna(axis=1, how="all"))
+        expected = expected.reindex(columns=found.columns)
+    assert_same_frame(found, expected)
     assert len(many.transform_many(data[:0])) == 0
 
 
-def assert_same_values(found, expected):
+def assert_same_frame(found, expected):
     assert set(found.columns) == set(expected.columns)
-    for name in expected.columns:
-        for a, b in zip(found[name], expected[name], strict=True):
-            assert (pd.isna(a) and pd.isna(b)) or a == (
-                pytest.approx(b, nan_ok=True) if isinstance(b, float | dict) else b
-            )
+    found, expected = (own.where(own.notna()) for own in (found[expected.columns], expected))
+    pd.testing.assert_frame_equal(
+        found, expected, check_dtype=False, check_column_type=False, rtol=1e-6, atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
@@ -121,7 +120,7 @@ def test_a_structured_array_s_records_vectors_times_and_mask_read_as_a_frame_s(s
     found.learn_many(data)
     expected.learn_many(table)
     assert found.model.field_kinds() == expected.model.field_kinds()
-    assert_same_values(pd.DataFrame(found.transform_many(data)), expected.transform_many(table))
+    assert_same_frame(pd.DataFrame(found.transform_many(data)), expected.transform_many(table))
 
 
 def test_nested_values_in_an_array_without_names_are_refused():
