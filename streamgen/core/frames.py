@@ -237,10 +237,10 @@ def _as_list(column: NDArray[Any]) -> list[Any]:
 
 
 def _read_array(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype.kind == "m":
+        column = column / np.timedelta64(1, "s")
     if column.dtype.kind in "fiu":
         return np.ma.filled(column.astype(np.float64, copy=False), np.nan)
-    if column.dtype.kind == "m":
-        return np.asarray(column / np.timedelta64(1, "s"))
     return np.fromiter(_as_list(column), object, len(column))
 
 

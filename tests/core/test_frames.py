@@ -34,6 +34,11 @@ def test_results_come_back_in_the_kind_that_went_in():
     assert labels.dtype == pl.String
 
 
+def test_a_masked_duration_is_missing():
+    durations = np.ma.array(np.array([1_500, 2_000, "NaT"], "m8[ms]"), mask=[False, True, False])
+    assert_array_equal(frames.read_column(durations), [1.5, np.nan, np.nan])
+
+
 def test_pandas_columns_keep_names_that_are_not_text():
     assert list(frames.read_columns(pd.DataFrame(np.eye(2)))) == [0, 1]
 
@@ -44,6 +49,7 @@ def test_pandas_columns_keep_names_that_are_not_text():
         ({"a": [1]}, "not dict"),
         (np.zeros(3), "shape"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "same name"),
+        (np.zeros(1, [("v", float, 2), ("v.0", float)]), "same dotted name"),
     ],
 )
 def test_what_is_not_a_frame_is_refused(X, cause):
